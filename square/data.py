@@ -1,0 +1,99 @@
+"""The plain values that stages pass to one another."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from square.errors import SquareError
+
+Vectors = NDArray[np.float32]
+
+MAX_TEXT = 10_000
+MAX_REFERENCES = 8
+MAX_AVOID = 8
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """The part of a file that counts: a crop (left, top, right, bottom), then black padding to a square."""
+
+    crop: tuple[float, float, float, float] | None = None
+    pad: bool = False
+
+
+WHOLE = View()
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    id: str
+    path: Path
+    view: View = WHOLE
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """What is wanted. It never holds the answer."""
+
+    id: str
+    references: tuple[Item, ...] = ()
+    text: str = ""
+    # Names a file in prompts/tasks/.
+    task: str = "general"
+    exclude: frozenset[str] = frozenset()
+    # When given, only these ids are ranked.
+    candidates: tuple[str, ...] | None = None
+    # When given, these ids are also ranked among themselves.
+    subset: tuple[str, ...] | None = None
+    avoid: tuple[str, ...] = ()
+    # 0 is any image that fits the text, 1 is this very item. None leaves it to the fusion.
+    keep: float | None = None
+
+    def __post_init__(self) -> None:
+        if not self.references and not self.text.strip():
+            raise SquareError("a query needs a reference image, a text, or both")
+        if len(self.references) > MAX_REFERENCES:
+            raise SquareError(f"a query takes at most {MAX_REFERENCES} reference images")
+        if len(self.avoid) > MAX_AVOID:
+            raise SquareError(f"a query takes at most {MAX_AVOID} things to avoid")
+        if any(len(text) > MAX_TEXT for text in (self.text, *self.avoid)):
+            raise SquareError(f"a text may have at most {MAX_TEXT:,} characters")
+        if self.keep is not None and not 0 <= self.keep <= 1:
+            raise SquareError(f"keep must be between 0 and 1, not {self.keep}")
+
+
+@dataclass(frozen=True, slots=True)
+class Caption:
+    """What an MLLM wrote about a query: the wanted image, the reference, and any further fields."""
+
+    caption: str
+    reference_caption: str = ""
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Ranking:
+    """One query's results, best first."""
+
+    id: str
+    ranking: list[str]
+    scores: list[float] | None = None
+    subset_ranking: list[str] | None = None
+    # Each target's 1-based rank in the whole gallery. Evaluation adds it.
+    target_ranks: dict[str, int] | None = None
+
+
+def tie_key(item_id: str) -> bytes:
+    """Orders tied items by something that carries no label and no file order."""
+    return hashlib.blake2b(item_id.encode("utf-8", "surrogateescape"), digest_size=8).digest()
+
+
+def unit(vectors: NDArray[Any]) -> Vectors:
+    """Scales the last axis to length 1. Zero vectors stay zero."""
+    vectors = np.asarray(vectors, dtype=np.float32)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), np.float32(1e-12))

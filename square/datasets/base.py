@@ -1,0 +1,56 @@
+"""What a data set is to the rest of square."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from square.data import Item, Query
+
+
+@dataclass(frozen=True)
+class Source:
+    """Enough to load a data set again. A run records it."""
+
+    # A benchmark's name, or the absolute path of a user's own data set.
+    dataset: str
+    root: str | None = None
+    split: str | None = None
+    # Only these parts: FashionIQ's categories or GeneCIS's tasks. Empty means all.
+    parts: tuple[str, ...] = ()
+    # The first so many queries of each part.
+    limit: int | None = None
+    skip_missing: bool = False
+    # Named departures from a benchmark's default protocol.
+    variants: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Label:
+    targets: tuple[str, ...]
+    groups: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Part:
+    """Queries with the gallery that they are ranked against. Item ids are unique within it."""
+
+    name: str
+    items: list[Item]
+    queries: list[Query]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    # With every default filled in and paths made absolute, so that equal sources are the same data.
+    source: Source
+    # A short name for run folders and tables.
+    name: str
+    # Query ids are unique across parts.
+    parts: list[Part]
+    # By query id. Empty where the labels are hidden.
+    labels: Mapping[str, Label]
+    # Why its scores do not compare with published ones, if they do not.
+    caveats: list[str] = field(default_factory=list)
+
+    @property
+    def queries(self) -> list[Query]:
+        return [query for part in self.parts for query in part.queries]

@@ -1,0 +1,102 @@
+"""SigLIP, SigLIP 2, CLIP and BLIP retrieval models, through transformers."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from numpy.typing import NDArray
+from PIL.Image import Image
+
+from square.data import Vectors
+from square.devices import best_device
+from square.encoders.base import EncoderInfo
+from square.encoders.torch_base import TorchEncoder
+from square.errors import SquareError
+from square.hub import Checkpoint
+
+MODEL_CLASSES = {"siglip": "SiglipModel", "clip": "CLIPModel", "blip": "BlipForImageTextRetrieval"}
+
+
+class TransformersEncoder(TorchEncoder):
+    def __init__(self, checkpoint: Checkpoint, precision: str) -> None:
+        super().__init__(EncoderInfo(checkpoint.name, checkpoint.revision, precision))
+        self.checkpoint = checkpoint
+        self.kind = checkpoint.config.get("model_type")
+        if self.kind not in MODEL_CLASSES:
+            raise SquareError(
+                f"{checkpoint.name} is a {self.kind} model; an encoder must be SigLIP, "
+                "fixed-resolution SigLIP 2, CLIP or BLIP retrieval"
+            )
+
+    @cached_property
+    def model(self) -> Any:
+        import transformers
+
+        loader = getattr(transformers, MODEL_CLASSES[str(self.kind)])
+        model, report = self.checkpoint.load(loader, dtype=self.dtype, output_loading_info=True)
+        if missing := sorted(report["missing_keys"]):
+            raise SquareError(f"{self.info.name} is not a retrieval checkpoint: it lacks {missing[0]}")
+        return model.to(best_device()).eval()
+
+    @cached_property
+    def _processor(self) -> Any:
+        from transformers import AutoImageProcessor
+
+        return self.checkpoint.load(AutoImageProcessor)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from transformers import AutoTokenizer
+
+        return self.checkpoint.load(AutoTokenizer)
+
+    @cached_property
+    def _config(self) -> Any:
+        from transformers import AutoConfig
+
+        return self.checkpoint.load(AutoConfig)
+
+    @cached_property
+    def decode_side(self) -> int | None:
+        _ = self._processor  # Loaded here, before the decoding threads race for it.
+        return self._decode_side(self._config.vision_config.image_size)
+
+    def prepare(self, image: Image) -> NDArray[Any]:
+        return self._processor(images=image, return_tensors="pt")["pixel_values"][0].numpy()
+
+    def encode_images(self, prepared: Sequence[NDArray[Any]]) -> Vectors:
+        import torch
+
+        with torch.inference_mode():
+            pixels = self._pixels(prepared)
+            if self.kind == "blip":
+                hidden = self.model.vision_model(pixel_values=pixels).last_hidden_state
+                return self._vectors(self.model.vision_proj(hidden[:, 0]))
+            return self._vectors(self.model.get_image_features(pixel_values=pixels).pooler_output)
+
+    def _tokenize(self, texts: Sequence[str], **options: Any) -> Any:
+        # SigLIP 2 was trained on lower case, and its tokenizer does not apply it. The others' do.
+        return self._tokenizer([text.lower() for text in texts], split_special_tokens=True, **options)
+
+    def fits(self, text: str) -> bool:
+        return len(self._tokenize([text])["input_ids"][0]) <= self._config.text_config.max_position_embeddings
+
+    def encode_texts(self, texts: Sequence[str]) -> Vectors:
+        import torch
+
+        # SigLIP pools the last position and was trained with visible padding.
+        siglip = self.kind == "siglip"
+        tokens = self._tokenize(
+            texts,
+            padding="max_length" if siglip else True,
+            truncation=True,
+            max_length=self._config.text_config.max_position_embeddings,
+            return_attention_mask=not siglip,
+            return_token_type_ids=False,
+            return_tensors="pt",
+        ).to(best_device())
+        with torch.inference_mode():
+            if self.kind == "blip":
+                hidden = self.model.text_encoder(**tokens).last_hidden_state
+                return self._vectors(self.model.text_proj(hidden[:, 0]))
+            return self._vectors(self.model.get_text_features(**tokens).pooler_output)

@@ -1,0 +1,94 @@
+"""Any open_clip model, named `ARCH:PRETRAINED`."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+from PIL.Image import Image
+
+from square.data import Vectors
+from square.devices import best_device
+from square.digests import file_digests
+from square.encoders.base import EncoderInfo
+from square.encoders.torch_base import TorchEncoder
+from square.errors import SquareError, first_line
+from square.files import fingerprint
+
+
+class OpenClipEncoder(TorchEncoder):
+    def __init__(self, name: str, precision: str, cache: Path) -> None:
+        self.arch, _, self.pretrained = name.partition(":")
+        weights = self._weights()
+        if Path(self.pretrained).is_file():
+            name = f"{self.arch}:{weights.resolve()}"
+        revision = fingerprint([self.arch, str(file_digests([weights], cache)[0])])
+        super().__init__(EncoderInfo(name, revision, precision))
+
+    def _weights(self) -> Path:
+        import open_clip
+
+        if self.arch not in open_clip.list_models():
+            raise SquareError(f"unknown open_clip architecture {self.arch}; see open_clip.list_models()")
+        if Path(self.pretrained).is_file():
+            return Path(self.pretrained)
+        config = open_clip.get_pretrained_cfg(self.arch, self.pretrained)
+        if not config:
+            tags = ", ".join(open_clip.list_pretrained_tags_by_model(self.arch)) or "none are published"
+            raise SquareError(f"{self.arch} needs weights after the colon: a file or a tag ({tags})")
+        if config.get("quick_gelu", False) != open_clip.get_model_config(self.arch).get("quick_gelu", False):
+            right = (
+                f"{self.arch}-quickgelu" if config.get("quick_gelu") else self.arch.replace("-quickgelu", "")
+            )
+            raise SquareError(f"these weights need another activation; use {right}:{self.pretrained}")
+        try:
+            return Path(open_clip.download_pretrained(config))
+        except Exception as error:  # Hub and URL downloads fail in different ways.
+            raise SquareError(
+                f"cannot get model {self.arch}:{self.pretrained}: {first_line(error)}"
+            ) from None
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        import open_clip
+
+        try:
+            model, _, transform = open_clip.create_model_and_transforms(
+                self.arch, self.pretrained, precision=self.info.precision, device=best_device()
+            )
+        except Exception as error:  # A wrong file fails in torch, safetensors or pickle.
+            raise SquareError(f"cannot load model {self.info.name}: {first_line(error)}") from None
+        return model.eval(), transform
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        import open_clip
+
+        return open_clip.get_tokenizer(self.arch)
+
+    @cached_property
+    def decode_side(self) -> int | None:
+        size = self._loaded[0].visual.image_size
+        return self._decode_side(size if isinstance(size, int) else max(size))
+
+    def prepare(self, image: Image) -> NDArray[Any]:
+        return self._loaded[1](image).numpy()
+
+    def encode_images(self, prepared: Sequence[NDArray[Any]]) -> Vectors:
+        import torch
+
+        with torch.inference_mode():
+            return self._vectors(self._loaded[0].encode_image(self._pixels(prepared)))
+
+    def fits(self, text: str) -> bool:
+        # The tokenizers differ, but all truncate: the text fits if more room changes none of its tokens.
+        length = self._tokenizer.context_length
+        roomy = self._tokenizer([text], context_length=length + 1)[0]
+        return bool((self._tokenizer([text])[0] == roomy[:length]).all())
+
+    def encode_texts(self, texts: Sequence[str]) -> Vectors:
+        import torch
+
+        with torch.inference_mode():
+            return self._vectors(self._loaded[0].encode_text(self._tokenizer(list(texts)).to(best_device())))

@@ -1,0 +1,78 @@
+"""Reading the text files that users write, and writing files so that a kill loses nothing."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from square.errors import SquareError
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise SquareError(f"{path} does not exist") from None
+    except UnicodeDecodeError:
+        raise SquareError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise SquareError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
+
+
+def read_jsonl(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each line's number and object. Blank lines are skipped."""
+    # Not splitlines(): a JSON string may hold U+2028.
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except json.JSONDecodeError as error:
+            raise SquareError(f"{path}, line {number}: not valid JSON ({error.msg})") from None
+        if not isinstance(record, dict):
+            raise SquareError(f"{path}, line {number}: expected one JSON object on each line")
+        yield number, record
+
+
+def json_line(record: Any) -> bytes:
+    # backslashreplace turns the surrogates of an undecodable file name into their JSON escapes.
+    return (json.dumps(record, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with temporary.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(value, indent=2).encode() + b"\n")
+
+
+def fingerprint(value: Any) -> str:
+    """A stable 128-bit hash of a JSON value, in hex."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def check_format(what: object, found: object, known: int) -> None:
+    if not isinstance(found, int) or not 1 <= found <= known:
+        raise SquareError(f"{what} has format {found}, and this square reads up to {known}; upgrade square")

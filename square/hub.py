@@ -1,0 +1,64 @@
+"""Finds a model's files and its exact revision, without loading it and, once cached, without a network."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from square.digests import file_digests
+from square.errors import SquareError, first_line
+from square.files import fingerprint, read_json
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    # A hub id, or a local folder's absolute path.
+    name: str
+    # The hub's commit, or a hash of the folder's files.
+    revision: str
+    local: bool
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return dict(read_json(self.file("config.json")))
+
+    def file(self, name: str) -> Path:
+        return Path(self.name, name) if self.local else _hub_file(self.name, name, self.revision)
+
+    def load(self, loader: Any, **options: Any) -> Any:
+        """Calls a transformers class's `from_pretrained` on this very revision."""
+        from transformers.utils import logging
+
+        logging.set_verbosity_error()
+        try:
+            return loader.from_pretrained(
+                self.name, revision=None if self.local else self.revision, **options
+            )
+        except (OSError, ValueError) as error:
+            raise SquareError(f"cannot load model {self.name}: {first_line(error)}") from None
+
+
+def locate(name: str, cache: Path) -> Checkpoint:
+    """`name` is a local folder or a hub id, which may end in `@REVISION`."""
+    folder = Path(name).expanduser()
+    if (folder / "config.json").is_file():
+        files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
+        return Checkpoint(
+            str(folder.resolve()), fingerprint(list(map(str, file_digests(files, cache)))), True
+        )
+    if name.startswith((".", "/", "~")):
+        raise SquareError(f"unknown model {name}: no such folder with a config.json")
+    repo, _, revision = name.partition("@")
+    return Checkpoint(repo, _hub_file(repo, "config.json", revision or "main").parent.name, False)
+
+
+def _hub_file(repo: str, name: str, revision: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(repo, name, revision=revision)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(repo, name, revision=revision))
+    except Exception as error:  # The client's errors share no base class.
+        raise SquareError(
+            f"cannot get model {repo}: it is no local folder, and the hub gave no {name} "
+            f"({first_line(error)}); check the name and the network"
+        ) from None

@@ -1,0 +1,61 @@
+"""The protocol that every multimodal LLM follows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from PIL.Image import Image
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One user turn, as ordered text and image parts."""
+
+    parts: tuple[str | Image, ...]
+    # `generate` writes an answer. `score` gives the log-odds that the answer starts with yes, not no.
+    operation: str = "generate"
+    max_tokens: int = 256
+    # Words that the answer is made to start with. Only local models obey.
+    prefill: str = ""
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str = ""
+    score: float = 0.0
+    # Why there is no answer. A failure is never cached.
+    error: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Job(Generic[T]):
+    """A query's requests, and how to read their answers. No request may depend on another's answer,
+    so that a stage's calls can be counted or exported before any is made."""
+
+    requests: Sequence[Request]
+    # Called only if every request was answered.
+    finish: Callable[[Sequence[Answer]], T]
+
+
+class MLLM(Protocol):
+    """Weights load, and connections open, on first use."""
+
+    @property
+    def identity(self) -> Mapping[str, Any]:
+        """`model`, and all else that decides its answers: `revision`, `server`, decoding settings."""
+
+    @property
+    def local(self) -> bool:
+        """Whether it runs in this process, and so can `score` and costs nothing."""
+
+    @property
+    def batch_size(self) -> int:
+        """How many requests it would like at once."""
+
+    def generate(self, requests: Sequence[Request]) -> list[Answer]: ...
+
+    def score(self, requests: Sequence[Request]) -> list[Answer]: ...
