@@ -1,0 +1,23 @@
+"""Fusions by name."""
+
+from dataclasses import fields
+
+from square.errors import SquareError
+from square.sqaf.default import Default
+from square.sqaf.evidence import Fusion
+from square.sqaf.linear import Sqaf, Sum
+
+FUSIONS: dict[str, type[Default | Sum | Sqaf]] = {Default.name: Default, Sum.name: Sum, Sqaf.name: Sqaf}
+
+
+def make_fusion(name: str | None, alpha: float | None = None, beta: float | None = None) -> Fusion:
+    """None is the default fusion, or that fusion's own weight."""
+    name = Default.name if name is None else name
+    if name not in FUSIONS:
+        raise SquareError(f"unknown fusion {name}; choose from {', '.join(FUSIONS)}")
+    given = {key: value for key, value in {"alpha": alpha, "beta": beta}.items() if value is not None}
+    for key in given:
+        takers = [other for other, kind in FUSIONS.items() if key in {field.name for field in fields(kind)}]
+        if name not in takers:
+            raise SquareError(f"the {name} fusion has no {key}; it belongs to --fusion {' or '.join(takers)}")
+    return FUSIONS[name](**given)
