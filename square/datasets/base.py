@@ -5,6 +5,17 @@ from dataclasses import dataclass, field
 
 from square.data import Item, Query
 
+TASKS = (
+    "general",
+    "fashion",
+    "person",
+    "person_text",
+    "focus_object",
+    "change_object",
+    "focus_attribute",
+    "change_attribute",
+)
+
 
 @dataclass(frozen=True)
 class Source:
@@ -27,6 +38,21 @@ class Source:
 class Label:
     targets: tuple[str, ...]
     groups: tuple[str, ...] = ()
+    # What finding an id earns in recall, from 0 to 1. None means 1 for every target.
+    gains: Mapping[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How a data set is scored."""
+
+    # R@K, Rsubset@K, mAP@K, and mAP and mINP over the whole gallery.
+    metrics: tuple[str, ...] = ("mAP@10", "R@1", "R@5", "R@10")
+    headline: str = "mAP@10"
+    # What becomes of a query's own reference image, in words.
+    reference: str = "removed from its own ranking"
+    # Metrics whose mean is reported as "Avg".
+    summary: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,6 +76,9 @@ class Dataset:
     labels: Mapping[str, Label]
     # Why its scores do not compare with published ones, if they do not.
     caveats: list[str] = field(default_factory=list)
+    protocol: Protocol = Protocol()
+    # Settings must not be chosen on it.
+    is_test: bool = False
 
     @property
     def queries(self) -> list[Query]:

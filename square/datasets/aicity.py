@@ -1,0 +1,83 @@
+"""AI City 2026, track 4: PAB's test set with masked names, distractors and hidden labels."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from square.data import Item, Query, Ranking
+from square.datasets.base import Dataset, Part, Source
+from square.datasets.benchmark import Annotations, Benchmark, Rankings, Submission, absent, existing, find
+from square.datasets.itcpr import WHOLE_BODY
+from square.datasets.pab import PAB
+from square.errors import SquareError
+from square.files import read_jsonl, read_text
+from square.gallery.scan import scan
+
+# The second is the name in the 2025 challenge.
+TEXTS = ("query_text.json", "query.json")
+
+
+def load(root: Path, source: Source) -> Annotations:
+    index = find(root, "name-masked_test-set/query_index.txt", "query_index.txt")
+    # Many ids are all digits and some begin with 0, so they stay text.
+    ids, base = read_text(index).split(), index.parent
+    listing, images = existing(base, *TEXTS), base / "gallery"
+    found = scan(images) if images.is_dir() else None
+    names = [*found.names, *found.unreadable] if found else []
+    items = [Item(Path(name).stem, images / name, WHOLE_BODY) for name in names]
+    # An answer file can be checked from the ids alone.
+    texts = _texts(listing) if listing else dict.fromkeys(ids, "unknown")
+    queries = []
+    for key in ids:
+        # A file that went through a data frame has numbers for ids.
+        text = texts.get(key) or (key.isdecimal() and texts.get(key.lstrip("0")))
+        if not isinstance(text, str) or not text.strip():
+            raise SquareError(f"{listing} has no caption for query {key} of {index.name}")
+        queries.append(Query(key, (), text, "person_text"))
+    lacks = absent(base, TEXTS[0]) if not listing else "" if items else absent(base, "images in gallery/")
+    return Annotations([Part("all", items, queries)], {}, lacks)
+
+
+def _texts(path: Path) -> dict[str, Any]:
+    """Reads JSON Lines, an array of the same records, or an object from id to text."""
+    try:
+        found = json.loads(read_text(path))
+    except json.JSONDecodeError:
+        found = [record for _, record in read_jsonl(path)]
+    if isinstance(found, dict) and "query_index" not in found:
+        return {key: value["caption"] if isinstance(value, dict) else value for key, value in found.items()}
+    return {str(r["query_index"]): r["caption"] for r in (found if isinstance(found, list) else [found])}
+
+
+def write(dataset: Dataset, rankings: Rankings) -> dict[str, bytes]:
+    lines = [rankings[query.id].ranking for query in dataset.queries]
+    if spaced := [name for line in lines for name in line if len(name.split()) != 1]:
+        raise SquareError(
+            f"the image name {spaced[0]!r} has a space; the gallery is not as it was downloaded"
+        )
+    return {"answer.txt": "".join(" ".join(line) + "\n" for line in lines).encode(errors="surrogateescape")}
+
+
+def read(dataset: Dataset, path: Path) -> list[Ranking]:
+    lines, queries = read_text(path).rstrip("\n").split("\n"), dataset.queries
+    if len(lines) != len(queries):
+        raise SquareError(
+            f"{path} has {len(lines):,} lines; it needs one for each of {len(queries):,} queries"
+        )
+    for number, line in enumerate(lines, 1):
+        if "." in line or "," in line or " ".join(line.split()) != line:
+            raise SquareError(
+                f"{path}, line {number}: expected names without extension, between single spaces"
+            )
+    return [Ranking(query.id, line.split()) for query, line in zip(queries, lines, strict=True)]
+
+
+AICITY = Benchmark(
+    load,
+    PAB.protocol,
+    splits=("test",),
+    official={("test", "all"): (1978, 36_773)},
+    submission=Submission(
+        write, read, depth=10, upload="Submit it to track 4 through https://www.aicitychallenge.org/"
+    ),
+)

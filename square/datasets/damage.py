@@ -1,0 +1,78 @@
+"""Finds the images that are missing or do not decode, and takes them out of a data set."""
+
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from more_itertools import chunked
+
+from square import images
+from square.cache import database
+from square.data import Item, Query
+from square.datasets.base import Part
+from square.errors import ImageError
+from square.files import fingerprint
+from square.progress import bar
+
+MISSING = "missing"
+# Only successes are remembered: a failure may be a permission or a drive, and may pass.
+SCHEMA = "CREATE TABLE IF NOT EXISTS decodes (key TEXT PRIMARY KEY) WITHOUT ROWID"
+
+
+def needed(parts: Iterable[Part]) -> list[Item]:
+    """Every gallery image and reference, once."""
+    found: dict[Item, None] = {}
+    for part in parts:
+        found |= dict.fromkeys([*part.items, *(item for query in part.queries for item in query.references)])
+    return list(found)
+
+
+def damaged(items: list[Item], cache: Path) -> dict[Item, str]:
+    """The items that cannot be used, each with `MISSING` or the decoder's reason."""
+    faults: dict[Item, str] = {}
+    with ThreadPoolExecutor(os.cpu_count()) as pool, bar("checking", len(items), "image") as progress:
+        for group in chunked(items, 256):
+            keys = {}
+            for item in group:
+                try:
+                    status = item.path.stat()
+                    keys[item] = fingerprint(
+                        [str(item.path), status.st_size, status.st_mtime_ns, item.view.crop]
+                    )
+                except OSError as error:
+                    faults[item] = MISSING if isinstance(error, FileNotFoundError) else str(error.strerror)
+            if keys:
+                with database(cache / "decodes.sqlite", SCHEMA) as db:
+                    known = "SELECT 1 FROM decodes WHERE key=?"
+                    new = [item for item, key in keys.items() if not db.execute(known, (key,)).fetchone()]
+                    faults |= {item: why for item, why in zip(new, pool.map(_fault, new), strict=True) if why}
+                    good = [(keys[item],) for item in new if item not in faults]
+                    db.executemany("INSERT OR IGNORE INTO decodes VALUES (?)", good)
+            progress.update(len(group))
+    return faults
+
+
+def _fault(item: Item) -> str:
+    if not item.path.is_file():
+        return "not a readable file"
+    try:
+        images.load(item.path, replace(item.view, pad=False), side=32)
+    except ImageError as error:
+        return error.reason
+    return ""
+
+
+def without(part: Part, faults: dict[Item, str]) -> Part:
+    """Drops the items, and the queries that lose a reference. A lost target stays in the labels, as a miss."""
+    lost = {item.id for item in part.items if item in faults}
+
+    def kept(ids: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return None if ids is None else tuple(key for key in ids if key not in lost)
+
+    def trimmed(query: Query) -> Query:
+        return replace(query, candidates=kept(query.candidates), subset=kept(query.subset))
+
+    queries = [trimmed(query) for query in part.queries if not any(r in faults for r in query.references)]
+    return Part(part.name, [item for item in part.items if item.id not in lost], queries)

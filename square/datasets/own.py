@@ -1,0 +1,142 @@
+"""A user's own data set: images/ and queries.jsonl."""
+
+import os
+import posixpath
+import unicodedata
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from square.data import Item, Query, View
+from square.datasets.base import TASKS, Label, Part, Source
+from square.datasets.benchmark import Annotations
+from square.errors import SquareError
+from square.files import read_jsonl
+from square.gallery.scan import scan
+from square.progress import log, plural, shown
+
+KEYS = ("id", "reference", "text", "targets", "group", "task", "avoid", "keep")
+# What other formats call them. Ignoring one of these would silently change the query.
+SYNONYMS = {
+    **dict.fromkeys(("image", "images", "ref", "candidate", "reference_image", "source"), "reference"),
+    **dict.fromkeys(("caption", "query", "modification", "relative_caption", "prompt"), "text"),
+    **dict.fromkeys(("labels", "positives", "ground_truth", "gt", "target_image", "answers"), "targets"),
+}
+
+
+def load(root: Path, source: Source) -> Annotations:
+    path = root / "queries.jsonl"
+    if not path.exists() or not (root / "images").is_dir():
+        lacking = "images/" if path.exists() else path.name
+        raise SquareError(f"{root} has no {lacking}; a data set is a folder with images/ and queries.jsonl")
+    gallery = _Gallery(root / "images", source.skip_missing)
+    queries, labels = [], {}
+    lines: dict[str, int] = {}
+    unused: set[str] = set()
+    for number, record in read_jsonl(path):
+        try:
+            unused |= _other_keys(record)
+            query, label = _query(record, gallery)
+            if lines.setdefault(query.id, number) != number:
+                raise SquareError(f"the query id {query.id!r} is already used on line {lines[query.id]}")
+        except SquareError as error:
+            raise SquareError(f"{path}, line {number}: {error}") from None
+        queries.append(query)
+        if label.targets:
+            labels[query.id] = label
+    if not queries:
+        raise SquareError(f"{path} holds no queries")
+    if unused:
+        log.info("%s: square does not use %s", shown(path), ", ".join(map(repr, sorted(unused))))
+    items = list(gallery.items.values())
+    if any(query.task.startswith("person") for query in queries):
+        items = _padded(items)
+        queries = [replace(query, references=tuple(_padded(list(query.references)))) for query in queries]
+    return Annotations([Part("all", items, queries)], labels)
+
+
+def _padded(items: list[Item]) -> list[Item]:
+    return [replace(item, view=View(pad=True)) for item in items]
+
+
+class _Gallery:
+    """Finds images by id, however an operating system spells the path."""
+
+    def __init__(self, folder: Path, skip_missing: bool) -> None:
+        found = scan(folder)
+        if not found.names:
+            raise SquareError(f"{folder} holds no images")
+        if found.ignored:
+            kinds = shown(", ".join(sorted(found.ignored)))
+            log.info(
+                "%s: left out %s (%s)", shown(folder), plural(found.ignored.total(), "other file"), kinds
+            )
+        self.folder, self.skip_missing = folder, skip_missing
+        # What could not be read stays in, so that it is reported and never dropped in silence.
+        self.items = {name: Item(name, folder / name) for name in (*found.names, *found.unreadable)}
+        self._spellings = {_plain(name): item for name, item in sorted(self.items.items())}
+
+    def find(self, name: str) -> Item:
+        plain = _plain(name)
+        if item := self.items.get(name) or self._spellings.get(plain):
+            return item
+        if self.skip_missing and not os.path.lexists(self.folder / plain) and "\0" not in plain:
+            return self.items.setdefault(plain, Item(plain, self.folder / plain))
+        stem = Path(plain).stem.casefold()
+        alike = sorted(other for other in self.items if Path(other).stem.casefold() == stem)
+        fix = f"did you mean {alike[0]!r}?" if alike else "correct it, or pass --skip-missing"
+        raise SquareError(f"unknown image {name!r} (ids are paths inside images/); {fix}")
+
+
+def _plain(name: str) -> str:
+    return posixpath.normpath(unicodedata.normalize("NFC", name.strip()).replace("\\", "/"))
+
+
+def _other_keys(record: dict[str, Any]) -> set[str]:
+    """Keys of the user's own, which are allowed unless they look like a misspelling of a key left out."""
+    others = record.keys() - set(KEYS)
+    for key in sorted(others):
+        plain = key.strip().lower()
+        for meant in [SYNONYMS[plain]] if plain in SYNONYMS else get_close_matches(plain, KEYS, 1, 0.7):
+            if meant not in record:
+                raise SquareError(f"unknown key {key!r}; did you mean {meant!r}?")
+    return others
+
+
+def _query(record: dict[str, Any], gallery: _Gallery) -> tuple[Query, Label]:
+    key, task = _text(record.get("id"), "id").strip(), _text(record.get("task"), "task").strip() or "general"
+    if not key:
+        raise SquareError('a query needs an "id"')
+    if task not in TASKS:
+        raise SquareError(f"unknown task {task!r}; choose from {', '.join(TASKS)}")
+    references = tuple(dict.fromkeys(map(gallery.find, _texts(record, "reference"))))
+    targets = tuple(dict.fromkeys(gallery.find(name).id for name in _texts(record, "targets")))
+    exclude = frozenset(item.id for item in references)
+    if both := exclude.intersection(targets):
+        raise SquareError(f"{min(both)!r} is both reference and target, but a reference is never a result")
+    text, avoid = _text(record.get("text"), "text").strip(), tuple(map(str.strip, _texts(record, "avoid")))
+    query = Query(key, references, text, task, exclude, avoid=avoid, keep=_keep(record.get("keep")))
+    return query, Label(targets, tuple(dict.fromkeys(map(str.strip, _texts(record, "group")))))
+
+
+def _keep(value: Any) -> float | None:
+    try:
+        return float(text) if (text := _text(value, "keep").strip()) else None
+    except (ValueError, SquareError):
+        raise SquareError(f'"keep" must be a number from 0 to 1, not {value!r}') from None
+
+
+def _texts(record: dict[str, Any], key: str) -> list[str]:
+    value = record.get(key)
+    texts = [_text(entry, key) for entry in (value if isinstance(value, list) else [value])]
+    return [text for text in texts if text.strip()]
+
+
+def _text(value: Any, key: str) -> str:
+    # Data frames write an empty cell as NaN, and whole numbers beside it as 7.0.
+    if value is None or value != value:
+        return ""
+    if type(value) not in (str, int, float):
+        raise SquareError(f'"{key}" must be text, not {str(value)[:60]}')
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

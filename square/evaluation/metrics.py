@@ -1,0 +1,102 @@
+"""Each benchmark's metrics, as its authors compute them. All are in percent."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+from square.data import Query, Ranking
+from square.datasets.base import Dataset, Label
+from square.errors import SquareError
+
+
+@dataclass(frozen=True)
+class Scores:
+    # Over several parts, the unweighted average of the parts. Empty where no query is labelled.
+    overall: dict[str, float]
+    # By part, group or aspect.
+    groups: dict[str, dict[str, float]]
+    # By metric, then query id. Only labelled queries.
+    per_query: dict[str, dict[str, float]]
+    headline: str
+
+
+@dataclass(frozen=True)
+class _Found:
+    """The 1-based ranks of a query's targets, complete down to `depth`."""
+
+    ranks: Mapping[str, int]
+    depth: float
+
+
+def evaluate(dataset: Dataset, rankings: Mapping[str, Ranking]) -> Scores:
+    """Scores the labelled queries. A metric is left out if any ranking is too shallow for it."""
+    if lacking := [key for key in dataset.labels if key not in rankings]:
+        raise SquareError(
+            f"{len(lacking):,} of {len(dataset.labels):,} queries have no ranking, first {lacking[0]!r}"
+        )
+    protocol = dataset.protocol
+    values: dict[str, dict[str, float]] = {metric: {} for metric in protocol.metrics}
+    parts: dict[str, list[str]] = defaultdict(list)
+    groups: dict[str, list[str]] = defaultdict(list)
+    for part in dataset.parts:
+        for query in part.queries:
+            if (label := dataset.labels.get(query.id)) is None:
+                continue
+            whole, subset = _find(query, label, rankings[query.id], len(part.items))
+            for metric in protocol.metrics:
+                value = _score(metric, label, subset if metric.startswith("Rsubset") else whole)
+                if value is not None:
+                    values[metric][query.id] = 100 * value
+            parts[part.name].append(query.id)
+            for group in label.groups:
+                groups[group].append(query.id)
+    values = {
+        metric: found for metric, found in values.items() if found and len(found) == len(dataset.labels)
+    }
+    if protocol.summary and values.keys() >= set(protocol.summary):
+        values["Avg"] = {key: fmean(values[m][key] for m in protocol.summary) for key in dataset.labels}
+
+    def means(keys: list[str]) -> dict[str, float]:
+        return {metric: fmean(found[key] for key in keys) for metric, found in values.items()}
+
+    by_part = {name: means(keys) for name, keys in parts.items()}
+    overall = {metric: fmean(part[metric] for part in by_part.values()) for metric in values}
+    by_group = (by_part if len(by_part) > 1 else {}) | {name: means(groups[name]) for name in sorted(groups)}
+    headline = protocol.headline if protocol.headline in values else next(iter(values), protocol.headline)
+    return Scores(overall, by_group, values, headline)
+
+
+def _find(query: Query, label: Label, ranking: Ranking, gallery: int) -> tuple[_Found, _Found]:
+    wanted = {*label.targets, *(label.gains or ())}
+
+    def within(ids: list[str], size: float) -> _Found:
+        ranks = {key: rank for rank, key in enumerate(ids, 1) if key in wanted}
+        return _Found(ranks, math.inf if len(ids) >= size else len(ids))
+
+    # A gallery of 0 is one whose listing is not at hand.
+    size = gallery - len(query.exclude) if gallery else math.inf
+    whole = within(ranking.ranking, size if query.candidates is None else len(query.candidates))
+    if ranking.target_ranks is not None:
+        deeper = {k: r for k, r in ranking.target_ranks.items() if k in wanted and r > len(ranking.ranking)}
+        whole = _Found({**deeper, **whole.ranks}, math.inf)
+    return whole, within(ranking.subset_ranking or [], len(query.subset or ()))
+
+
+def _score(metric: str, label: Label, found: _Found) -> float | None:
+    kind, _, cut = metric.partition("@")
+    k = int(cut) if cut else math.inf
+    if found.depth < k:
+        return None
+    if kind in ("R", "Rsubset"):
+        gains = dict.fromkeys(label.targets, 1.0) if label.gains is None else label.gains
+        return max((gains.get(key, 0.0) for key, rank in found.ranks.items() if rank <= k), default=0.0)
+    ranks = sorted(rank for key, rank in found.ranks.items() if rank <= k and key in label.targets)
+    if kind == "mINP":
+        return len(ranks) / ranks[-1] if len(ranks) == len(label.targets) else 0.0
+    return _precisions(ranks) / min(k, len(label.targets))
+
+
+def _precisions(ranks: Iterable[int]) -> float:
+    return sum(hits / rank for hits, rank in enumerate(ranks, 1))
