@@ -86,6 +86,7 @@ class Ranking:
     subset_ranking: list[str] | None = None
     # Each target's 1-based rank in the whole gallery. Evaluation adds it.
     target_ranks: dict[str, int] | None = None
+    subset_scores: list[float] | None = None
 
 
 def tie_key(item_id: str) -> bytes:

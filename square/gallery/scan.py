@@ -15,7 +15,15 @@ EXTENSIONS = frozenset(
     "jpg jpeg jpe jfif mpo png apng webp gif tif tiff bmp avif heic heif hif ppm pgm pbm jp2".split()  # noqa: SIM905
 )
 # Thumbnails and deleted files, kept by NAS devices and operating systems.
-_JUNK = {"@eadir", "#recycle", "#snapshot", "@recycle", "$recycle.bin", "system volume information", "__macosx"}
+_JUNK = {
+    "@eadir",
+    "#recycle",
+    "#snapshot",
+    "@recycle",
+    "$recycle.bin",
+    "system volume information",
+    "__macosx",
+}
 # Marks a folder of square's own pictures, such as a run's grids.
 OUTPUT_MARKER = ".square-output"
 

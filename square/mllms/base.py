@@ -29,6 +29,19 @@ class Answer:
     error: str | None = None
     input_tokens: int = 0
     output_tokens: int = 0
+    # What a failure says of the next call: `query` nothing, `streak` that it may fail, `fatal` that it will.
+    severity: str = "streak"
+
+
+# What a model that is reached only through batch files answers.
+NOT_ASKED = Answer(error="no answer has been imported; --export-batch writes the request", severity="query")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Stands in for the result of a job that lacks a usable answer."""
+
+    reason: str
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,80 @@
+"""Finds out whether a model can read a grid, by trying it on drawn ones with known answers."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+
+from square.drawing import COLOURS, SHAPES, draw_shape
+from square.ebr.grid import draw_grid
+from square.ebr.parsing import parse_order
+from square.ebr.rerankers import Reranker, grid_request
+from square.errors import SquareError
+from square.mllms.base import Answer, Failure, Job
+from square.mllms.client import Client
+from square.progress import log
+from square.prompts import Prompts, quoted
+
+COUNT = 20
+# Where the right tile goes: never first or last, where a model that only counts would find it.
+TARGETS = (12, 6, 15, 8, 3)
+# This many right answers pass, and this many wrong ones fail. Guessing passes less than once in 100.
+DECISIVE = 2
+
+
+def probe_jobs(prompts: Prompts) -> list[Job[bool]]:
+    return [_job(prompts, seed, target) for seed, target in enumerate(TARGETS)]
+
+
+def reads_grids(client: Client, prompts: Prompts) -> bool:
+    """The answers are cached like any others, and with them the verdict."""
+    right = wrong = 0
+    reason = ""
+    for seed, target in enumerate(TARGETS):
+        (result,) = client.run([_job(prompts, seed, target)])
+        if isinstance(result, Failure):
+            reason = result.reason
+            continue
+        right, wrong = right + result, wrong + (not result)
+        if DECISIVE in (right, wrong):
+            return right == DECISIVE
+    raise SquareError(f"cannot try the model on the test grids: {reason}")
+
+
+def choose(reranker: Reranker, client: Client) -> Reranker:
+    """Resolves `auto` to a method that does no harm with this model, and says why."""
+    if reranker.method == "pointwise" and not client.mllm.local:
+        raise SquareError("pointwise scoring needs a local model's logits; use --method grid with a server")
+    if reranker.method != "auto":
+        return reranker
+    name = client.mllm.identity["model"]
+    if reads_grids(client, reranker.prompts):
+        log.info(f"{name} solved the test grids, so it reranks by grid.")
+        return replace(reranker, method="grid")
+    if client.mllm.local:
+        log.info(f"{name} failed the test grids, so it scores candidates one by one (pointwise).")
+        return replace(reranker, method="pointwise")
+    log.warning(
+        f"{name} failed the test grids, so the first pass is kept: scoring one by one would multiply "
+        "the server's calls. --method grid reranks anyway."
+    )
+    return replace(reranker, method="none")
+
+
+def _job(prompts: Prompts, seed: int, target: int) -> Job[bool]:
+    rng = random.Random(seed)
+    shape = SHAPES[seed % len(SHAPES)]
+    old, new = rng.sample(sorted(COLOURS), 2)
+    others = [(s, c) for s in SHAPES for c in sorted(COLOURS) if (s, c) != (shape, new)]
+    tiles = rng.sample(others, COUNT - 1)
+    tiles.insert(target, (shape, new))
+    fields = {
+        "references": [draw_shape(shape, old)],
+        "task": prompts.text("tasks/general"),
+        "text": quoted(f"the same shape, but {new}"),
+    }
+
+    def finish(answers: Sequence[Answer]) -> bool:
+        return parse_order(answers[0].text, COUNT).positions[0] == target
+
+    grid = draw_grid([draw_shape(*tile) for tile in tiles])
+    return Job([grid_request(prompts, fields, grid, COUNT)], finish)  # type: ignore[arg-type]

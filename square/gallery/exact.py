@@ -1,0 +1,127 @@
+"""Exact search over memory-mapped vectors, a block at a time."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+from more_itertools import chunked
+from numpy.typing import NDArray
+
+from square.data import Vectors, tie_key
+from square.scoring import Sample, Scorer
+
+Positions = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+BLOCK = 16_384
+# How many scores one pass over the vectors may hold.
+MAX_SCORES = 1 << 25
+# A matrix product rounds differently at different positions. Scores this close are computed again.
+SLACK = 1e-4
+
+
+class Gallery:
+    """Item `n` has the id `ids[n]`, the vector `matrix[rows[n]]` and the content hash `keys[n]`."""
+
+    def __init__(
+        self, ids: Sequence[str], matrix: Vectors, rows: NDArray[np.int64], keys: NDArray[np.bytes_]
+    ) -> None:
+        self.ids = ids
+        self.matrix = matrix
+        self.rows = rows
+        self.keys = keys
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.ids)}
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The items with the lowest content hashes: the same in any order, and nearly so as files are added."""
+        lowest = np.arange(len(self))
+        if len(self) > Sample.SIZE:
+            leading = self.keys.astype("S8").view(">u8").astype(np.uint64)
+            lowest = np.flatnonzero(leading <= np.partition(leading, Sample.SIZE)[Sample.SIZE])
+        return Sample(self.vectors(lowest[np.argsort(self.keys[lowest])][: Sample.SIZE]))
+
+    def vectors(self, positions: Positions | slice = slice(None)) -> Vectors:
+        return self.matrix[self.rows[positions]]
+
+    def search(
+        self, scorers: Sequence[Scorer], k: int, mask: Mask | None = None
+    ) -> Iterator[tuple[Positions, Vectors]]:
+        """Each scorer's best `k` positions among those that `mask` allows, with their scores."""
+        allowed = None if mask is None else np.flatnonzero(mask)
+        for scorer, scores in zip(scorers, self.scan(scorers, allowed), strict=True):
+            near = np.arange(len(scores))
+            if k < len(scores):
+                last = np.partition(scores, -k)[-k]
+                near = np.flatnonzero(scores >= last - SLACK * max(1, abs(last)))
+            positions, exact = self.order(scorer, near if allowed is None else allowed[near])
+            yield positions[:k], exact[:k]
+
+    def order(self, scorer: Scorer, positions: Positions) -> tuple[Positions, Vectors]:
+        """These positions best first, with scores that do not depend on which others were asked for."""
+        scores = np.empty(len(positions), np.float32)
+        probes = scorer.probes.astype(np.float64)
+        for start in range(0, len(positions), BLOCK):
+            block = slice(start, start + BLOCK)
+            scores[block] = scorer.combine((probes @ self.vectors(positions[block]).T).astype(np.float32))
+        ties = np.array([tie_key(self.ids[position]) for position in positions], dtype="S8")
+        best = np.lexsort((ties, -scores))
+        return positions[best], scores[best]
+
+    def rank_of(self, scorer: Scorer, scores: Vectors, position: int) -> int:
+        """An item's 1-based rank, given the scorer's row of `scan`."""
+        slack = SLACK * max(1, abs(scores[position]))
+        above = scores > scores[position] + slack
+        near, _ = self.order(scorer, np.flatnonzero(~above & (scores >= scores[position] - slack)))
+        return int(above.sum() + np.flatnonzero(near == position)[0]) + 1
+
+    def scan(self, scorers: Sequence[Scorer], positions: Positions | None = None) -> Iterator[Vectors]:
+        """Each scorer's scores for the whole gallery, or for `positions`."""
+        blocks = self._all_blocks if positions is None else _blocks(self.rows[positions])
+        count = len(self if positions is None else positions)
+        for group in chunked(scorers, min(512, max(1, MAX_SCORES // max(1, count)))):
+            probes = np.concatenate([scorer.probes for scorer in group])
+            bounds = np.cumsum([0, *(len(scorer.probes) for scorer in group)])
+            scores = np.empty((len(group), count), np.float32)
+            for targets, rows, picks in blocks:
+                dots = _dots(probes, self.matrix[rows])
+                for n, scorer in enumerate(group):
+                    scores[n, targets] = scorer.combine(dots[bounds[n] : bounds[n + 1]])[picks]
+            yield from scores
+
+    @cached_property
+    def _all_blocks(self) -> list["_Block"]:
+        return _blocks(self.rows)
+
+
+_Index = slice | Positions
+# Where a block's scores go, which rows of the matrix to read, and which of those are wanted.
+_Block = tuple[_Index, _Index, _Index]
+
+
+def _blocks(rows: NDArray[np.int64]) -> list[_Block]:
+    """Walks the rows in file order. A dense stretch is read in place, and a sparse one is gathered."""
+    order = np.argsort(rows, kind="stable")
+    blocks: list[_Block] = []
+    for start in range(0, len(rows), BLOCK):
+        targets = order[start : start + BLOCK]
+        wanted = rows[targets]
+        if wanted[-1] - wanted[0] < 2 * len(wanted):
+            blocks.append((_sliced(targets), slice(wanted[0], wanted[-1] + 1), _sliced(wanted - wanted[0])))
+        else:
+            blocks.append((_sliced(targets), wanted, slice(None)))
+    return blocks
+
+
+def _sliced(index: Positions) -> _Index:
+    return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
+
+
+def _dots(probes: Vectors, vectors: Vectors) -> Vectors:
+    return probes @ vectors.T

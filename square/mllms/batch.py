@@ -1,0 +1,77 @@
+"""Requests out to OpenAI's batch JSONL files, and answers back into the cache."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from more_itertools import peekable
+
+from square.errors import SquareError
+from square.files import json_line, read_jsonl, replacing
+from square.mllms.answers import AnswerCache
+from square.mllms.base import Answer, Request
+from square.mllms.chat import Server, error_message, read_completion
+
+MAX_REQUESTS = 50_000
+MAX_BYTES = 200_000_000
+
+
+def export_batch(requests: Iterable[tuple[str, Request]], server: Server, path: Path) -> dict[Path, int]:
+    """Writes `path`, then `NAME.2.jsonl` and so on past the size limits. Returns each file's line count."""
+    lines = peekable(
+        json_line(
+            {
+                "custom_id": key,
+                "method": "POST",
+                "url": "/v1/chat/completions",
+                "body": server.body(request, "max_completion_tokens"),
+            }
+        )
+        for key, request in requests
+    )
+    written: dict[Path, int] = {}
+    while lines or not written:
+        part = path.with_suffix(f".{len(written) + 1}{path.suffix}") if written else path
+        count = 0
+        with replacing(part) as file:
+            while (
+                lines and count < MAX_REQUESTS and (not count or file.tell() + len(lines.peek()) <= MAX_BYTES)
+            ):
+                file.write(next(lines))
+                count += 1
+        written[part] = count
+    return written
+
+
+@dataclass
+class Imported:
+    answers: int = 0
+    errors: list[str] = field(default_factory=list)
+
+
+def import_batch(paths: Sequence[Path], cache: AnswerCache) -> Imported:
+    """Caches every good answer under its `custom_id`, which fits only the request that it came from."""
+    imported = Imported()
+    for path in paths:
+        for number, line in read_jsonl(path):
+            key = str(line.get("custom_id"))
+            if not re.fullmatch("[0-9a-f]{32}", key):
+                raise SquareError(f"{path}, line {number}: its custom_id is not one that square exported")
+            if "response" not in line and "error" not in line:
+                raise SquareError(f"{path}, line {number}: no response here; import the batch's output file")
+            response = line.get("response")
+            if line.get("error") or not isinstance(response, dict):
+                answer = Answer(error=error_message(line.get("error") or "no response"))
+            elif response.get("status_code", 200) != 200:
+                answer = Answer(error=error_message(response.get("body")))
+            else:
+                answer = read_completion(response.get("body"))
+            if answer.error:
+                imported.errors.append(answer.error)
+                continue
+            # An answer that a run may already have used is never replaced.
+            if cache.get(key) is None:
+                cache.put(key, answer)
+            imported.answers += 1
+    return imported
