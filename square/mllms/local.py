@@ -1,0 +1,122 @@
+"""MLLMs that run in this process, through transformers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from square.devices import best_device
+from square.errors import SquareError, first_line
+from square.files import fingerprint
+from square.hub import Checkpoint, locate
+from square.mllms.base import Answer, Request
+
+if TYPE_CHECKING:
+    from square.mllms.local_runner import Runner
+
+# A config's model_type, and the module and class that run it.
+FAMILIES = {
+    "idefics3": ("smolvlm", "SmolVLM"),
+    "smolvlm": ("smolvlm", "SmolVLM"),
+    "qwen2_5_vl": ("qwen", "Qwen"),
+    "qwen3_vl": ("qwen", "Qwen"),
+}
+# Raise it when the same request would get another answer: it retires cached answers and image tokens.
+RECIPE = 1
+SMALL_PARAMETERS = 2e9
+
+
+def load_local(name: str, cache: Path) -> "LocalMLLM":
+    """`name` is a hub id or a local folder. The weights load on first use."""
+    checkpoint = locate(name, cache)
+    kind = checkpoint.config.get("model_type")
+    if kind not in FAMILIES:
+        raise SquareError(
+            f"cannot run {name} (model type {kind}) as a local MLLM: choose a SmolVLM, Qwen2.5-VL or "
+            "Qwen3-VL model, or serve it and pass --base-url"
+        )
+    return LocalMLLM(checkpoint, cache)
+
+
+class LocalMLLM:
+    local = True
+    # Enough for several queries, so that their requests can share work.
+    batch_size = 32
+
+    def __init__(self, checkpoint: Checkpoint, cache: Path) -> None:
+        self._checkpoint = checkpoint
+        self._cache = cache
+
+    @cached_property
+    def identity(self) -> Mapping[str, Any]:
+        return {
+            "model": self._checkpoint.name,
+            "revision": self._checkpoint.revision,
+            "dtype": _dtype(),
+            "recipe": RECIPE,
+        }
+
+    @cached_property
+    def small(self) -> bool:
+        """Whether its language model is too small to follow more than a simple question."""
+        config = self._checkpoint.config
+        text = config.get("text_config") or config
+        # A config may leave out values that equal its class's defaults, which are those of large models.
+        width, inner = text.get("hidden_size", 4096), text.get("intermediate_size", 11008)
+        layer = 3 * width * inner + 3 * width * width
+        return bool(text.get("num_hidden_layers", 32) * layer < SMALL_PARAMETERS)
+
+    def generate(self, requests: Sequence[Request]) -> list[Answer]:
+        return self._answer(requests, self.runner.generate)
+
+    def score(self, requests: Sequence[Request]) -> list[Answer]:
+        return self._answer(requests, self.runner.score)
+
+    @cached_property
+    def runner(self) -> "Runner":
+        module, name = FAMILIES[self._checkpoint.config["model_type"]]
+        family = getattr(import_module(f"square.mllms.{module}"), name)
+        folder = self._cache / "image-tokens" / fingerprint(self.identity)
+        return family(self._checkpoint, self.identity["dtype"], folder)
+
+    def _answer(self, requests: Sequence[Request], run: Callable[[list[Any]], list[Answer]]) -> list[Answer]:
+        import torch
+
+        answers: dict[int, Answer] = {}
+        prepared = {}
+        with torch.inference_mode():
+            for index, request in enumerate(requests):
+                try:
+                    prepared[index] = self.runner.prepare(request)
+                except _FAILURES as error:
+                    answers[index] = Answer(error=first_line(error))
+            for batch in self.runner.batches(prepared):
+                answers.update(zip(batch, _halving(run, [prepared[index] for index in batch]), strict=True))
+        return [answers[index] for index in range(len(requests))]
+
+
+# torch reports a lack of memory as a RuntimeError. A full disk is an OSError, and ends the run.
+_FAILURES = (RuntimeError, MemoryError, ValueError)
+
+
+def _halving(run: Callable[[list[Any]], list[Answer]], batch: list[Any]) -> list[Answer]:
+    """Splits a batch that fails, until it fits in memory or the request at fault is alone."""
+    try:
+        return run(batch)
+    except _FAILURES as error:
+        if len(batch) == 1:
+            return [Answer(error=first_line(error))]
+    # Outside the handler, whose traceback keeps the failed batch's tensors alive.
+    half = len(batch) // 2
+    return _halving(run, batch[:half]) + _halving(run, batch[half:])
+
+
+def _dtype() -> str:
+    if best_device() == "cpu":
+        return "float32"
+    import torch
+
+    # These models were trained in bfloat16, and float16 can overflow, but older cards only emulate it.
+    old = best_device() == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+    return "float16" if old else "bfloat16"

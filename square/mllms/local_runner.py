@@ -1,0 +1,101 @@
+"""What every family of local MLLM shares: loading, the chat turn, and reading answers."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+from square.devices import best_device
+from square.errors import SquareError, first_line
+from square.hub import Checkpoint
+from square.mllms.base import Answer, Request
+
+
+class Runner(ABC):
+    def __init__(self, checkpoint: Checkpoint, dtype: str, folder: Path) -> None:
+        """`folder` is for whatever the family keeps between runs."""
+        self.processor = checkpoint.load(AutoProcessor)
+        self.tokenizer = self.processor.tokenizer
+        try:
+            self.model = checkpoint.load(
+                AutoModelForImageTextToText, dtype=getattr(torch, dtype), device_map=best_device()
+            ).eval()
+        except (RuntimeError, MemoryError) as error:
+            raise SquareError(
+                f"cannot load model {checkpoint.name} ({first_line(error)}); "
+                "free some memory, or choose a smaller model with --mllm"
+            ) from None
+        except SafetensorError as error:
+            raise SquareError(
+                f"cannot load model {checkpoint.name}: its weights are damaged ({error}); download them again"
+            ) from None
+        ends = self.model.generation_config.eos_token_id
+        self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        self._yes, self._no = (self._spellings(word) for word in ("yes", "no"))
+
+    @abstractmethod
+    def prepare(self, request: Request) -> Any:
+        """One request as model inputs."""
+
+    @abstractmethod
+    def batches(self, prepared: Mapping[int, Any]) -> Iterator[list[int]]:
+        """The keys, in groups that run well together."""
+
+    @abstractmethod
+    def generate(self, batch: list[Any]) -> list[Answer]: ...
+
+    @abstractmethod
+    def score(self, batch: list[Any]) -> list[Answer]: ...
+
+    def plain_ids(self, text: str) -> list[int]:
+        return self.tokenizer.encode(_encodable(text), add_special_tokens=False, split_special_tokens=True)
+
+    def check_length(self, request: Request, tokens: int) -> None:
+        limit = self.model.config.text_config.max_position_embeddings
+        needed = tokens + (request.max_tokens if request.operation == "generate" else 0)
+        if needed > limit:
+            raise ValueError(f"the request needs {needed:,} tokens, and the model takes {limit:,}")
+
+    def written(self, request: Request, input_tokens: int, new: Sequence[int]) -> Answer:
+        """The answer that these new tokens spell, up to the request's limit or the end of the turn."""
+        new = new[: request.max_tokens]
+        end = next((index for index, token in enumerate(new) if token in self.ends), len(new))
+        text = request.prefill + self.tokenizer.decode(new[:end], skip_special_tokens=True)
+        return Answer(text.strip(), input_tokens=input_tokens, output_tokens=min(end + 1, len(new)))
+
+    def log_odds(self, states: Any, input_tokens: Sequence[int]) -> list[Answer]:
+        """Yes against no, from each request's last hidden state and just those rows of the output layer."""
+        weight = self.model.get_output_embeddings().weight
+        yes, no = ((states.float() @ weight[ids].float().T).logsumexp(-1) for ids in (self._yes, self._no))
+        return [
+            Answer(score=score, input_tokens=count)
+            if math.isfinite(score)
+            else Answer(error="the model's arithmetic overflowed")
+            for score, count in zip((yes - no).tolist(), input_tokens, strict=True)
+        ]
+
+    def _spellings(self, word: str) -> list[int]:
+        forms = [self.plain_ids(space + form) for space in ("", " ") for form in (word, word.title())]
+        return sorted({ids[0] for ids in forms if len(ids) == 1})
+
+
+def chat(parts: Sequence[Any]) -> list[dict[str, Any]]:
+    """One user turn. Neighbouring texts are joined first, or each could spell half of a control token."""
+    content: list[dict[str, Any]] = []
+    for part in parts:
+        if not isinstance(part, str):
+            content.append({"type": "image", "image": part})
+        elif content and content[-1]["type"] == "text":
+            content[-1]["text"] += _encodable(part)
+        else:
+            content.append({"type": "text", "text": _encodable(part)})
+    return [{"role": "user", "content": content}]
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
