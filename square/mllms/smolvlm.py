@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +73,7 @@ class SmolVLM(Runner):
             prompt = prepared[key]
             on_cpu = self.model.device.type == "cpu"
             limit = TREE_TOKENS[prompt.request.operation] if on_cpu else GPU_TREE_TOKENS
-            shared = len(commonprefix([prompt.names, prepared[batch[-1]].names])) if batch else 0
+            shared = _shared(prompt.names, prepared[batch[-1]].names) if batch else 0
             new = len(prompt.names) - shared
             # Starting another tree would repeat the shared part, so wait for a prompt that shares little.
             if batch and size + new > limit * (1 if shared < new else 2):
@@ -107,3 +108,7 @@ class SmolVLM(Runner):
 
     def _embed(self, ids: list[int]) -> Any:
         return self.model.get_input_embeddings()(torch.tensor(ids, device=self.model.device))
+
+
+def _shared(one: list[tuple[str, int]], other: list[tuple[str, int]]) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))
