@@ -4,10 +4,12 @@ from pathlib import Path
 
 from square.devices import best_device
 from square.encoders.base import Encoder, EncoderInfo
+from square.encoders.fast import FastEncoder, Unsupported
 from square.encoders.huggingface import TransformersEncoder
 from square.encoders.openclip import OpenClipEncoder
 from square.errors import SquareError
 from square.hub import locate
+from square.progress import log
 
 __all__ = ["Encoder", "EncoderInfo", "load_encoder"]
 
@@ -25,8 +27,20 @@ def load_encoder(name: str, precision: str, cache: Path) -> Encoder:
     if precision not in PRECISIONS:
         raise SquareError(f"unknown precision {precision}; choose from {', '.join(PRECISIONS)}")
     name = SHORT_NAMES.get(name.lower().replace("/", "-"), name)
+    open_clip = ":" in name and not Path(name).is_dir()
+    if precision == "int8":
+        if open_clip:
+            raise Unsupported(name, "it is an open_clip model")
+        return FastEncoder(locate(name, cache), cache)
+    fast = precision == "fast"
     if precision in ("exact", "fast"):
         precision = "fp32" if best_device() == "cpu" else "fp16"
-    if ":" in name and not Path(name).is_dir():
+    if open_clip:
         return OpenClipEncoder(name, precision, cache)
-    return TransformersEncoder(locate(name, cache), precision)
+    checkpoint = locate(name, cache)
+    if fast and precision == "fp32":
+        try:
+            return FastEncoder(checkpoint, cache)
+        except Unsupported as error:
+            log.info("%s runs in fp32, not int8: %s", checkpoint.name, error.reason)
+    return TransformersEncoder(checkpoint, precision)

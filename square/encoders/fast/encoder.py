@@ -1,0 +1,60 @@
+"""The fast encoder's face: preprocessing, and towers that are prepared on first use."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+from PIL.Image import Image
+
+from square.data import Vectors
+from square.encoders.base import EncoderInfo
+from square.encoders.fast.runtime import Tower, cores
+from square.encoders.fast.siglip import Siglip
+from square.encoders.fast.tokenizer import Tokenizer
+from square.hub import Checkpoint
+
+# The version of the prepared files and of the vectors that they give.
+RECIPE = 1
+
+
+class FastEncoder:
+    def __init__(self, checkpoint: Checkpoint, cache: Path) -> None:
+        self.info = EncoderInfo(checkpoint.name, checkpoint.revision, "int8", RECIPE)
+        self.model = Siglip(checkpoint)
+        self.folder = cache / "models" / f"{checkpoint.revision}-int8-v{RECIPE}"
+        self.batch_size = max(16, 4 * cores())
+        # Twice the model's side leaves the resize enough to work with.
+        self.decode_side: int | None = 2 * self.model.vision.image_size
+        self._vision, self._text = Tower(self.folder / "vision.onnx"), Tower(self.folder / "text.onnx")
+
+    def prepare(self, image: Image) -> NDArray[Any]:
+        return self.model.pixels(image)
+
+    def encode_images(self, prepared: Sequence[NDArray[Any]]) -> Vectors:
+        self._build()
+        return self._vision(prepared)
+
+    def fits(self, text: str) -> bool:
+        return self.tokenizer.fits(text)
+
+    def encode_texts(self, texts: Sequence[str]) -> Vectors:
+        self._build()
+        return self._text([self._tokens(text) for text in texts])
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.model)
+
+    def _tokens(self, text: str) -> Vectors:
+        return self.model.token_vectors(self.tokenizer.padded(text))
+
+    def _build(self) -> None:
+        if self.folder.exists():
+            return
+        from square.encoders.fast import samples
+        from square.encoders.fast.prepare import prepare
+
+        pictures = [self.prepare(picture) for picture in samples.pictures()]
+        prepare(self.model, self.folder, {"vision": pictures, "text": list(map(self._tokens, samples.TEXTS))})

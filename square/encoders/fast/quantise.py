@@ -1,0 +1,54 @@
+"""An int8 matrix product that survives a transformer's outliers, with no calibration data.
+
+A few channels of a few tokens are hundreds of times larger than the rest. Each token therefore gets a scale of
+its own, and a rotation first spreads every channel over its neighbours. The weights undo the rotation.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from square.data import Vectors
+from square.encoders.fast.graph import Graph
+
+# Channels that are rotated together. At 32 the rotations cost 4% of the time.
+BLOCK = 32
+_TINY = 1e-20
+
+
+def rotation(channels: int) -> Vectors:
+    """An orthogonal Hadamard block whose size divides `channels`."""
+    size = math.gcd(channels, BLOCK)
+    index = np.arange(size)
+    hadamard = (-1.0) ** np.bitwise_count(index[:, None] & index)
+    # Without these signs, an offset that all channels share would pile up in the first.
+    signs = np.random.RandomState(0).choice([-1, 1], (size, 1))
+    return (signs * hadamard / math.sqrt(size)).astype(np.float32)
+
+
+def balance(weight: Vectors) -> Vectors:
+    """A gain for each input channel, which hands half of the weights' unevenness to the activations."""
+    norms = np.linalg.norm(weight, axis=0)
+    return np.sqrt(np.maximum(norms, 1e-3 * norms.mean() + _TINY))
+
+
+def round_weights(weight: Vectors) -> tuple[NDArray[np.int8], Vectors]:
+    """Integers, and a scale for each output row.
+
+    AVX2 adds the products of two neighbouring inputs in 16 bits, and saturates. No two neighbouring weights
+    sum to more than 128 here, so 255 times that still fits, and every CPU computes the exact product.
+    """
+    pairs = weight[:, :-1:2] + weight[:, 1::2]
+    scales = np.maximum(np.abs(weight).max(1), np.abs(pairs).max(1)) / 127 + _TINY
+    return np.rint(weight / scales[:, None]).astype(np.int8), scales
+
+
+def product(graph: Graph, x: str, rows: int, weight: Vectors) -> str:
+    """`x @ weight.T`, where `x` has `rows` tokens."""
+    op, block = graph.op, rotation(weight.shape[1])
+    x = op("Reshape", op("MatMul", op("Reshape", x, [-1, len(block)]), block), [rows, -1])
+    integers, scales = round_weights((weight.reshape(-1, len(block)) @ block).reshape(weight.shape))
+    step = op("Mul", op("Max", op("ReduceMax", op("Abs", x), [1]), _TINY), 1 / 127)
+    x = op("QuantizeLinear", x, op("Reshape", step, [rows]), np.full(rows, 128, np.uint8), axis=0)
+    return op("Mul", op("MatMulIntegerToFloat", x, integers.T, 1.0, scales, np.uint8(128)), step)

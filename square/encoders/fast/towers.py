@@ -1,0 +1,108 @@
+"""SigLIP's two towers as ONNX graphs. Each takes one image or one text, so a vector never depends on a batch."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from square.data import Vectors
+from square.encoders.fast import quantise
+from square.encoders.fast.graph import Graph
+from square.encoders.fast.siglip import Siglip
+
+
+def write_tower(model: Siglip, tower: str, path: Path, example: NDArray[Any], exact: bool = False) -> None:
+    """Writes `vision` or `text` to `path`, and its weights beside it. `exact` keeps it in fp32."""
+    with path.with_suffix(".weights").open("wb") as weights:
+        graph = Graph(weights)
+        builder = _Builder(model, tower, graph, exact)
+        path.write_bytes(graph.serialise(example, builder.vision() if tower == "vision" else builder.text()))
+
+
+class _Builder:
+    def __init__(self, model: Siglip, tower: str, graph: Graph, exact: bool) -> None:
+        self.model, self.tower, self.graph, self.exact = model, tower, graph, exact
+        self.op = graph.op
+        self.shape = model.vision if tower == "vision" else model.text
+        self.width, self.heads = self.shape.hidden_size, self.shape.num_attention_heads
+        self.positions = self.tensor("embeddings.position_embedding.weight")
+        self.rows = len(self.positions)
+
+    def vision(self) -> str:
+        x = self.op("Add", self.patches("x"), self.positions)
+        for i in range(self.shape.num_hidden_layers):
+            x = self.mlp(self.attention(x, f"encoder.layers.{i}"), f"encoder.layers.{i}")
+        return self.pool(self.norm(x, "post_layernorm"))
+
+    def text(self) -> str:
+        x = self.op("Add", "x", self.positions)
+        for i in range(self.shape.num_hidden_layers):
+            x = self.attention(x, f"encoder.layers.{i}")
+            if i == self.shape.num_hidden_layers - 1:  # Only the last position is pooled.
+                x, self.rows = self.op("Gather", x, [-1]), 1
+            x = self.mlp(x, f"encoder.layers.{i}")
+        return self.dense(self.norm(x, "final_layer_norm"), "head")
+
+    def patches(self, pixels: str) -> str:
+        op, size = self.op, self.shape.patch_size
+        x = op("Transpose", op("Cast", op("Unsqueeze", pixels, [0]), to=1), perm=[0, 3, 1, 2])
+        mean, std = (255 * values[:, None, None] for values in (self.model.mean, self.model.std))
+        weight, bias = self.pair("embeddings.patch_embedding")
+        x = op("Conv", op("Sub", x, mean), weight / std, bias, strides=[size, size])
+        return op("Transpose", op("Reshape", x, [self.width, -1]))
+
+    def attention(self, x: str, layer: str) -> str:
+        op = self.op
+        weights, biases = zip(*(self.pair(f"{layer}.self_attn.{part}_proj") for part in "qkv"), strict=True)
+        mixed = self.normed_product(x, f"{layer}.layer_norm1", np.concatenate(weights))
+        parts = self.graph.ops(3, "Split", op("Unsqueeze", mixed, [0]), axis=2, num_outputs=3)
+        mixed = op("MultiHeadAttention", *parts, np.concatenate(biases), num_heads=self.heads)
+        return self.add_product(x, op("Squeeze", mixed, [0]), f"{layer}.self_attn.out_proj")
+
+    def mlp(self, x: str, layer: str) -> str:
+        weight, bias = self.pair(f"{layer}.mlp.fc1")
+        hidden = self.op("FastGelu", self.normed_product(x, f"{layer}.layer_norm2", weight), bias)
+        return self.add_product(x, hidden, f"{layer}.mlp.fc2")
+
+    def pool(self, x: str) -> str:
+        """Attention with one fixed query, so keys and values need no product for each token. Stays fp32."""
+        op, size = self.op, self.width // self.heads
+        wq, wk, wv = self.tensor("head.attention.in_proj_weight").reshape(3, self.heads, size, self.width)
+        bq, _, bv = self.tensor("head.attention.in_proj_bias").reshape(3, self.heads, size)
+        query = (wq @ self.tensor("head.probe").ravel() + bq) / size**0.5
+        logits = op("Gemm", np.einsum("hs,hsw->hw", query, wk), x, transB=1)
+        x = op("Unsqueeze", op("MatMul", op("Softmax", logits), x), [1])
+        x = op("Add", op("Reshape", op("MatMul", x, wv.transpose(0, 2, 1)), [1, -1]), bv.ravel())
+        x = self.dense(x, "head.attention.out_proj")
+        hidden = op("FastGelu", self.dense(self.norm(x, "head.layernorm"), "head.mlp.fc1"))
+        return op("Add", x, self.dense(hidden, "head.mlp.fc2"))
+
+    def normed_product(self, x: str, norm: str, weight: Vectors) -> str:
+        gain = quantise.balance(weight)
+        return self.product(self.norm(x, norm, gain), weight / gain)
+
+    def add_product(self, x: str, hidden: str, name: str) -> str:
+        weight, bias = self.pair(name)
+        gain = quantise.balance(weight)
+        return self.op(
+            "Add", x, self.op("Add", self.product(self.op("Mul", hidden, gain), weight / gain), bias)
+        )
+
+    def product(self, x: str, weight: Vectors) -> str:
+        if self.exact:
+            return self.op("Gemm", x, weight, transB=1)
+        return quantise.product(self.graph, x, self.rows, weight)
+
+    def dense(self, x: str, name: str) -> str:
+        return self.op("Gemm", x, *self.pair(name), transB=1)
+
+    def norm(self, x: str, name: str, gain: Vectors | float = 1.0) -> str:
+        weight, bias = self.pair(name)
+        return self.op("LayerNormalization", x, weight * gain, bias * gain, epsilon=self.shape.layer_norm_eps)
+
+    def pair(self, name: str) -> tuple[Vectors, Vectors]:
+        return self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias")
+
+    def tensor(self, name: str) -> Vectors:
+        return self.model.tensor(f"{self.tower}_model.{name}")
