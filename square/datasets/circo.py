@@ -74,5 +74,7 @@ CIRCO = Benchmark(
         "remove-reference": "the reference is removed from its ranking, where CIRCO's authors keep it",
         "shared-concept": "the text includes shared_concept, which most papers do not use",
     },
-    submission=Submission(write, read, depth=50, upload="Upload the file at https://circo.micc.unifi.it/"),
+    submission=Submission(
+        write, read, depth=50, upload="Upload the file at https://circo.micc.unifi.it/evaluation"
+    ),
 )

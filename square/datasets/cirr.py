@@ -56,7 +56,7 @@ def _items(root: Path, listing: dict[str, str], split_folder: str) -> dict[str, 
 
 
 def write(dataset: Dataset, rankings: Rankings) -> dict[str, bytes]:
-    lists = {
+    lists: dict[str, dict[str, object]] = {
         "recall": {key: ranking.ranking for key, ranking in rankings.items()},
         "recall_subset": {key: ranking.subset_ranking for key, ranking in rankings.items()},
     }

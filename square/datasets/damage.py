@@ -65,7 +65,7 @@ def _fault(item: Item) -> str:
 
 
 def without(part: Part, faults: dict[Item, str]) -> Part:
-    """Drops the items, and the queries that lose a reference. A lost target stays in the labels, as a miss."""
+    """Drops the items, and the queries that lose a reference. A lost target is then a miss."""
     lost = {item.id for item in part.items if item in faults}
 
     def kept(ids: tuple[str, ...] | None) -> tuple[str, ...] | None:

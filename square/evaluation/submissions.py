@@ -1,0 +1,176 @@
+"""Writes and reads submission files. Both ways, every rule is checked here, before a server has to."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from square.data import Ranking
+from square.datasets import BENCHMARKS, Dataset
+from square.datasets.benchmark import Rankings, Submission, id_list
+from square.datasets.loading import load_annotations
+from square.errors import SquareError
+from square.evaluation import trec
+from square.files import read_jsonl, read_text, replacing
+from square.progress import log, plural
+
+FORMATS = ("native", "trec")
+
+
+def native_format(dataset: Dataset) -> Submission | None:
+    benchmark = BENCHMARKS.get(dataset.source.dataset)
+    return benchmark.submission if benchmark else None
+
+
+def export(dataset: Dataset, rankings: Rankings, folder: Path, kind: str | None = None) -> list[Path]:
+    """Writes the benchmark's own files, or TREC files where it has none. A fault writes nothing."""
+    native = native_format(dataset)
+    if kind not in (None, *FORMATS):
+        raise SquareError(f"unknown format {kind!r}; choose from {', '.join(FORMATS)}")
+    if kind == "native" and not native:
+        raise SquareError(f"{dataset.name} has no submission format of its own; use --format trec")
+    if kind == "trec" or not native:
+        files = trec.write(dataset, _complete(dataset, rankings, "the run"))
+    else:
+        if left_out := len(_whole(dataset).queries) - len(dataset.queries):
+            flag = "--limit" if dataset.source.limit else "--skip-missing"
+            raise SquareError(
+                f"the run lacks {plural(left_out, 'query', 'queries')} that a submission needs;"
+                f" run it without {flag}, or use --format trec"
+            )
+        rankings = {
+            key: Ranking(
+                key, r.ranking[: native.depth], None, (r.subset_ranking or [])[: native.subset_depth]
+            )
+            for key, r in _complete(dataset, rankings, "the run").items()
+        }
+        _check_lengths(rankings, native.depth, native.subset_depth, "the run")
+        files = native.write(dataset, rankings)
+        for name, content in files.items():
+            _check_size(name, len(content), native)
+    for name, content in files.items():
+        with replacing(folder / name) as file:
+            file.write(content)
+    return [folder / name for name in files]
+
+
+def read_predictions(dataset: Dataset, paths: Sequence[Path]) -> tuple[Dataset, dict[str, Ranking]]:
+    """Another system's rankings, and the data set cut to the parts that they cover.
+
+    Where the labels are hidden, a benchmark's own files must also have the lengths that its server asks for.
+    """
+    everything = _whole(dataset)
+    merged: dict[str, Ranking] = {}
+    for path in paths:
+        for found in _read(everything, path):
+            old = merged.get(found.id, Ranking(found.id, []))
+            if (old.ranking and found.ranking) or (old.subset_ranking and found.subset_ranking):
+                raise SquareError(
+                    f"{path}: query {found.id} is ranked twice; give one system's files at a time"
+                )
+            subset = found.subset_ranking or old.subset_ranking
+            merged[found.id] = Ranking(found.id, found.ranking or old.ranking, None, subset)
+    where = ", ".join(map(str, paths))
+    known = {query.id for query in everything.queries}
+    if unknown := [key for key in merged if key not in known]:
+        raise SquareError(f"{where}: {dataset.name} has no query {unknown[0]!r}; check --dataset and --split")
+    covered = tuple(part.name for part in dataset.parts if any(query.id in merged for query in part.queries))
+    if 0 < len(covered) < len(dataset.parts):
+        dataset, _ = load_annotations(replace(dataset.source, parts=covered))
+    return dataset, _complete(dataset, _without_excluded(dataset, merged, where), where)
+
+
+def _whole(dataset: Dataset) -> Dataset:
+    if not dataset.source.limit and not dataset.source.skip_missing:
+        return dataset
+    return load_annotations(replace(dataset.source, limit=None, skip_missing=False))[0]
+
+
+def _read(dataset: Dataset, path: Path) -> list[Ranking]:
+    start, native = read_text(path)[:1000].lstrip(), native_format(dataset)
+    if re.match(r"\S+[ \t]+Q0[ \t]", start):
+        return trec.read(dataset, path)
+    if path.suffix.lower() == ".jsonl":
+        return [
+            Ranking(
+                key := str(record.get("id")),
+                id_list(path, key, record.get("ranking")),
+                subset_ranking=id_list(path, key, record.get("subset_ranking") or []),
+            )
+            for _, record in read_jsonl(path)
+        ]
+    if not native:
+        raise SquareError(f'{path}: expected a TREC run, or a .jsonl file of {{"id", "ranking"}} lines')
+    found = native.read(dataset, path)
+    if not dataset.labels:
+        # CIRR's two files each hold one kind of list.
+        subsets = any(ranking.subset_ranking is not None for ranking in found)
+        depths = (0, native.subset_depth) if subsets else (native.depth, 0)
+        _check_lengths({ranking.id: ranking for ranking in found}, *depths, str(path))
+        _check_size(str(path), path.stat().st_size, native)
+    return found
+
+
+def _without_excluded(dataset: Dataset, rankings: dict[str, Ranking], where: str) -> dict[str, Ranking]:
+    """Applies the protocol's rule for the reference, as the usual scoring code does."""
+    if not dataset.labels:
+        return rankings
+    cleaned = dict(rankings)
+    for query in dataset.queries:
+        if query.exclude and (found := rankings.get(query.id)):
+            subset = found.subset_ranking and [
+                key for key in found.subset_ranking if key not in query.exclude
+            ]
+            ranking = [key for key in found.ranking if key not in query.exclude]
+            cleaned[query.id] = replace(found, ranking=ranking, subset_ranking=subset)
+    if changed := sum(cleaned[key] != rankings[key] for key in rankings):
+        log.info("Removed the reference from %s, as the protocol asks.", plural(changed, "ranking"))
+    return cleaned
+
+
+def _complete(dataset: Dataset, rankings: Rankings, where: str) -> dict[str, Ranking]:
+    """Every query's ranking, in the data set's order, each made of distinct ids that it may hold."""
+    queries = dataset.queries
+    if lacking := [query.id for query in queries if query.id not in rankings]:
+        raise SquareError(
+            f"{where} lacks {len(lacking):,} of {len(queries):,} queries, first {lacking[0]!r};"
+            " every query needs a ranking"
+        )
+    for part in dataset.parts:
+        gallery = {item.id for item in part.items} or None
+        for query in part.queries:
+            found, name = rankings[query.id], f"{where}, query {query.id}"
+            if listed := query.exclude.intersection((*found.ranking, *(found.subset_ranking or ()))):
+                raise SquareError(f"{name}: it lists its own reference {min(listed)!r}")
+            if query.candidates is None:
+                _check_ids(found.ranking, gallery, name, "in the gallery")
+            else:
+                _check_ids(found.ranking, query.candidates, name, "one of its candidates")
+            _check_ids(found.subset_ranking or [], query.subset or (), name, "in its subset")
+    return {query.id: rankings[query.id] for query in queries}
+
+
+def _check_ids(ids: list[str], allowed: Collection[str] | None, where: str, place: str) -> None:
+    if len(set(ids)) < len(ids):
+        raise SquareError(f"{where}: the image {Counter(ids).most_common(1)[0][0]!r} is listed twice")
+    if allowed is not None and (unknown := [key for key in ids if key not in allowed]):
+        raise SquareError(f"{where}: the image {unknown[0]!r} is not {place}")
+
+
+def _check_lengths(rankings: Rankings, depth: int, subset_depth: int, where: str) -> None:
+    for key, found in rankings.items():
+        for ids, wanted, kind in (
+            (found.ranking, depth, ""),
+            (found.subset_ranking, subset_depth, "subset "),
+        ):
+            if len(ids or ()) != wanted:
+                have = plural(len(ids or ()), f"{kind}image")
+                raise SquareError(f"{where}, query {key}: it ranks {have}, and a submission needs {wanted}")
+
+
+def _check_size(name: str, size: int, native: Submission) -> None:
+    if native.max_bytes and size > native.max_bytes:
+        raise SquareError(
+            f"{name} has {size:,} bytes, over the server's {native.max_bytes:,}; do not indent it"
+        )
