@@ -1,5 +1,6 @@
 """Finds a model's files and its exact revision, without loading it and, once cached, without a network."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,8 @@ class Checkpoint:
         from transformers.utils import logging
 
         logging.set_verbosity_error()
+        if not sys.stderr.isatty():
+            logging.disable_progress_bar()
         try:
             return loader.from_pretrained(
                 self.name, revision=None if self.local else self.revision, **options

@@ -7,14 +7,18 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from square.data import WHOLE, View
-from square.errors import ImageError, first_line
+from square.errors import ImageError, SquareError, first_line
+from square.files import replacing
 
 MAX_PIXELS = 256_000_000
 # Named, because other Pillow plug-ins run outside programs (EPS) or are rarely exercised.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "HEIF", "PPM", "JPEG2000")
+
+# Written near the start of every picture that square draws, so that indexing can leave it out.
+_SIGNATURE = "drawn by square-cir"
 
 
 def load(source: Path | IO[bytes], view: View = WHOLE, side: int | None = None) -> Image.Image:
@@ -48,6 +52,31 @@ def jpeg_bytes(image: Image.Image, quality: int = 90) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=quality)
     return buffer.getvalue()
+
+
+def save_output(image: Image.Image, path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise SquareError(f"cannot write {path}: name a .png or .jpg file")
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Software", _SIGNATURE)
+    with replacing(path) as file:
+        image.save(
+            file,
+            "PNG" if path.suffix.lower() == ".png" else "JPEG",
+            pnginfo=text,
+            comment=_SIGNATURE,
+            quality=90,
+        )
+
+
+def is_own_output(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return _SIGNATURE.encode() in file.read(128)
+    except OSError:
+        return False
 
 
 @cache

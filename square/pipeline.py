@@ -27,6 +27,13 @@ def fuse(
     queries: Sequence[Query], captions: Captions, fusion: Fusion, embedder: Embedder, sample: Sample
 ) -> list[Scorer]:
     """SQAF: each query's images, text and caption become one way to score the gallery."""
+    return [fusion(evidence) for evidence in gather(queries, captions, fusion, embedder, sample)]
+
+
+def gather(
+    queries: Sequence[Query], captions: Captions, fusion: Fusion, embedder: Embedder, sample: Sample
+) -> list[Evidence]:
+    """Each query as vectors, encoded in batches."""
     texts = list(
         dict.fromkeys(text for query in queries for text in fusion.texts(query, captions.get(query.id)))
     )
@@ -38,9 +45,10 @@ def fuse(
         return np.array([known[text] for text in wanted], np.float32).reshape(-1, sample.vectors.shape[1])
 
     references = embedder.images([item for query in queries for item in query.references])
+    references = references.reshape(-1, sample.vectors.shape[1])
     images = np.split(references, np.cumsum([len(query.references) for query in queries]))
     return [
-        fusion(Evidence(query, captions.get(query.id), vectors, sample, embed))
+        Evidence(query, captions.get(query.id), vectors, sample, embed)
         for query, vectors in zip(queries, images, strict=False)
     ]
 

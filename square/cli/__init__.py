@@ -1,0 +1,71 @@
+"""The `square` command. Each command imports what it needs when it runs, so that `--help` stays quick."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import typer
+
+from square.cli import benchmarks, folders, stages
+from square.errors import SquareError, first_line
+from square.progress import log, shown
+
+app = typer.Typer(
+    help='Find the picture that you mean by "like this one, but...".',
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    folders.demo,
+    folders.index,
+    folders.search,
+    stages.caption,
+    stages.retrieve,
+    stages.rerank,
+    stages.evaluate,
+    benchmarks.export,
+    benchmarks.compare,
+    benchmarks.check,
+):
+    app.command()(command)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(shown(record.getMessage()), file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    import sqlite3
+
+    log.handlers, log.propagate = [_Notes()], False
+    log.setLevel(logging.INFO)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        code = app(words or ["--help"], prog_name="square", standalone_mode=False)
+        sys.stdout.flush()
+    except SquareError as error:
+        _fail(str(error))
+    except typer.TyperException as error:
+        _fail(f"{' '.join(error.format_message().split())} See --help.", 2)
+    except (KeyboardInterrupt, typer.Abort):
+        code = 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 0
+    except OSError as error:
+        _fail(f"{error.strerror or first_line(error)}" + (f": {error.filename}" if error.filename else ""))
+    except sqlite3.Error as error:
+        _fail(f"cannot use the cache: {first_line(error)}")
+    if code == 130:
+        _fail("interrupted; the same command goes on from here", 130)
+    sys.exit(code or 0)
+
+
+def _fail(message: str, code: int = 1) -> NoReturn:
+    print(f"square: {shown(message)}", file=sys.stderr)
+    sys.exit(code)

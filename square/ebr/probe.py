@@ -21,33 +21,40 @@ TARGETS = (12, 6, 15, 8, 3)
 DECISIVE = 2
 
 
-def probe_jobs(prompts: Prompts) -> list[Job[bool]]:
-    return [_job(prompts, seed, target) for seed, target in enumerate(TARGETS)]
-
-
-def reads_grids(client: Client, prompts: Prompts) -> bool:
-    """The answers are cached like any others, and with them the verdict."""
+def reads_grids(client: Client, prompts: Prompts, cached_only: bool = False) -> bool | None:
+    """The answers are cached like any others, and with them the verdict. None means not yet known."""
     right = wrong = 0
-    reason = ""
+    reason = None
     for seed, target in enumerate(TARGETS):
-        (result,) = client.run([_job(prompts, seed, target)])
+        job = _job(prompts, seed, target)
+        if cached_only and any(client.unanswered([job])):
+            continue
+        (result,) = client.run([job])
         if isinstance(result, Failure):
             reason = result.reason
             continue
         right, wrong = right + result, wrong + (not result)
         if DECISIVE in (right, wrong):
             return right == DECISIVE
-    raise SquareError(f"cannot try the model on the test grids: {reason}")
+    if cached_only:
+        return None
+    raise SquareError(f"cannot try the model on the test grids ({reason}); --method grid skips them")
 
 
-def choose(reranker: Reranker, client: Client) -> Reranker:
+def choose(reranker: Reranker, client: Client, cached_only: bool = False) -> Reranker:
     """Resolves `auto` to a method that does no harm with this model, and says why."""
     if reranker.method == "pointwise" and not client.mllm.local:
         raise SquareError("pointwise scoring needs a local model's logits; use --method grid with a server")
     if reranker.method != "auto":
         return reranker
     name = client.mllm.identity["model"]
-    if reads_grids(client, reranker.prompts):
+    verdict = reads_grids(client, reranker.prompts, cached_only)
+    if verdict is None:
+        log.info(
+            f"{name} must first take {DECISIVE} or 3 test grids. This count assumes that it passes them."
+        )
+        return replace(reranker, method="grid")
+    if verdict:
         log.info(f"{name} solved the test grids, so it reranks by grid.")
         return replace(reranker, method="grid")
     if client.mllm.local:

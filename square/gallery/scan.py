@@ -24,8 +24,6 @@ _JUNK = {
     "system volume information",
     "__macosx",
 }
-# Marks a folder of square's own pictures, such as a run's grids.
-OUTPUT_MARKER = ".square-output"
 
 
 @dataclass
@@ -63,7 +61,7 @@ def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
                 raise SquareError(f"cannot read the folder {folder}: {error.strerror}") from None
             found.unreadable[prefix[:-1]] = str(error.strerror)
             continue
-        if prefix and (MARKER in entries or OUTPUT_MARKER in entries):
+        if prefix and MARKER in entries:
             continue
         for name, entry in entries.items():
             if name[0] == "." or (excluded and (excluded(name) or excluded(prefix + name))):

@@ -30,6 +30,8 @@ class Client:
         self.answers = AnswerCache(cache)
         self.max_calls = max_calls
         self.usage = Usage()
+        # When set, only cached answers are used.
+        self.offline = False
 
     def unanswered(self, jobs: Iterable[Job[Any]]) -> Iterator[tuple[str, Request]]:
         """The distinct requests that `run` would send, with their keys."""
@@ -91,7 +93,10 @@ class Client:
     def _call(self, wanted: dict[str, Request]) -> Iterator[tuple[str, Answer]]:
         for operation in ("generate", "score"):
             if batch := {key: request for key, request in wanted.items() if request.operation == operation}:
-                answers = getattr(self.mllm, operation)(list(batch.values()))
+                requests = list(batch.values())
+                answers = (
+                    [NOT_ASKED] * len(batch) if self.offline else getattr(self.mllm, operation)(requests)
+                )
                 for key, answer in zip(batch, answers, strict=True):
                     self.usage.calls += answer is not NOT_ASKED
                     if not answer.error:

@@ -1,0 +1,3 @@
+from square.cli import main
+
+main()

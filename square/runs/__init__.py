@@ -1,0 +1,5 @@
+"""Runs over a data set."""
+
+from square.runs.run import Result, Run
+
+__all__ = ["Result", "Run"]

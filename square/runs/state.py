@@ -1,0 +1,163 @@
+"""Which of a run's stages are current, and the bookkeeping around writing one."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from more_itertools import chunked
+
+from square.data import Caption, Item, Ranking
+from square.datasets import Dataset
+from square.digests import file_digests
+from square.errors import SquareError
+from square.files import fingerprint
+from square.progress import bar, log
+from square.runs.folder import STAGES, Row, RunFolder, package_versions
+from square.sqaf.captioning import caption_from_row
+
+
+@dataclass
+class Writing:
+    """A stage being written."""
+
+    # What is there already, and what `add` has added, by query id.
+    rows: dict[str, Row]
+    add: Callable[[Row], None]
+    # Goes into run.json beside the settings.
+    facts: dict[str, Any]
+
+
+class RunState:
+    def __init__(self, folder: RunFolder, dataset: Dataset, cache: Path, in_place: bool) -> None:
+        self.folder = folder
+        self.dataset = dataset
+        self.cache = cache
+        # Whether new settings replace a finished stage, or fork the run.
+        self.in_place = in_place
+
+    def settings(self, stage: str) -> dict[str, Any]:
+        return dict(self.folder.stage(stage).get("settings", {}))
+
+    def status(self, stage: str) -> str:
+        """`absent`, `stale`, `unfinished` or `current`."""
+        entry = self.folder.stage(stage)
+        if not entry:
+            return "absent"
+        if entry["inputs"] != self.inputs(stage, entry["settings"]):
+            return "stale"
+        return "current" if entry["finished"] else "unfinished"
+
+    def require(self, stage: str) -> None:
+        problems = {
+            "absent": "has not been run",
+            "unfinished": "is unfinished",
+            "stale": "is stale: its inputs changed",
+        }
+        if problem := problems.get(self.status(stage)):
+            raise SquareError(f"in {self.folder.path}, {stage} {problem}; run `square {stage}`")
+
+    def captions(self) -> dict[str, Caption | None]:
+        return {key: caption_from_row(row) for key, row in self.folder.rows("caption").items()}
+
+    def captions_used(self) -> dict[str, Caption | None]:
+        return self.captions() if self.settings("retrieve").get("captions") else {}
+
+    def rankings(self, stage: str) -> dict[str, Ranking]:
+        names = [field.name for field in fields(Ranking)]
+        return {
+            key: Ranking(**{n: row[n] for n in names if n in row})
+            for key, row in self.folder.rows(stage).items()
+        }
+
+    def inputs(self, stage: str, settings: Mapping[str, Any]) -> str:
+        """A hash of all that a stage reads, apart from its settings."""
+        if stage == "caption":
+            return self._queries
+        if stage == "retrieve":
+            written = self.captions() if settings.get("captions") else {}
+            captions = {key: [c.caption, c.reference_caption, c.extra] for key, c in written.items() if c}
+            return fingerprint([self._queries, self._gallery, captions])
+        first = {key: [r.ranking, r.scores, r.subset_ranking] for key, r in self.rankings("retrieve").items()}
+        settings = self.settings("retrieve")
+        return fingerprint([self.inputs("retrieve", settings), settings, first])
+
+    def resumable(self, stage: str, settings: Mapping[str, Any]) -> dict[str, Row]:
+        """The rows that a stage with these settings would keep."""
+        same = self.settings(stage) == json.loads(json.dumps(settings)) and self.status(stage) != "stale"
+        return self.folder.rows(stage) if same else {}
+
+    @contextmanager
+    def writing(self, stage: str, settings: Mapping[str, Any], fresh: bool = False) -> Iterator[Writing]:
+        """Locks the run, forks it if need be, and keeps every row that is added, whatever happens next."""
+        settings = json.loads(json.dumps(settings))
+        with ExitStack() as stack:
+            stack.enter_context(self.folder.lock())
+            self.folder.refresh()
+            if self._must_fork(stage, settings, fresh):
+                old, self.folder = self.folder, self.folder.fork(stage)
+                stack.close()
+                stack.enter_context(self.folder.lock())
+                log.info(f"New settings, so {old.path} is kept and this is the new run {self.folder.path}.")
+            rows = {} if fresh else self.resumable(stage, settings)
+            entry = self.folder.stage(stage) if rows else {"seconds": 0.0}
+            entry.update(settings=settings, inputs=self.inputs(stage, settings), finished=False)
+            entry.setdefault("packages", package_versions())
+            # In this order, no kill leaves old rows under new settings, or a finished stage without rows.
+            if old_entry := self.folder.stage(stage):
+                self.folder.save(stage, {**old_entry, "finished": False})
+            (self.folder.path / "metrics.json").unlink(missing_ok=True)
+            self.folder.write_rows(stage, rows.values())
+            self.folder.save(stage, entry)
+            append = stack.enter_context(self.folder.appending(stage))
+
+            def add(row: Row) -> None:
+                append(row)
+                rows[row["id"]] = row
+
+            start = time.monotonic()
+            try:
+                yield Writing(rows, add, entry)
+            finally:
+                ids = [query.id for query in self.dataset.queries]
+                entry["seconds"] = round(entry["seconds"] + time.monotonic() - start, 2)
+                entry["finished"] = all(key in rows for key in ids)
+                self.folder.write_rows(stage, (rows[key] for key in ids if key in rows))
+                self.folder.save(stage, entry)
+
+    def _must_fork(self, stage: str, settings: Mapping[str, Any], fresh: bool) -> bool:
+        if self.in_place or (self.settings(stage) == settings and not fresh):
+            return False
+        # Captions from a file are a setting of `retrieve` too.
+        later = STAGES[STAGES.index(stage) : 2] if "file" in settings else (stage,)
+        return any(self.folder.stage(name).get("finished") for name in later)
+
+    @cached_property
+    def _queries(self) -> str:
+        queries = self.dataset.queries
+        facts = [[q.id, q.text, q.task, len(q.references), q.avoid, q.keep] for q in queries]
+        return fingerprint([facts, self._content([item for query in queries for item in query.references])])
+
+    @cached_property
+    def _gallery(self) -> str:
+        scopes = [[sorted(q.exclude), q.candidates, q.subset] for q in self.dataset.queries]
+        return fingerprint([scopes, [self._content(part.items) for part in self.dataset.parts]])
+
+    def _content(self, items: Sequence[Item]) -> str:
+        digests = []
+        with bar("checking files", len(items), "file") as progress:
+            for group in chunked(items, 1024):
+                digests += [
+                    d if isinstance(d, str) else "" for d in file_digests([i.path for i in group], self.cache)
+                ]
+                progress.update(len(group))
+        return fingerprint([[i.id, d, i.view.crop, i.view.pad] for i, d in zip(items, digests, strict=True)])
+
+
+def ranking_row(ranking: Ranking) -> Row:
+    values = {field.name: getattr(ranking, field.name) for field in fields(Ranking)}
+    return {name: value for name, value in values.items() if value is not None}
