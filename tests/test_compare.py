@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -47,7 +48,7 @@ def test_the_difference_is_that_of_the_parts_average(tmp_path):
 
     def entry(name, right):
         rankings = {key: Ranking(key, list("ab" if key[0] in right else "ba")) for key in labels}
-        return Entry({"run": name}, evaluate(dataset, rankings))
+        return Entry({"run": name}, evaluate(dataset, rankings), dataset.caveats)
 
     entries = [entry("none", ""), entry("small part", "s")]
     table = compare(dataset, entries, "r@1")
@@ -55,6 +56,8 @@ def test_the_difference_is_that_of_the_parts_average(tmp_path):
     *row, low, high = table.rows[1]
     assert row == ["small part", 75, 50, 100, 100, pytest.approx(50)] and 0 < low < 50 < high
     assert "only a few" in table.notes[1]
+    mixed = compare(dataset, [entries[0], replace(entries[1], caveats=["easier"])])
+    assert [row[1] for row in mixed.rows] == ["only a few", "easier"] and len(mixed.notes) == 1
     with pytest.raises(SquareError, match="choose from mAP@10"):
         compare(dataset, entries, "nDCG")
 

@@ -81,5 +81,10 @@ class Dataset:
     is_test: bool = False
 
     @property
+    def warnings(self) -> list[str]:
+        """The caveats as sentences, to stand beside its scores."""
+        return [f"Not comparable with published scores: {caveat}." for caveat in self.caveats]
+
+    @property
     def queries(self) -> list[Query]:
         return [query for part in self.parts for query in part.queries]

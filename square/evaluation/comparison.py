@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from square.datasets import Dataset
 from square.errors import SquareError
@@ -16,9 +16,12 @@ class Entry:
     # What tells it from the others, by column: run, stage, encoder and so on.
     names: dict[str, str]
     scores: Scores
+    caveats: Sequence[str] = ()
 
 
-def compare(dataset: Dataset, entries: Sequence[Entry], metric: str | None = None) -> Table:
+def compare(
+    dataset: Dataset, entries: Sequence[Entry], metric: str | None = None, caveat_column: bool = False
+) -> Table:
     """Every shared metric, and for one of them each row's difference from the first, with its interval."""
     first = entries[0].scores
     metrics = [name for name in first.overall if all(name in entry.scores.overall for entry in entries)]
@@ -32,6 +35,10 @@ def compare(dataset: Dataset, entries: Sequence[Entry], metric: str | None = Non
     def weighted(scores: Scores) -> dict[str, float]:
         return {key: value * weights[key] for key, value in scores.per_query[metric].items()}
 
+    notes = dataset.warnings
+    if any(list(entry.caveats) != dataset.caveats for entry in entries) or (caveat_column and notes):
+        entries = [replace(e, names=e.names | {"not comparable": "; ".join(e.caveats)}) for e in entries]
+        notes = []
     names = list(dict.fromkeys(name for entry in entries for name in entry.names))
     rows = []
     for place, entry in enumerate(entries):
@@ -42,8 +49,7 @@ def compare(dataset: Dataset, entries: Sequence[Entry], metric: str | None = Non
         f"{dataset.name}, {len(weights):,} labelled queries. The last three columns are the difference"
         f" from the first row in {metric}, with its 95% paired bootstrap interval."
     )
-    notes = [note, *(f"Not comparable with published scores: {caveat}." for caveat in dataset.caveats)]
-    return Table([*names, *metrics, f"{metric} diff", "low", "high"], rows, notes)
+    return Table([*names, *metrics, f"{metric} diff", "low", "high"], rows, [note, *notes])
 
 
 def _weights(dataset: Dataset) -> dict[str, float]:

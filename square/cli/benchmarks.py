@@ -1,0 +1,182 @@
+"""The commands around a run: checking its data, exporting it, and comparing it with others."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from square.cli import options as o
+from square.errors import SquareError
+from square.progress import log, plural, shown
+
+if TYPE_CHECKING:
+    from square.datasets import Dataset, Source
+    from square.runs import Result, Run
+
+
+def export(
+    run: o.RunDir = None,
+    stage: Annotated[
+        str | None, Option(help="retrieve or rerank. Default: the last that was run.", metavar="NAME")
+    ] = None,
+    kind: Annotated[
+        str | None,
+        Option("--format", help="native or trec. Default: native, if the benchmark has one.", metavar="NAME"),
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="Where to write. Default: export/STAGE in the run.", metavar="DIR")
+    ] = None,
+    dataset: o.Dataset = None,
+    root: o.Root = None,
+    split: o.Split = None,
+    parts: o.Parts = None,
+    limit: o.Limit = None,
+    skip_missing: o.SkipMissing = False,
+    variants: o.Variants = None,
+    cache: o.Cache = None,
+) -> None:
+    """Write a run's rankings as a benchmark's submission, or as TREC files."""
+    from square.evaluation import submissions
+
+    current = o.open_run(o.source(dataset, root, split, parts, limit, skip_missing, variants), run, cache)
+    stage = stage or ("retrieve" if current.state.status("rerank") == "absent" else "rerank")
+    folder = out or current.path / "export" / stage
+    for path in submissions.export(current.dataset, current.rankings(stage), folder, kind):
+        print(shown(path))
+        log.info(f"{path.name}: {stage}'s rankings, checked, {path.stat().st_size:,} bytes.")
+    if failed := current.state.folder.stage(stage).get("answers", {}).get("failed"):
+        log.warning(f"{plural(failed, 'query', 'queries')} kept the first pass; `square rerank` tries again.")
+    for note in [*current.dataset.warnings, *([] if kind == "trec" else _upload(current.dataset))]:
+        log.warning(note)
+
+
+def compare(
+    runs: Annotated[list[Path], Argument(help="Run folders. The first is the baseline.", metavar="RUN...")],
+    metric: Annotated[
+        str | None, Option(help="The metric of the intervals. Default: the main one.", metavar="NAME")
+    ] = None,
+    style: Annotated[
+        str, Option("--format", help="terminal, markdown, csv or latex.", metavar="NAME")
+    ] = "terminal",
+    cache: o.Cache = None,
+) -> None:
+    """Put runs and their stages in one table, with paired confidence intervals."""
+    from square.evaluation import comparison
+    from square.evaluation.tables import STYLES
+    from square.runs import Run
+
+    if style not in STYLES:
+        raise SquareError(f"unknown format {style!r}; choose from {', '.join(STYLES)}")
+    opened = [Run(folder=path, cache=cache) for path in runs]
+    first = opened[0].dataset
+    entries = []
+    for run in opened:
+        if run.dataset.labels != first.labels or run.dataset.protocol.metrics != first.protocol.metrics:
+            raise SquareError(
+                f"{runs[0]} and {run.path} have different queries or labels; compare runs of one data set,"
+                " split and limit"
+            )
+        for stage, result in run.evaluate().items():
+            entries.append(comparison.Entry(_names(run, stage, result), result.scores, run.dataset.caveats))
+    # A CSV file has no place for notes.
+    sys.stdout.write(STYLES[style](comparison.compare(first, entries, metric, caveat_column=style == "csv")))
+
+
+def _names(run: "Run", stage: str, result: "Result") -> dict[str, str]:
+    first = run.state.settings("retrieve")
+    names = {
+        "run": run.path.resolve().name,
+        "stage": stage,
+        "encoder": first["encoder"],
+        "method": result.method,
+    }
+    if first["captions"] and first["fusion"] != "sum":
+        names["captions"] = run.state.settings("caption").get("model") or "from a file"
+    if stage == "rerank":
+        names["reranker"] = run.state.settings("rerank")["model"]
+    if result.unanswered:
+        names["unanswered"] = str(result.unanswered)
+    return names
+
+
+def check(
+    dataset: o.Dataset = None,
+    root: o.Root = None,
+    split: o.Split = None,
+    parts: o.Parts = None,
+    variants: o.Variants = None,
+    cache: o.Cache = None,
+) -> None:
+    """Count a data set and list its missing and unreadable images, without a model."""
+    from square.cache import cache_dir
+    from square.evaluation import checkup
+    from square.evaluation.tables import Cell, Table, terminal
+
+    if (source := o.source(dataset, root, split, parts, variants=variants)) is None:
+        raise SquareError("name the data set to check with --dataset")
+    found = checkup.check(source, cache_dir(cache))
+    data = found.dataset
+    rows: list[list[Cell]] = [[c.what, c.found, c.official or float("nan")] for c in found.counts]
+    rows += [["labelled queries", len(data.labels), float("nan")], ["image files", found.files, float("nan")]]
+    columns = 3 if any(count.official for count in found.counts) else 2
+    notes = [f"Reference image: {data.protocol.reference}.", *data.warnings]
+    sys.stdout.write(
+        terminal(Table([data.name, "found", "official"][:columns], [r[:columns] for r in rows], notes))
+    )
+    if found.files > 1 and len(found.missing) == found.files:
+        print(shown(f"missing: every image, such as {found.missing[0]}"))
+    else:
+        sys.stdout.writelines(shown(f"missing: {path}") + "\n" for path in found.missing)
+    sys.stdout.writelines(
+        shown(f"unreadable: {path}: {why}") + "\n" for path, why in found.unreadable.items()
+    )
+    if found.lacks:
+        raise SquareError(found.lacks)
+    if found.missing or found.unreadable:
+        raise SquareError(
+            f"{len(found.missing):,} missing and {len(found.unreadable):,} unreadable of"
+            f" {plural(found.files, 'image')}; replace them, or run with --skip-missing"
+        )
+    if not found.ready:
+        raise SquareError("the counts are not the official ones; download the annotations again")
+    print("Every image is there and decodes.")
+
+
+def score_predictions(source: "Source", files: list[Path], cache: Path) -> None:
+    """Scores another system's files or, where the labels are hidden, checks them."""
+    from square.datasets.loading import load_annotations, load_dataset
+    from square.evaluation import evaluate
+    from square.evaluation.submissions import read_predictions
+    from square.evaluation.tables import Cell, Table, terminal
+
+    dataset = load_dataset(source, cache) if source.skip_missing else load_annotations(source)[0]
+    dataset, rankings = read_predictions(dataset, files)
+    if not dataset.labels:
+        for path in files:
+            print(shown(f"{path}: valid for {dataset.name}, {path.stat().st_size:,} bytes."))
+        if not all(part.items for part in dataset.parts):
+            print("The gallery's listing is not under --root, so the image ids were not checked against it.")
+        print(" ".join(_upload(dataset)) or "There are no labels, so there are no metrics.")
+        return
+    scores = evaluate(dataset, rankings)
+    if not scores.overall:
+        raise SquareError(f"some rankings are too short for any of {', '.join(dataset.protocol.metrics)}")
+    overall = "average" if len(dataset.parts) > 1 else "all"
+    rows: list[list[Cell]] = [
+        [name, *values.values()] for name, values in [(overall, scores.overall), *scores.groups.items()]
+    ]
+    absent = [metric for metric in dataset.protocol.metrics if metric not in scores.overall]
+    notes = [f"Deeper than the file, so left out: {', '.join(absent)}."] if absent else []
+    sys.stdout.write(terminal(Table(["queries", *scores.overall], rows, notes + dataset.warnings)))
+
+
+def _upload(dataset: "Dataset") -> list[str]:
+    from square.evaluation.submissions import native_format
+
+    native = native_format(dataset)
+    return (
+        [f"The labels are hidden, so there are no metrics here. {native.upload}"]
+        if native and not dataset.labels
+        else []
+    )
