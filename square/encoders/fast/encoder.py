@@ -16,7 +16,7 @@ from square.encoders.fast.tokenizer import Tokenizer
 from square.hub import Checkpoint
 
 # The version of the prepared files and of the vectors that they give.
-RECIPE = 1
+RECIPE = 3
 
 
 class FastEncoder:

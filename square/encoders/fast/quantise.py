@@ -1,7 +1,7 @@
 """An int8 matrix product that survives a transformer's outliers, with no calibration data.
 
-A few channels of a few tokens are hundreds of times larger than the rest. Each token therefore gets a scale of
-its own, and a rotation first spreads every channel over its neighbours. The weights undo the rotation.
+A few channels of a few tokens are far larger than the rest. A rotation, which the weights undo, spreads every
+channel over its neighbours, and each token gets a scale of its own.
 """
 
 import math
@@ -27,10 +27,10 @@ def rotation(channels: int) -> Vectors:
     return (signs * hadamard / math.sqrt(size)).astype(np.float32)
 
 
-def balance(weight: Vectors) -> Vectors:
-    """A gain for each input channel, which hands half of the weights' unevenness to the activations."""
-    norms = np.linalg.norm(weight, axis=0)
-    return np.sqrt(np.maximum(norms, 1e-3 * norms.mean() + _TINY))
+def balance(weight: Vectors, spread: Vectors) -> Vectors:
+    """A gain for each input channel that evens out its `spread` against the size of its weights."""
+    norms, spread = np.linalg.norm(weight, axis=0), np.abs(spread)
+    return np.sqrt((norms + 0.05 * norms.mean() + _TINY) / (spread + 0.05 * spread.mean() + _TINY))
 
 
 def round_weights(weight: Vectors) -> tuple[NDArray[np.int8], Vectors]:
@@ -44,11 +44,26 @@ def round_weights(weight: Vectors) -> tuple[NDArray[np.int8], Vectors]:
     return np.rint(weight / scales[:, None]).astype(np.int8), scales
 
 
-def product(graph: Graph, x: str, rows: int, weight: Vectors) -> str:
-    """`x @ weight.T`, where `x` has `rows` tokens."""
-    op, block = graph.op, rotation(weight.shape[1])
-    x = op("Reshape", op("MatMul", op("Reshape", x, [-1, len(block)]), block), [rows, -1])
-    integers, scales = round_weights((weight.reshape(-1, len(block)) @ block).reshape(weight.shape))
-    step = op("Mul", op("Max", op("ReduceMax", op("Abs", x), [1]), _TINY), 1 / 127)
+def product(graph: Graph, x: str, rows: int, weight: Vectors, bias: Vectors) -> str:
+    """`x @ weight.T + bias` for normalised tokens, which can share one scale."""
+    x, integers, scales = _rotate(graph, x, rows, weight)
+    return graph.op("DynamicQuantizeMatMul", x, integers, scales, "", bias)
+
+
+def product_by_token(graph: Graph, x: str, rows: int, weight: Vectors, bias: Vectors) -> str:
+    """`x @ weight.T + bias` for tokens of any size."""
+    op = graph.op
+    x, integers, scales = _rotate(graph, x, rows, weight)
+    peak = op("Max", op("ReduceMax", x, [1]), op("Neg", op("ReduceMin", x, [1])), _TINY)
+    step = op("Mul", peak, 1 / 127)
     x = op("QuantizeLinear", x, op("Reshape", step, [rows]), np.full(rows, 128, np.uint8), axis=0)
-    return op("Mul", op("MatMulIntegerToFloat", x, integers.T, 1.0, scales, np.uint8(128)), step)
+    return op(
+        "Add", op("Mul", op("MatMulIntegerToFloat", x, integers, 1.0, scales, np.uint8(128)), step), bias
+    )
+
+
+def _rotate(graph: Graph, x: str, rows: int, weight: Vectors) -> tuple[str, NDArray[np.int8], Vectors]:
+    op, block = graph.op, rotation(weight.shape[1])
+    integers, scales = round_weights((weight.reshape(-1, len(block)) @ block).reshape(weight.shape))
+    x = op("Reshape", op("MatMul", op("Reshape", x, [-1, len(block)]), block), [rows, -1])
+    return x, integers.T, scales

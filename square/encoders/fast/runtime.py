@@ -58,5 +58,5 @@ class Tower:
             return onnxruntime.InferenceSession(self._path, options, ["CPUExecutionProvider"])
         except Exception as error:  # Its errors share no base class.
             raise SquareError(
-                f"cannot load the fast encoder ({first_line(error)}); delete {self._path.parent} to rebuild it"
+                f"cannot load the fast encoder ({first_line(error)}); delete {self._path.parent} and retry"
             ) from None

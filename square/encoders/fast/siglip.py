@@ -95,11 +95,13 @@ class Siglip:
     def _slice(self, name: str) -> Any:
         if name not in self._tensors:
             raise SquareError(f"{self.checkpoint.name} is not a retrieval checkpoint: it lacks {name}")
-        return self._tensors[name].get_slice(name)
+        stored = self._tensors[name].get_slice(name)
+        if stored.get_dtype() == "BF16":
+            import ml_dtypes  # noqa: F401  It teaches numpy this type, and is slow to import.
+        return stored
 
     @cached_property
     def _tensors(self) -> dict[str, Any]:
-        import ml_dtypes  # noqa: F401  Teaches numpy bfloat16.
         from safetensors import SafetensorError, safe_open
 
         sharded = not self._has(_WEIGHTS) and self._json(_SHARDS)

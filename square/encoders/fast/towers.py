@@ -1,4 +1,4 @@
-"""SigLIP's two towers as ONNX graphs. Each takes one image or one text, so a vector never depends on a batch."""
+"""SigLIP's two towers as ONNX graphs. Each takes one image or text, so no vector depends on its batch."""
 
 from pathlib import Path
 from typing import Any
@@ -53,17 +53,18 @@ class _Builder:
         return op("Transpose", op("Reshape", x, [self.width, -1]))
 
     def attention(self, x: str, layer: str) -> str:
-        op = self.op
-        weights, biases = zip(*(self.pair(f"{layer}.self_attn.{part}_proj") for part in "qkv"), strict=True)
-        mixed = self.normed_product(x, f"{layer}.layer_norm1", np.concatenate(weights))
-        parts = self.graph.ops(3, "Split", op("Unsqueeze", mixed, [0]), axis=2, num_outputs=3)
-        mixed = op("MultiHeadAttention", *parts, np.concatenate(biases), num_heads=self.heads)
-        return self.add_product(x, op("Squeeze", mixed, [0]), f"{layer}.self_attn.out_proj")
+        op, size = self.op, self.width // self.heads
+        parts = zip(*(self.pair(f"{layer}.self_attn.{part}_proj") for part in "qkv"), strict=True)
+        qkv = self.normed_product(x, f"{layer}.layer_norm1", *map(np.concatenate, parts))
+        by_head = op("Transpose", op("Reshape", qkv, [self.rows, -1, size]), perm=[1, 0, 2])
+        queries, keys, values = self.graph.ops(3, "Split", by_head, num_outputs=3)
+        shares = op("Softmax", op("FusedMatMul", queries, keys, transB=1, alpha=size**-0.5))
+        mixed = op("Reshape", op("Transpose", op("MatMul", shares, values), perm=[1, 0, 2]), [self.rows, -1])
+        return self.add_product(x, mixed, f"{layer}.self_attn.out_proj")
 
     def mlp(self, x: str, layer: str) -> str:
-        weight, bias = self.pair(f"{layer}.mlp.fc1")
-        hidden = self.op("FastGelu", self.normed_product(x, f"{layer}.layer_norm2", weight), bias)
-        return self.add_product(x, hidden, f"{layer}.mlp.fc2")
+        hidden = self.normed_product(x, f"{layer}.layer_norm2", *self.pair(f"{layer}.mlp.fc1"))
+        return self.add_product(x, self.op("FastGelu", hidden), f"{layer}.mlp.fc2")
 
     def pool(self, x: str) -> str:
         """Attention with one fixed query, so keys and values need no product for each token. Stays fp32."""
@@ -78,21 +79,16 @@ class _Builder:
         hidden = op("FastGelu", self.dense(self.norm(x, "head.layernorm"), "head.mlp.fc1"))
         return op("Add", x, self.dense(hidden, "head.mlp.fc2"))
 
-    def normed_product(self, x: str, norm: str, weight: Vectors) -> str:
-        gain = quantise.balance(weight)
-        return self.product(self.norm(x, norm, gain), weight / gain)
+    def normed_product(self, x: str, norm: str, weight: Vectors, bias: Vectors) -> str:
+        if self.exact:
+            return self.op("Gemm", self.norm(x, norm), weight, bias, transB=1)
+        gain = quantise.balance(weight, self.tensor(f"{norm}.weight"))
+        return quantise.product(self.graph, self.norm(x, norm, gain), self.rows, weight / gain, bias)
 
     def add_product(self, x: str, hidden: str, name: str) -> str:
-        weight, bias = self.pair(name)
-        gain = quantise.balance(weight)
-        return self.op(
-            "Add", x, self.op("Add", self.product(self.op("Mul", hidden, gain), weight / gain), bias)
-        )
-
-    def product(self, x: str, weight: Vectors) -> str:
         if self.exact:
-            return self.op("Gemm", x, weight, transB=1)
-        return quantise.product(self.graph, x, self.rows, weight)
+            return self.op("Add", x, self.dense(hidden, name))
+        return self.op("Add", x, quantise.product_by_token(self.graph, hidden, self.rows, *self.pair(name)))
 
     def dense(self, x: str, name: str) -> str:
         return self.op("Gemm", x, *self.pair(name), transB=1)
