@@ -13,6 +13,8 @@ from square.datasets import Source, load_dataset
 from square.datasets.circo import INFO
 from square.datasets.damage import needed
 
+COLOURS = ("red", "blue", "green")
+
 
 def put(path, value, lines=False):
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,12 +65,14 @@ def copied(shared, name, root):
     return root
 
 
-def circo(shared, root, extra=()):
+def circo(shared, root, counts=None):
     """COCO's listing is not at hand, so the gallery is the images that the annotations name."""
     copied(shared, "circo", root)
-    ids = set(extra)
-    for record in get(root / "annotations/val.json") + get(root / "annotations/test.json"):
-        ids |= {record["reference_img_id"], *record.get("gt_img_ids", ())}
+    ids = set()
+    for split, count in (counts or {"val": None, "test": None}).items():
+        records = get(root / f"annotations/{split}.json")[:count]
+        put(root / f"annotations/{split}.json", records)
+        ids |= {key for r in records for key in (r["reference_img_id"], *r.get("gt_img_ids", ()))}
     put(root / INFO, {"images": [{"id": number, "file_name": f"{number:012}.jpg"} for number in sorted(ids)]})
     return root
 
@@ -111,9 +115,9 @@ def genecis_attributes(root, count=4):
     return root
 
 
-def pab(shared, root):
+def pab(shared, root, count=None):
     records = get(shared / "benchmarks/golden/pab_synthetic.json")["annotations"]
-    put(root / "annotation/test/attr.json", records, lines=True)
+    put(root / "annotation/test/attr.json", records[:count], lines=True)
     return root
 
 
@@ -121,7 +125,8 @@ def aicity(shared, root, gallery=40):
     base = copied(shared, "pab", root) / "name-masked_test-set"
     ids = (base / "query_index.txt").read_text().split()
     texts = [
-        {"query_index": key, "caption": f"person {n % 7} falls", "change": ""} for n, key in enumerate(ids)
+        {"query_index": key, "caption": f"a person in {COLOURS[n % 3]}", "change": ""}
+        for n, key in enumerate(ids)
     ]
     put(base / "query_text.json", texts[::-1], lines=True)
     draw(base / f"gallery/{number:015}.jpg" for number in range(gallery))

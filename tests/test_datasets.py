@@ -208,7 +208,7 @@ def test_aicity_texts_in_each_form(shared, tmp_path, load):
     ids = [query.id for query in dataset.queries]
     assert ids == (base / "query_index.txt").read_text().split() and {len(key) for key in ids} == {15}
     assert sum(key.isdigit() and key[0] == "0" for key in ids) == 34
-    assert [query.text for query in dataset.queries[:2]] == ["person 0 falls", "person 1 falls"]
+    assert [query.text for query in dataset.queries[:2]] == ["a person in red", "a person in blue"]
     array = [
         {"query_index": int(q.id) if q.id.isdigit() else q.id, "caption": q.text} for q in dataset.queries
     ]
