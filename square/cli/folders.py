@@ -44,12 +44,22 @@ def index(
     encoder: o.Encoder = None,
     precision: o.Precision = None,
     exclude: o.Exclude = None,
+    metadata: Annotated[
+        Path | None, Option(help="A CSV file with a row for each picture. It is remembered.", metavar="FILE")
+    ] = None,
+    path_column: Annotated[
+        str | None, Option(help="Its column of file names. Default: the one that has them.", metavar="NAME")
+    ] = None,
+    no_metadata: Annotated[bool, Option("--no-metadata", help="Forget the CSV file.")] = False,
     cache: o.Cache = None,
 ) -> None:
     """Embed a folder's new and changed pictures."""
     from square.index import Index
 
-    summary = Index(folder, encoder=encoder, precision=precision, exclude=exclude, cache=cache).update()
+    if no_metadata and (metadata or path_column):
+        raise SquareError("--no-metadata goes without --metadata and --path-column")
+    pictures = Index(folder, encoder=encoder, precision=precision, exclude=exclude, cache=cache)
+    summary = pictures.update(metadata=False if no_metadata else metadata, path_column=path_column)
     for name, reason in summary.skipped.items():
         log.warning(f"Skipped {name}: {reason}")
     print(shown(summary))
@@ -66,6 +76,12 @@ def search(
     top: Annotated[int, Option(help="How many results.", min=1, metavar="N")] = 10,
     avoid: o.Avoid = None,
     keep: o.Keep = None,
+    where: Annotated[
+        str | None, Option(help='A condition on the catalogue: "price < 50 and in_stock".', metavar="FILTER")
+    ] = None,
+    group_by: Annotated[
+        str | None, Option(help="One result for each value of this catalogue column.", metavar="COLUMN")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="One JSON object a line.")] = False,
     explain: Annotated[
         bool, Option("--explain", help="Show the captions and each term's part in the score.")
@@ -112,36 +128,53 @@ def search(
         summary = pictures.update(remember=False)
         if summary.embedded or summary.skipped:
             log.info(f"{summary}" + (" `square index` names the skipped." if summary.skipped else ""))
+    pictures.check(where, group_by)
     written = assistant.caption(query) if assistant else None
-    hits = pictures.rank(query, written, top=max(top, topk or 0), fusion=chosen)
+    hits = pictures.rank(
+        query, written, top=max(top, topk or 0), fusion=chosen, where=where, group_by=group_by
+    )
+    if not hits and where:
+        log.info("No image meets the filter.")
     hits = (assistant.rerank(query, written, hits) if assistant else hits)[:top]
-    _print_hits(hits, written, as_json, explain)
+    _print_hits(hits, written, pictures.columns, as_json, explain)
     if sheet:
         from square.sheet import save_sheet
 
         save_sheet(sheet, [(query, "", hits)])
 
 
-def _print_hits(hits: Sequence["Hit"], written: "Caption | None", as_json: bool, explain: bool) -> None:
+def _print_hits(
+    hits: Sequence["Hit"], written: "Caption | None", columns: list[str], as_json: bool, explain: bool
+) -> None:
     if explain and written:
         log.info(f"Caption: {written.caption}")
         log.info(f"Reference caption: {written.reference_caption}")
     if as_json:
         for hit in hits:
-            print(
-                json.dumps(
-                    {"path": str(hit.path), "score": hit.score, **({"terms": hit.terms} if explain else {})}
-                )
-            )
+            more = ({"terms": hit.terms} if explain else {}) | ({"columns": hit.columns} if columns else {})
+            print(json.dumps({"path": str(hit.path), "score": hit.score, **more}))
     elif explain or sys.stdout.isatty():
         from square.evaluation.tables import Cell, Table, terminal
 
         terms = list(hits[0].terms) if explain and hits else []
         rows: list[list[Cell]] = [
-            [n, hit.score, *(hit.terms[term] for term in terms), str(hit.path)]
+            [
+                n,
+                hit.score,
+                *(hit.terms[term] for term in terms),
+                str(hit.path),
+                *(_cell(hit.columns.get(name)) for name in columns),
+            ]
             for n, hit in enumerate(hits, 1)
         ]
-        sys.stdout.write(terminal(Table(["#", "score", *terms, "path"], rows)))
+        sys.stdout.write(terminal(Table(["#", "score", *terms, "path", *columns], rows)))
     else:
         # The very bytes of each name, so that the next program can open it.
         sys.stdout.buffer.write(b"".join(os.fsencode(hit.path) + b"\n" for hit in hits))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    text = "" if value is None else f"{value:.15g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= 40 else text[:39] + "…"

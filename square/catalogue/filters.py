@@ -1,0 +1,80 @@
+"""Lets through only a filter that is one plain expression over a row, as DuckDB's own parser sees it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from square.errors import SquareError, first_line
+
+MAX_LENGTH = 2000
+EXAMPLE = "price < 50 and colour = 'red'"
+
+_KINDS = {"COLUMN_REF", "CONSTANT", "COMPARISON", "CONJUNCTION", "OPERATOR", "BETWEEN", "CASE"}
+# None of these reads anything but its arguments, or makes a text longer.
+FUNCTIONS = ("abs", "ceil", "contains", "ends_with", "floor", "greatest", "least", "length", "lower")
+FUNCTIONS += ("regexp_matches", "round", "starts_with", "strip_accents", "trim", "upper")  # type: ignore[assignment]
+_OPERATORS = {"+", "-", "*", "/", "//", "%", "~~", "!~~", "~~*", "!~~*"}
+_CASTS = {"boolean", "bool", "int", "integer", "bigint", "double", "date", "text", "varchar"}
+
+
+def checked(connection: Any, where: str) -> tuple[str, list[str]]:
+    """The statement that gives each row's verdict, and the columns that it names. It runs nothing."""
+    if len(where) > MAX_LENGTH:
+        raise SquareError(f"a filter may have at most {MAX_LENGTH:,} characters")
+    if "\0" in where or where.encode(errors="replace").decode() != where:
+        raise SquareError("the filter holds a character that is not text")
+    # The very text that is checked is the text that runs.
+    statement = f"SELECT {where}\nFROM catalogue"
+    tree, plain = _parse(connection, statement), _parse(connection, "SELECT 1 FROM catalogue")
+    if tree["error"]:
+        reason = first_line(ValueError(tree["error_message"])).replace('at or near "FROM"', "at its end")
+        raise SquareError(f"cannot read the filter: {reason}; write a condition such as {EXAMPLE}")
+    expressions = tree["statements"][0]["node"].get("select_list", [])
+    if _frame(tree) != _frame(plain) or len(expressions) != 1 or expressions[0]["alias"]:
+        raise SquareError(f"a filter is one condition on a row, such as {EXAMPLE}")
+    names = []
+    for node in _nodes(expressions):
+        if node["class"] == "COLUMN_REF":
+            names.append(".".join(node["column_names"]))
+        elif node["class"] == "FUNCTION":
+            name = ".".join(filter(None, (node["catalog"], node["schema"], node["function_name"]))).lower()
+            if name not in FUNCTIONS and name not in _OPERATORS and name != "main.trim":
+                raise SquareError(f"a filter cannot use {name}; its functions are {', '.join(FUNCTIONS)}")
+        elif node["class"] == "TYPE":
+            if node["type_name"].lower() not in _CASTS:
+                raise SquareError(f"a filter cannot cast to {node['type_name']}; try double, date or text")
+        elif node["class"] not in _KINDS and node["class"] != "CAST":
+            kind = node["class"].lower().replace("_", " ")
+            raise SquareError(f"a filter cannot hold a {kind}; write a condition such as {EXAMPLE}")
+    return statement, names
+
+
+def _parse(connection: Any, statement: str) -> Any:
+    (text,) = connection.execute("SELECT json_serialize_sql(?::VARCHAR)", [statement]).fetchone()
+    if text.count("{") > 5 * MAX_LENGTH:
+        raise SquareError("the filter is too involved; write it more simply")
+    try:
+        return json.loads(text, object_hook=_without_places)
+    except RecursionError:
+        raise SquareError("the filter is nested too deeply; write it more simply") from None
+
+
+def _without_places(node: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in node.items() if not key.startswith("query_location")}
+
+
+def _frame(tree: Any) -> list[Any]:
+    """All but what is selected."""
+    return [{**each, "node": {**each["node"], "select_list": None}} for each in tree["statements"]]
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            if "class" in node:
+                yield node
+            node = list(node.values())
+        if isinstance(node, list):
+            pending += reversed(node)

@@ -1,0 +1,50 @@
+"""A catalogue as one gallery sees it: by the images' positions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from square.catalogue.table import Table
+from square.data import Vectors
+from square.gallery.exact import Gallery, Mask, Positions
+from square.scoring import Scorer
+
+
+class Catalogue:
+    def __init__(self, table: Table, ids: Sequence[str]) -> None:
+        self.table = table
+        join = table.join(ids)
+        self.rows, self.conflict = join.rows, join.conflict
+
+    @property
+    def unmatched(self) -> tuple[int, int]:
+        """How many rows have no image, and how many images no row."""
+        matched = int((self.rows >= 0).sum())
+        return self.table.count - matched, len(self.rows) - matched
+
+    def mask(self, where: str) -> Mask:
+        return self.table.matches(where)[self.rows]
+
+    def groups(self, column: str) -> NDArray[np.int64]:
+        """A number for each image's product. An image with no value is a product of its own."""
+        groups = self.table.groups(column)[self.rows]
+        return np.where(groups < 0, -1 - np.arange(len(groups)), groups)
+
+    def records(self, positions: Positions) -> list[dict[str, Any]]:
+        return self.table.records(self.rows[positions].tolist())
+
+
+def best_of_each(
+    gallery: Gallery, scorer: Scorer, k: int, mask: Mask, groups: NDArray[np.int64]
+) -> tuple[Positions, Vectors]:
+    """The best image of each of the best `k` groups."""
+    best, depth = np.empty(0, np.intp), 8 * k
+    while len(best) < k and mask.any():
+        found, _ = next(gallery.search([scorer], depth, mask))
+        best = np.concatenate([best, found[np.unique(groups[found], return_index=True)[1]]])
+        # Large groups filled the list. Look again without them.
+        mask, depth = mask & ~np.isin(groups, groups[found]), 4 * depth
+    positions, scores = gallery.order(scorer, best)
+    return positions[:k], scores[:k]
