@@ -1,0 +1,72 @@
+"""A small general vocabulary, to put a reference into words and to tell what an edit is about."""
+
+import numpy as np
+
+from square.data import Vectors, unit
+from square.sqaf.evidence import Evidence
+
+_LISTS = {
+    "colour": """black, white, grey, red, orange, yellow, green, blue, purple, pink, brown, beige, navy blue,
+        light blue, dark green, dark red, turquoise, gold, silver, multicoloured""",
+    "pattern": """plain, striped, checked, floral, polka dot, animal print, camouflage, geometric pattern,
+        printed picture, logo, lettering""",
+    "material": """wooden, metal, plastic, glass, stone, ceramic, paper, leather, denim, knitted, lace, silk,
+        fur, cotton""",
+    "medium": """photo, painting, pencil sketch, cartoon, 3d render, sculpture, toy, black and white photo,
+        diagram, screenshot""",
+    "scene": """indoors, outdoors, at night, at sunset, in the snow, on a beach, in a forest,
+        in the mountains, on grass, in the water, on a city street, in a kitchen, in a shop, in an office,
+        on a white background""",
+    "subject": """man, woman, child, baby, crowd, dog, cat, horse, cow, sheep, pig, bear, elephant, monkey,
+        lion, deer, rabbit, bird, fish, insect, reptile, car, truck, bus, train, bicycle, motorcycle, boat,
+        airplane, house, tower, bridge, church, door, window, stairs, road, sign, fence, tree, flower, plant,
+        mountain, lake, sky, chair, sofa, table, bed, shelf, cabinet, lamp, rug, curtain, cushion, mirror,
+        sink, clock, vase, phone, computer, television, camera, headphones, appliance, tool, book, pen, ball,
+        guitar, doll, umbrella, box, bottle, can, jar, packet, cup, plate, bowl, pan, cutlery, fruit,
+        vegetable, bread, cake, meat, cheese, pizza, salad, soup, drink, sweets, shirt, t-shirt, blouse,
+        sweater, jacket, coat, suit, dress, skirt, trousers, shorts, swimsuit, socks, shoes, boots, hat,
+        scarf, gloves, bag, belt, glasses, watch, jewellery""",
+}
+FACETS = {facet: tuple(word.strip() for word in words.split(",")) for facet, words in _LISTS.items()}
+WORDS = tuple(word for words in FACETS.values() for word in words)
+
+# Softmax sharpness, per standard deviation of an image's cosines, which suits any encoder's range.
+_IMAGE_SHARPNESS = 3.0
+# Per unit of cosine between centred texts.
+_TEXT_SHARPNESS = 20.0
+
+
+class Lexicon:
+    """The vocabulary in one encoder's space."""
+
+    def __init__(self, vectors: Vectors) -> None:
+        # What all texts have in common. It favours the same few images whatever is asked.
+        self.centre: Vectors = vectors.mean(axis=0)
+        self._directions = unit(vectors - self.centre)
+        self._members = {facet: [WORDS.index(word) for word in words] for facet, words in FACETS.items()}
+        self._values = {
+            facet: vectors[rows] - vectors[rows].mean(axis=0) for facet, rows in self._members.items()
+        }
+
+    @staticmethod
+    def of(evidence: Evidence) -> "Lexicon":
+        derived = evidence.sample.derived
+        if "lexicon" not in derived:
+            derived["lexicon"] = Lexicon(evidence.embed(WORDS))
+        return derived["lexicon"]
+
+    def describe(self, image: Vectors, facet: str) -> Vectors:
+        """A blend of the facet's words that fit the image. It is short when none stands out."""
+        spread = float((self._values["subject"] @ image).std()) + 1e-6
+        values = self._values[facet]
+        return _softmax(_IMAGE_SHARPNESS / spread * (values @ image)) @ values
+
+    def about(self, text: Vectors, facet: str) -> float:
+        """How much of a text, from 0 to 1, concerns the facet. It needs no English."""
+        shares = _softmax(_TEXT_SHARPNESS * (self._directions @ unit(text - self.centre)))
+        return float(shares[self._members[facet]].sum())
+
+
+def _softmax(logits: Vectors) -> Vectors:
+    weights = np.exp(logits - logits.max())
+    return weights / weights.sum()
