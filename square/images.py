@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 from functools import cache
 from pathlib import Path
 from typing import IO
@@ -85,7 +86,8 @@ def _configure_pillow() -> None:
 
     register_heif_opener()
     Image.init()
-    # Pillow warns above its limit and refuses at twice that. `load` refuses first.
+    # Pillow warns above its limit and refuses at twice that. `load` refuses where it would warn.
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or math.inf, MAX_PIXELS)  # type: ignore[assignment]
 
 

@@ -40,6 +40,9 @@ class Prompts:
 
     def render(self, name: str, /, **fields: str | list[Image]) -> tuple[str | Image, ...]:
         """Fills each `${field}` with its text or images, in one pass, so a value is never read as a field."""
+        for field, images in fields.items():
+            if isinstance(images, list) and images and f"${{{field}}}" not in self.text(name):
+                raise SquareError(f"prompt {name}.txt lacks ${{{field}}}, so the model would see no image")
         parts: list[str | Image] = [""]
         for index, piece in enumerate(_FIELD.split(self.text(name))):
             if index % 2 and piece not in fields:

@@ -54,7 +54,9 @@ def caption(
     pace = {"concurrency": concurrency, "timeout": timeout, "retries": retries}
     model = o.model(mllm, current.model("caption"), bool(export_batch or import_batch), **server, **pace)
     log.info(o.describe_model(model))
-    settings = _resumed(current, "caption", bool(import_batch), mllm, style=style, prompts=prompts)
+    settings = _resumed(
+        current, "caption", bool(export_batch or import_batch), mllm, style=style, prompts=prompts
+    )
     plan = current.plan_caption(model, max_calls=max_calls, **settings)
     if _carry_out(plan, dry_run, export_batch, import_batch):
         written = sum(map(bool, current.state.captions().values()))
@@ -145,7 +147,14 @@ def rerank(
     if batch and method in (None, "auto"):
         method = "grid"
     settings = _resumed(
-        current, "rerank", bool(import_batch), mllm, topk=topk, method=method, passes=passes, prompts=prompts
+        current,
+        "rerank",
+        bool(export_batch or import_batch),
+        mllm,
+        topk=topk,
+        method=method,
+        passes=passes,
+        prompts=prompts,
     )
     plan = current.plan_rerank(model, save_grids=save_grids, max_calls=max_calls, dry_run=dry_run, **settings)
     if _carry_out(plan, dry_run, export_batch, import_batch):
@@ -203,10 +212,10 @@ def show_metrics(run: "Run", only: str | None = None, groups: bool = False) -> N
         print("\n".join([*notes, advice]))
 
 
-def _resumed(run: "Run", stage: str, importing: bool, mllm: str | None, **flags: Any) -> dict[str, Any]:
+def _resumed(run: "Run", stage: str, batch: bool, mllm: str | None, **flags: Any) -> dict[str, Any]:
     """The flags that were given. A stage with work left keeps its settings for the others."""
     entry = run.state.folder.stage(stage)
-    work_left = importing or not entry.get("finished") or entry.get("answers", {}).get("failed")
+    work_left = batch or not entry.get("finished") or entry.get("answers", {}).get("failed")
     same_model = mllm in (None, entry.get("settings", {}).get("model"))
     kept = entry.get("options", {}) if work_left and same_model else {}
     return {**kept, **{name: value for name, value in flags.items() if value is not None}}

@@ -11,6 +11,7 @@ _RUN = re.compile(
 )
 _BRACKETED = re.compile(rf"\[\s*({_RUN.pattern})\s*,?\s*(?:\]|$)")
 _LIST_ITEM = re.compile(rf"^\W*(?:\d+[.):]|[-*•])\s+({_MARK})", re.MULTILINE)
+_LAST = re.compile(r"\d\W*$")
 _HEADING = re.compile(r"(?:ranking|answer|order)\W{0,4}[:=]")
 
 
@@ -53,6 +54,6 @@ def _marks(answer: str) -> list[int]:
         ]
         marks = max(([int(n[:6]) for n in re.findall(r"-?\d+", run)] for run in found), key=len)
         # Numbers scattered through prose are not a ranking.
-        if len(marks) > 1 or (marks and len(re.findall(r"\d+", part)) == 1):
+        if len(marks) > 1 or (marks and len(re.findall(r"\d+", part)) == 1 and _LAST.search(part)):
             return marks
     return []

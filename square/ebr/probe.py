@@ -50,9 +50,8 @@ def choose(reranker: Reranker, client: Client, cached_only: bool = False) -> Rer
     name = client.mllm.identity["model"]
     verdict = reads_grids(client, reranker.prompts, cached_only)
     if verdict is None:
-        log.info(
-            f"{name} must first take {DECISIVE} or 3 test grids. This count assumes that it passes them."
-        )
+        log.info(f"{name} has not taken the test grids. The count includes them, and assumes that it passes.")
+        client.foreseen = DECISIVE
         return replace(reranker, method="grid")
     if verdict:
         log.info(f"{name} solved the test grids, so it reranks by grid.")

@@ -32,6 +32,8 @@ class Client:
         self.usage = Usage()
         # When set, only cached answers are used.
         self.offline = False
+        # Calls that a dry run would have had to make before its stage could begin.
+        self.foreseen = 0
 
     def unanswered(self, jobs: Iterable[Job[Any]]) -> Iterator[tuple[str, Request]]:
         """The distinct requests that `run` would send, with their keys."""

@@ -43,7 +43,9 @@ class Plan:
     def count(self) -> int:
         """How many calls `execute` would make. Nothing is called or written."""
         rows = self.state.resumable(self.stage, self.settings)
-        return sum(1 for _ in self.client.unanswered(self._shown(self._open(rows), "counting")))
+        return self.client.foreseen + sum(
+            1 for _ in self.client.unanswered(self._shown(self._open(rows), "counting"))
+        )
 
     def export(self, path: Path) -> dict[Path, int]:
         """Writes the unanswered requests as batch files, and records the settings for the import."""

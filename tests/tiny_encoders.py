@@ -1,0 +1,61 @@
+"""Tiny random-weight encoders, built from the real classes with no download."""
+
+import json
+import string
+
+import torch
+
+SIZES = {"hidden_size": 32, "intermediate_size": 37, "num_hidden_layers": 2, "num_attention_heads": 2}
+VISION = {**SIZES, "image_size": 32, "patch_size": 16, "initializer_range": 0.2}
+LENGTH = 40
+
+
+def tiny_blip(folder):
+    import transformers as t
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.ascii_lowercase]
+    words += [f"##{letter}" for letter in string.ascii_lowercase]
+    text = {**SIZES, "vocab_size": len(words), "max_position_embeddings": LENGTH}
+    torch.manual_seed(0)
+    config = t.BlipConfig(text_config=text, vision_config=VISION, image_text_hidden_size=16)
+    t.BlipForImageTextRetrieval(config).save_pretrained(folder)
+    tokenizer = t.BertTokenizer(vocab={word: n for n, word in enumerate(words)})
+    t.BlipProcessor(t.BlipImageProcessor(size={"height": 32, "width": 32}), tokenizer).save_pretrained(folder)
+    return str(folder)
+
+
+def tiny_clip(folder):
+    import transformers as t
+
+    words = [
+        *string.ascii_lowercase,
+        *(f"{c}</w>" for c in string.ascii_lowercase),
+        "<|startoftext|>",
+        "<|endoftext|>",
+    ]
+    ends = {"bos_token_id": len(words) - 2, "eos_token_id": len(words) - 1}
+    text = {**SIZES, **ends, "vocab_size": len(words), "max_position_embeddings": LENGTH}
+    torch.manual_seed(0)
+    t.CLIPModel(t.CLIPConfig(text_config=text, vision_config=VISION, projection_dim=16)).save_pretrained(
+        folder
+    )
+    tokenizer = t.CLIPTokenizer(vocab={word: n for n, word in enumerate(words)}, merges=[])
+    images = t.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size={"height": 32, "width": 32})
+    t.CLIPProcessor(images, tokenizer).save_pretrained(folder)
+    return str(folder)
+
+
+def tiny_open_clip(folder):
+    import open_clip
+
+    config = {
+        "embed_dim": 16,
+        # Patch dropout makes a model that is left in training mode give other vectors each time.
+        "vision_cfg": {"image_size": 32, "layers": 2, "width": 64, "patch_size": 8, "patch_dropout": 0.5},
+        "text_cfg": {"context_length": LENGTH, "vocab_size": 49408, "width": 32, "heads": 2, "layers": 2},
+    }
+    (folder / "Tiny.json").write_text(json.dumps(config))
+    open_clip.add_model_config(folder / "Tiny.json")
+    torch.manual_seed(0)
+    torch.save(open_clip.create_model("Tiny").state_dict(), folder / "tiny.pt")
+    return f"Tiny:{folder / 'tiny.pt'}"
