@@ -42,5 +42,5 @@ def load_encoder(name: str, precision: str, cache: Path) -> Encoder:
         try:
             return FastEncoder(checkpoint, cache)
         except Unsupported as error:
-            log.info("%s runs in fp32, not int8: %s", checkpoint.name, error.reason)
+            log.info(f"{checkpoint.name} runs in fp32, not int8: {error.reason}.")
     return TransformersEncoder(checkpoint, precision)

@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from numpy.typing import NDArray
 
 from square.encoders.fast.runtime import Tower
 from square.encoders.fast.siglip import Siglip, Unsupported
 from square.encoders.fast.towers import write_tower
-from square.files import write_json
+from square.files import locked, write_json
 from square.progress import log
 
 MIN_COSINE = 0.99
@@ -20,16 +19,16 @@ MIN_COSINE = 0.99
 
 def prepare(model: Siglip, folder: Path, samples: Mapping[str, Sequence[NDArray[Any]]]) -> None:
     """`samples` holds inputs for each tower. `folder` appears complete or not at all."""
-    log.info("preparing %s for fast CPU use; this happens once", model.checkpoint.name)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    name = model.checkpoint.name
+    with locked(folder.with_suffix(".lock"), lambda: log.info(f"Waiting while {name} is prepared.")):
         if folder.exists():
             return
+        log.info(f"Preparing {name} for fast use on a CPU. This happens once.")
         draft = folder.with_suffix(".tmp")
         draft.mkdir(exist_ok=True)  # A killed process may have left it.
         try:
             cosines = {tower: _build(model, tower, draft, inputs) for tower, inputs in samples.items()}
-            write_json(draft / "model.json", {"name": model.checkpoint.name, "cosines": cosines})
+            write_json(draft / "model.json", {"name": name, "cosines": cosines})
             for path in draft.iterdir():
                 with path.open("r+b") as file:
                     os.fsync(file.fileno())
