@@ -42,7 +42,7 @@ def interleave(*calls: Callable[[], object], rounds: int = 3, warm_up: bool = Tr
     return [statistics.median(seconds[warm_up:]) for seconds in times]
 
 
-def run_process(*command: object, env: dict[str, str] | None = None) -> int:
+def run_process(*command: object, env: dict[str, str] | None = None, cwd: Path | None = None) -> int:
     """Runs a command to its end, and returns its peak resident memory in bytes."""
     # A child's peak starts at its parent's size, so a small go-between starts it.
     go_between = (
@@ -53,7 +53,9 @@ def run_process(*command: object, env: dict[str, str] | None = None) -> int:
     )
     with tempfile.NamedTemporaryFile("r") as peak:
         arguments = [sys.executable, "-S", "-c", go_between, peak.name, *map(str, command)]
-        done = subprocess.run(arguments, env={**os.environ, **(env or {})}, capture_output=True, text=True)
+        done = subprocess.run(
+            arguments, env={**os.environ, **(env or {})}, cwd=cwd, capture_output=True, text=True
+        )
         if done.returncode:
             raise RuntimeError(f"{command} failed:\n{done.stderr}")
         return int(peak.read()) * (1 if sys.platform == "darwin" else 1024)
