@@ -62,10 +62,11 @@ def _questions(item: Item, aspects: list[str], prompts: Prompts) -> dict[str, Re
 
 def _kept_aspects(text: str, edit: Edit) -> list[str]:
     """The text's own words for what must stay: "brand" in "the same brand, but bigger"."""
-    kept = {word for facet in edit.kept - edit.changed - edit.freed for word in ASPECTS[facet].split()}
+    kept = {word for facet in edit.kept for word in ASPECTS[facet].split()}
     elsewhere = " ".join([edit.wanted, *edit.unwanted]).lower().split()
-    # "Make it blue" does not name a make.
-    words = re.findall(r"\b(\w+?)s?\b(?! (?:it|them|this)\b)", text.lower())
+    # "Make it blue" names no make, and "any size" lets the size go.
+    held = re.sub(r"\b(?:any|whatever|different|another|other) \w+|\w+ (?:it|them|this)\b", "", text.lower())
+    words = re.findall(r"\b(\w+?)s?\b", held)
     named = [word for word in words if word in kept and word not in elsewhere]
     aspects = ["colour" if word in ASPECTS["colour"].split() else word for word in named]
     return list(unique_everseen(aspects))[:MAX_ASPECTS]
