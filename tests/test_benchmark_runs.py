@@ -8,13 +8,15 @@ from pathlib import Path
 import benchmark_fixtures as fixtures
 import pytest
 from benchmark_fixtures import copied, draw_all, get, put
-from fakes import counting_answer
+from fakes import ColourEncoder, counting_answer
 
 from square.datasets import Source
 
 
 @pytest.fixture(autouse=True)
-def models(encoder, mllm):
+def models(encoder, mllm, monkeypatch):
+    # Each batch is a write to the cache.
+    monkeypatch.setattr(ColourEncoder, "batch_size", 512)
     mllm.answer = counting_answer
 
 

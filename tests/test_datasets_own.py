@@ -15,7 +15,13 @@ from square.errors import SquareError
 from square.evaluation import evaluate
 from square.evaluation.checkup import check
 
-CLEAN = {"id": "7", "reference": "a.png", "text": "in white", "targets": ["sub/café.png"], "group": "colour"}
+CLEAN = {
+    "id": "7",
+    "reference": "a.png",
+    "text": "a man's béret",
+    "targets": ["sub/café.png"],
+    "group": "colour",
+}
 IMAGES = ("a.png", "b.png", "sub/café.png")
 
 
@@ -46,7 +52,8 @@ def test_a_clean_file(tmp_path, cache):
         ({"targets": "sub/café.png"}, "", ""),
         ({"targets": ["sub\\café.png", "./sub/café.png"]}, "", ""),
         ({"targets": [unicodedata.normalize("NFD", "sub/café.png")]}, "", ""),
-        ({"reference": [" a.png "], "text": " in white\n", "group": ["colour"]}, "", ""),
+        ({"reference": [" a.png "], "text": " a man's béret\n", "group": ["colour"]}, "", ""),
+        ({"text": "a\xa0man’s be\u0301ret", "task": "General"}, "", ""),
         ({"note": "mine", "caption": "also mine"}, "", ""),
     ],
 )

@@ -67,7 +67,7 @@ def test_fashioniq_files_are_the_caption_files_with_rankings(shared, real, tmp_p
     assert {len(record.pop("ranking")) for record in records} == {50}
     assert records == get(shared / "benchmarks/fashioniq/captions/cap.shirt.test.json")
     covered, _ = read_predictions(dataset, [files[1].rename(tmp_path / "any name.json")])
-    assert covered.source.parts == ("shirt",) and covered.caveats
+    assert covered.caveats == ["the files cover only shirt"] and len(covered.queries) == 2038
     with pytest.raises(SquareError, match="not those of a val caption file"):
         read_predictions(real("fashioniq"), files[:1])
 
@@ -169,3 +169,11 @@ def test_trec_files_keep_ids_apart_and_the_order(tmp_path, cache):
         assert read_predictions(dataset, [file])[1]["q 1"].ranking == names
     with pytest.raises(SquareError, match="no submission format"):
         export(dataset, {}, tmp_path, "native")
+
+
+def test_predictions_lose_the_reference_and_skipped_images(tmp_path, cache):
+    queries = [{"id": "q", "reference": "a.png", "targets": ["c.png", "gone.png"]}]
+    dataset = load_dataset(replace(own(tmp_path / "set", queries), skip_missing=True), cache)
+    row = {"id": "q", "ranking": ["a.png", "gone.png", "c.png", "b.png"]}
+    scores = evaluate(*read_predictions(dataset, [put(tmp_path / "theirs.jsonl", [row], lines=True)]))
+    assert (scores.overall["R@1"], scores.overall["mAP@10"]) == (100, 50)

@@ -1,7 +1,7 @@
 """What a data set is to the rest of square."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from square.data import Item, Query
 
@@ -88,3 +88,7 @@ class Dataset:
     @property
     def queries(self) -> list[Query]:
         return [query for part in self.parts for query in part.queries]
+
+    def trimmed(self) -> "Dataset":
+        """Without the labels of queries that it no longer has."""
+        return replace(self, labels={q.id: self.labels[q.id] for q in self.queries if q.id in self.labels})

@@ -56,7 +56,7 @@ def load_annotations(source: Source) -> tuple[Dataset, str]:
     name = "-".join([Path(source.dataset).name, *splits, *source.parts])
     is_test = source.split not in (None, "val", "train")
     dataset = Dataset(source, name, parts, found.labels, caveats, protocol, is_test)
-    return _own_labels(dataset), found.lacks
+    return dataset.trimmed(), found.lacks
 
 
 def _resolve(source: Source) -> Source:
@@ -151,11 +151,6 @@ def _blind(part: Part) -> Part:
     return Part(part.name, sorted(part.items, key=lambda item: tie_key(item.id)), queries)
 
 
-def _own_labels(dataset: Dataset) -> Dataset:
-    labels = dataset.labels
-    return replace(dataset, labels={q.id: labels[q.id] for q in dataset.queries if q.id in labels})
-
-
 def _skip_missing(dataset: Dataset, cache: Path) -> Dataset:
     faults = damage.damaged(damage.needed(dataset.parts), cache)
     if not faults:
@@ -169,4 +164,4 @@ def _skip_missing(dataset: Dataset, cache: Path) -> Dataset:
         f"skipped {plural(len({item.path for item in faults}), 'missing or unreadable image')}"
         f" and {plural(dropped, 'query', 'queries')} left without a reference (--skip-missing)"
     )
-    return _own_labels(replace(dataset, parts=parts, caveats=[*dataset.caveats, caveat]))
+    return replace(dataset, parts=parts, caveats=[*dataset.caveats, caveat]).trimmed()

@@ -17,6 +17,7 @@ from square.gallery.scan import scan
 from square.progress import log, plural, shown
 
 KEYS = ("id", "reference", "text", "targets", "group", "task", "avoid", "keep")
+STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 # What other formats call them. Ignoring one of these would silently change the query.
 SYNONYMS = {
     **dict.fromkeys(("image", "images", "ref", "candidate", "reference_image", "source"), "reference"),
@@ -75,13 +76,17 @@ class _Gallery:
         self.folder, self.skip_missing = folder, skip_missing
         # What could not be read stays in, so that it is reported and never dropped in silence.
         self.items = {name: Item(name, folder / name) for name in (*found.names, *found.unreadable)}
-        self._spellings = {_plain(name): item for name, item in sorted(self.items.items())}
+        # File names are UTF-8 even where the locale says otherwise.
+        self._spellings = {
+            _plain(os.fsencode(name).decode(errors="surrogateescape")): self.items[name]
+            for name in sorted(self.items)
+        }
 
     def find(self, name: str) -> Item:
         plain = _plain(name)
         if item := self.items.get(name) or self._spellings.get(plain):
             return item
-        if self.skip_missing and not os.path.lexists(self.folder / plain) and "\0" not in plain:
+        if self.skip_missing and plain.isprintable() and not os.path.lexists(self.folder / plain):
             return self.items.setdefault(plain, Item(plain, self.folder / plain))
         stem = Path(plain).stem.casefold()
         alike = sorted(other for other in self.items if Path(other).stem.casefold() == stem)
@@ -90,7 +95,12 @@ class _Gallery:
 
 
 def _plain(name: str) -> str:
-    return posixpath.normpath(unicodedata.normalize("NFC", name.strip()).replace("\\", "/"))
+    return posixpath.normpath(_typed(name).replace("\\", "/"))
+
+
+def _typed(text: str) -> str:
+    """Undoes what editors do unseen to accents, quotes and spaces. Tokenizers would tell the difference."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(STRAIGHT_QUOTES).split())
 
 
 def _other_keys(record: dict[str, Any]) -> set[str]:
@@ -105,7 +115,10 @@ def _other_keys(record: dict[str, Any]) -> set[str]:
 
 
 def _query(record: dict[str, Any], gallery: _Gallery) -> tuple[Query, Label]:
-    key, task = _text(record.get("id"), "id").strip(), _text(record.get("task"), "task").strip() or "general"
+    key, task = (
+        _text(record.get("id"), "id").strip(),
+        _text(record.get("task"), "task").strip().lower() or "general",
+    )
     if not key:
         raise SquareError('a query needs an "id"')
     if task not in TASKS:
@@ -115,9 +128,9 @@ def _query(record: dict[str, Any], gallery: _Gallery) -> tuple[Query, Label]:
     exclude = frozenset(item.id for item in references)
     if both := exclude.intersection(targets):
         raise SquareError(f"{min(both)!r} is both reference and target, but a reference is never a result")
-    text, avoid = _text(record.get("text"), "text").strip(), tuple(map(str.strip, _texts(record, "avoid")))
+    text, avoid = _typed(_text(record.get("text"), "text")), tuple(map(_typed, _texts(record, "avoid")))
     query = Query(key, references, text, task, exclude, avoid=avoid, keep=_keep(record.get("keep")))
-    return query, Label(targets, tuple(dict.fromkeys(map(str.strip, _texts(record, "group")))))
+    return query, Label(targets, tuple(dict.fromkeys(map(_typed, _texts(record, "group")))))
 
 
 def _keep(value: Any) -> float | None:

@@ -75,16 +75,27 @@ def read_predictions(dataset: Dataset, paths: Sequence[Path]) -> tuple[Dataset, 
     known = {query.id for query in everything.queries}
     if unknown := [key for key in merged if key not in known]:
         raise SquareError(f"{where}: {dataset.name} has no query {unknown[0]!r}; check --dataset and --split")
-    covered = tuple(part.name for part in dataset.parts if any(query.id in merged for query in part.queries))
-    if 0 < len(covered) < len(dataset.parts):
-        dataset, _ = load_annotations(replace(dataset.source, parts=covered))
-    return dataset, _complete(dataset, _without_excluded(dataset, merged, where), where)
+    dataset = _covered(dataset, merged)
+    skipped = _ids(everything) - _ids(dataset) if dataset.source.skip_missing else set()
+    return dataset, _complete(dataset, _without_excluded(dataset, merged, skipped), where)
+
+
+def _ids(dataset: Dataset) -> set[str]:
+    return {item.id for part in dataset.parts for item in part.items}
+
+
+def _covered(dataset: Dataset, rankings: Rankings) -> Dataset:
+    parts = [part for part in dataset.parts if any(query.id in rankings for query in part.queries)]
+    if len(parts) in (0, len(dataset.parts)):
+        return dataset
+    caveat = f"the files cover only {', '.join(part.name for part in parts)}"
+    return replace(dataset, parts=parts, caveats=[*dataset.caveats, caveat]).trimmed()
 
 
 def _whole(dataset: Dataset) -> Dataset:
     if not dataset.source.limit and not dataset.source.skip_missing:
         return dataset
-    return load_annotations(replace(dataset.source, limit=None, skip_missing=False))[0]
+    return load_annotations(replace(dataset.source, limit=None))[0]
 
 
 def _read(dataset: Dataset, path: Path) -> list[Ranking]:
@@ -112,20 +123,21 @@ def _read(dataset: Dataset, path: Path) -> list[Ranking]:
     return found
 
 
-def _without_excluded(dataset: Dataset, rankings: dict[str, Ranking], where: str) -> dict[str, Ranking]:
+def _without_excluded(dataset: Dataset, rankings: Rankings, skipped: set[str]) -> Rankings:
     """Applies the protocol's rule for the reference, as the usual scoring code does."""
     if not dataset.labels:
         return rankings
-    cleaned = dict(rankings)
+    cleaned, listed = {}, 0
     for query in dataset.queries:
-        if query.exclude and (found := rankings.get(query.id)):
-            subset = found.subset_ranking and [
-                key for key in found.subset_ranking if key not in query.exclude
-            ]
-            ranking = [key for key in found.ranking if key not in query.exclude]
-            cleaned[query.id] = replace(found, ranking=ranking, subset_ranking=subset)
-    if changed := sum(cleaned[key] != rankings[key] for key in rankings):
-        log.info("Removed the reference from %s, as the protocol asks.", plural(changed, "ranking"))
+        if found := rankings.get(query.id):
+            ranking, subset = (
+                [key for key in ids if key not in query.exclude and key not in skipped]
+                for ids in (found.ranking, found.subset_ranking or [])
+            )
+            cleaned[query.id] = Ranking(query.id, ranking, subset_ranking=subset)
+            listed += not query.exclude.isdisjoint(found.ranking)
+    if listed:
+        log.info("Removed the reference from %s, as the protocol asks.", plural(listed, "ranking"))
     return cleaned
 
 
