@@ -32,7 +32,7 @@ TEXTS = [
     "Größe ÉTÉ İstanbul ｆｕｌｌ café\u0301 ½",
     "красное платье 红色的连衣裙 赤いドレス فستان أحمر लाल पोशाक",
     "🐕‍🦺 👗 \U0010fffd \x00 \u200b\xa0",
-    "<eos> <pad> </s> <unk> <mask> <start_of_turn> ▁a▁b <0x41>",
+    "<eos> <pad> </s> <unk> <mask> <start_of_turn><end_of_turn> ▁a▁b ▁▁c <0x41>",
     "<b>bold</b> <table> <unused3> [toxicity=0] 1,299.50$ don't",
     "?!",
     "very " * 100,
