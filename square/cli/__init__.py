@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import typer
 
-from square.cli import benchmarks, folders, stages
+from square.cli import benchmarks, folders, stages, web
 from square.errors import SquareError, first_line
 from square.progress import log, shown
 
@@ -22,11 +22,13 @@ for command in (
     folders.demo,
     folders.index,
     folders.search,
+    web.serve,
     stages.caption,
     stages.retrieve,
     stages.rerank,
     stages.evaluate,
     benchmarks.export,
+    web.report,
     benchmarks.compare,
     benchmarks.check,
 ):

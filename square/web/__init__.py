@@ -1,0 +1,1 @@
+"""The search page with its API, and a run's report."""

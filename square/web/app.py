@@ -1,0 +1,147 @@
+"""The page and its JSON API."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+from fastapi import Depends, FastAPI, Form, Query, Request, UploadFile
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, Response
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from square.errors import SquareError
+from square.web import schemas as s
+from square.web.guard import Guard, problem
+from square.web.lanes import Lane
+from square.web.pictures import addresses
+from square.web.service import Service
+
+STATIC = Path(__file__).with_name("static")
+MLLM_WAITING = 8
+
+
+class Jpeg(Response):
+    media_type = "image/jpeg"
+
+
+def make_app(service: Service, token: str | None = None, hosts: Collection[str] = ()) -> FastAPI:
+    local = not service.assistant or service.assistant.client.mllm.local
+    searching = Lane("a search", 4, 256)
+    drawing = Lane("a picture", 4, 1024)
+    asking = Lane("the MLLM", 1 if local else 4, MLLM_WAITING)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        service.start()
+        yield
+        for lane in (searching, drawing, asking):
+            lane.close()
+        service.stop()
+
+    app = FastAPI(
+        title="square",
+        summary="Search a folder of pictures by a picture, a text or both.",
+        version="1",
+        lifespan=lifespan,
+        # FastAPI's own pages load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        # The guard checks the token. This puts it in the schema.
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [],
+        responses={"default": {"model": s.Problem, "description": "A refusal or a failure"}},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.add_middleware(Guard, token=token, hosts=hosts)
+    for kind in (SquareError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+    app.mount("/static", StaticFiles(directory=STATIC))
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(STATIC / "index.html")
+
+    @app.get("/api/status")
+    def status() -> s.Status:
+        """How far indexing is, and what this server can do."""
+        return service.status()
+
+    @app.get("/api/folders")
+    def folders() -> list[s.Folder]:
+        """The subfolders; of more than 1,000, the shallowest."""
+        return service.folders()
+
+    @app.get("/api/gallery")
+    def gallery(
+        under: s.Id = "",
+        where: s.Text = "",
+        offset: Annotated[int, Query(ge=0)] = 0,
+        top: Annotated[int, Query(ge=1, le=s.MAX_TOP)] = 60,
+    ) -> s.Pictures:
+        """The indexed pictures, a page at a time."""
+        return service.browse(under, where, offset, top)
+
+    @app.post("/api/search")
+    async def search(request: Request, wanted: s.Search) -> s.Results:
+        """The first pass. It never waits for an MLLM."""
+        return await searching.run(request, lambda: service.search(wanted))
+
+    @app.post("/api/search/upload")
+    async def search_upload(
+        request: Request, form: Annotated[s.FileSearch, Form(media_type="multipart/form-data")]
+    ) -> s.Results:
+        """The first pass, with the references sent along as files."""
+
+        def work() -> s.Results:
+            images = [*form.images, *(service.library.upload(file.file.read()) for file in form.file)]
+            fields = {**form.model_dump(exclude={"file"}), "images": images}
+            return service.search(s.Search.model_construct(**fields))
+
+        return await searching.run(request, work)
+
+    @app.post("/api/upload")
+    async def upload(request: Request, file: UploadFile) -> s.Upload:
+        """Keeps a reference picture for later searches."""
+        picture_id = await searching.run(request, lambda: service.library.upload(file.file.read()))
+        return s.Upload(**addresses(picture_id, picture_id[-12:]))
+
+    @app.post("/api/caption")
+    async def caption(request: Request, wanted: s.Search) -> s.Captioned:
+        """An MLLM's description of the wanted picture, to pass to /api/search and /api/rerank."""
+        return await asking.run(request, lambda: service.caption(wanted))
+
+    @app.post("/api/rerank")
+    async def rerank(request: Request, wanted: s.Search) -> s.Reranked:
+        """The first pass, with its best results in an MLLM's order."""
+        return await asking.run(request, lambda: service.rerank(wanted))
+
+    @app.get("/api/image", response_class=Jpeg)
+    async def image(
+        request: Request, id: s.Id, size: Literal["thumbnail", "large"] = "thumbnail", v: str = ""
+    ) -> Jpeg:
+        """An indexed or uploaded picture, upright and in sRGB."""
+        data = await drawing.run(request, lambda: service.library.jpeg(id, size))
+        return Jpeg(data, headers={"cache-control": "private, max-age=31536000, immutable"} if v else None)
+
+    @app.get("/api/grid/{name}", response_class=Jpeg)
+    def grid(name: str) -> Jpeg:
+        """A marked grid that an MLLM was shown."""
+        if path := service.library.grids.get(name):
+            return Jpeg(path.read_bytes())
+        raise HTTPException(404, "that grid is no longer kept; search again")
+
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return problem(error.status_code, error.detail)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        if first["type"] == "json_invalid" or isinstance(first.get("input"), bytes):
+            return problem(422, "the body must be JSON, sent as Content-Type: application/json")
+        where = ".".join(map(str, first["loc"][1:] or first["loc"]))
+        return problem(422, f"{where[:100]}: {first['msg']}")
+    return problem(400, error)

@@ -1,0 +1,18 @@
+"""File names as JSON and HTML can hold them, whatever bytes they are made of."""
+
+import os
+import re
+from urllib.parse import quote, unquote
+
+
+def id_of(name: str) -> str:
+    """The name itself, with percent signs for bytes that are not UTF-8. It never looks like an upload's."""
+    return re.sub("[%\udc80-\udcff]|(?<=^upload):", lambda match: quote(os.fsencode(match[0])), name)
+
+
+def name_of(picture_id: str) -> str:
+    return unquote(picture_id, errors="surrogateescape")
+
+
+def readable(name: object) -> str:
+    return re.sub("[\udc80-\udcff]", lambda match: f"\\x{ord(match[0]) - 0xDC00:02x}", str(name))

@@ -1,0 +1,137 @@
+"""What the API takes and gives, with its limits."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from fastapi import UploadFile
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from square.data import MAX_AVOID, MAX_REFERENCES
+
+MAX_UPLOAD = 32_000_000
+MAX_UPLOAD_PIXELS = 64_000_000
+MAX_JSON = 200_000
+MAX_TEXT = 2_000
+MAX_AVOID_TEXT = 200
+MAX_EXTRA = 8_000
+MAX_EXTRA_TEXTS = 200
+MAX_TOP = 200
+MAX_OFFSET = 2_000
+
+Text = Annotated[str, Field(max_length=MAX_TEXT)]
+Id = Annotated[str, Field(max_length=4096)]
+
+
+def small_enough(extra: dict[str, Any]) -> bool:
+    """A fusion may encode each of a caption's further texts."""
+    text = json.dumps(extra, ensure_ascii=False)
+    return len(text) <= MAX_EXTRA and text.count('"') <= 2 * MAX_EXTRA_TEXTS
+
+
+class Written(BaseModel):
+    """What an MLLM wrote about a query, or a person in its place."""
+
+    caption: Text = Field(description="The wanted picture, in words.")
+    reference_caption: Text = Field("", description="The reference, in words.")
+    extra: dict[str, Any] = Field({}, description="Further fields of the model's answer.")
+
+    @field_validator("extra")
+    @classmethod
+    def _bounded(cls, extra: dict[str, Any]) -> dict[str, Any]:
+        if not small_enough(extra):
+            raise ValueError(f"may hold at most {MAX_EXTRA_TEXTS} texts and {MAX_EXTRA} characters")
+        return extra
+
+
+class Wanted(BaseModel):
+    # A misspelt filter must not pass for no filter.
+    model_config = ConfigDict(extra="forbid")
+
+    images: list[Id] = Field(
+        [], max_length=MAX_REFERENCES, description="Ids of indexed or uploaded pictures."
+    )
+    text: Text = Field("", description="What should differ; alone, what to find.")
+    avoid: list[Annotated[str, Field(max_length=MAX_AVOID_TEXT)]] = Field(
+        [], max_length=MAX_AVOID, description="What results should not show."
+    )
+    keep: float | None = Field(
+        None, ge=0, le=1, description="From 0, any picture that fits the text, to 1, this very item."
+    )
+    under: Id = Field("", description="Only this subfolder.")
+    where: Text | None = Field(None, description="A filter on the catalogue's columns, such as `price < 50`.")
+    group_by: Text | None = Field(None, description="One result for each value of this column.")
+    top: int = Field(20, ge=1, le=MAX_TOP, description="How many results.")
+    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many of the best to skip.")
+
+
+class Search(Wanted):
+    caption: Written | None = Field(None, description="As /api/caption gave it, or edited.")
+
+
+class FileSearch(Wanted):
+    file: list[UploadFile] = Field(max_length=MAX_REFERENCES, description="A reference picture. Repeatable.")
+
+
+class Upload(BaseModel):
+    id: str = Field(description="Names the picture in `images`.")
+    thumbnail: str = Field(description="The address of a small JPEG.")
+    large: str = Field(description="The address of a large JPEG.")
+
+
+class Picture(Upload):
+    name: str = Field(description="The file's path inside the folder.")
+    path: str = Field(description="The file's path on the server.")
+    columns: dict[str, Any] = Field({}, description="Its row of the catalogue.")
+
+
+class Result(Picture):
+    score: float = Field(description="The first pass's score. Reranking leaves it as it was.")
+    first_rank: int = Field(description="Its place in the first pass, from 1. This is its mark in the grid.")
+
+
+class Pictures(BaseModel):
+    results: list[Picture]
+    more: bool = Field(description="Whether a larger offset gives more.")
+    total: int
+
+
+class Results(BaseModel):
+    results: list[Result]
+    more: bool = Field(description="Whether a larger offset gives more.")
+    images: list[str] = Field(description="The ids of the references, uploaded ones included.")
+
+
+class Reranked(Results):
+    method: str = Field(description="grid, pointwise, or none where the first pass was kept.")
+    grid: str | None = Field(description="The address of the marked grid that the model saw.")
+    notes: list[str] = Field(description="What went wrong, if anything did.")
+
+
+class Captioned(BaseModel):
+    caption: Written | None
+    notes: list[str] = Field(description="What went wrong, if anything did.")
+
+
+class Folder(BaseModel):
+    id: str = Field(description="A value for `under`.")
+    name: str
+    images: int
+
+
+class Status(BaseModel):
+    name: str = Field(description="The folder's name.")
+    state: Literal["indexing", "ready", "failed"]
+    images: int = Field(description="How many pictures can be searched now.")
+    done: int = Field(description="How many of the new and changed files have been read.")
+    total: int = Field(description="How many files are new or changed.")
+    message: str = Field(description="What indexing came to, or why it failed.")
+    columns: list[str] = Field(description="The catalogue's columns.")
+    steering: bool = Field(description="Whether the fusion takes `avoid` and `keep`.")
+    captions: bool = Field(description="Whether /api/caption has an MLLM.")
+    topk: int | None = Field(description="How many results /api/rerank reorders.")
+    max_upload: int = MAX_UPLOAD
+    max_references: int = MAX_REFERENCES
+
+
+class Problem(BaseModel):
+    error: str = Field(description="One line that names the cause.")

@@ -1,0 +1,235 @@
+"""What the server does for each request, apart from HTTP."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
+from threading import Event, Thread
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from square.assistant import Assistant
+from square.data import Caption, Query
+from square.errors import SquareError, first_line
+from square.gallery.exact import Gallery, Positions
+from square.index import Hit, Index, make_query
+from square.progress import log, shown
+from square.sqaf.custom import FusionLike, as_fusion
+from square.sqaf.linear import Sqaf, Sum
+from square.web import schemas as s
+from square.web.names import id_of, name_of, readable
+from square.web.pictures import Library
+
+MAX_FOLDERS = 1000
+
+_notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
+
+
+class _Stopped(Exception):
+    pass
+
+
+class Service:
+    """`captions` says whether the assistant writes any. With `update`, indexing runs beside the searches."""
+
+    def __init__(
+        self,
+        index: Index,
+        fusion: FusionLike = None,
+        assistant: Assistant | None = None,
+        *,
+        captions: bool = True,
+        update: bool = True,
+    ) -> None:
+        self.index = index
+        self.fusion = as_fusion(fusion)
+        self.assistant = assistant
+        self.captions = captions and assistant is not None
+        self.library = Library(index)
+        self._progress: dict[str, Any] = {"state": "indexing", "done": 0, "total": 0, "message": ""}
+        self._stop = Event()
+        self._thread = Thread(target=self._prepare, args=(update,), daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Indexing ends after its batch, and the next start goes on from there."""
+        self._stop.set()
+        self._thread.join(10)
+
+    def status(self) -> s.Status:
+        # Read first, so that `ready` never comes with an earlier count.
+        progress = dict(self._progress)
+        return s.Status(
+            name=readable(self.index.folder.resolve().name),
+            images=len(self.index.gallery),
+            columns=self.index.columns,
+            steering=not isinstance(self.fusion, Sum | Sqaf),
+            captions=self.captions,
+            topk=self.assistant.topk if self.assistant else None,
+            **progress,
+        )
+
+    def folders(self) -> list[s.Folder]:
+        counts: Counter[str] = Counter()
+        for folder, count in Counter(name.rpartition("/")[0] for name in self.index.ids).items():
+            while folder:
+                counts[folder] += count
+                folder = folder.rpartition("/")[0]
+        shallow = sorted(counts, key=lambda name: name.count("/"))[:MAX_FOLDERS]
+        shallow.sort(key=lambda name: name.casefold().split("/"))
+        return [s.Folder(id=id_of(name), name=readable(name), images=counts[name]) for name in shallow]
+
+    def browse(self, under: str, where: str, offset: int, top: int) -> s.Pictures:
+        self.index.check(where)
+        gallery, prefix = self.index.gallery, name_of(under).strip("/") + "/"
+        catalogue = self.index._catalogue(gallery)
+        allowed = catalogue.mask(where) if catalogue and where.strip() else np.ones(len(gallery), bool)
+        if prefix != "/":
+            allowed = allowed & np.array([name.startswith(prefix) for name in gallery.ids], bool)
+        order = _by_name(gallery)
+        positions, total = order[allowed[order]][offset:][:top], int(allowed.sum())
+        records = catalogue.records(positions) if catalogue else [{} for _ in positions]
+        page = [
+            s.Picture(**self.library.describe(gallery.ids[position], gallery), columns=record)
+            for position, record in zip(positions, records, strict=True)
+        ]
+        return s.Pictures(results=page, more=offset + top < total, total=total)
+
+    def search(self, wanted: s.Search) -> s.Results:
+        hits = self._first_pass(wanted, self._query(wanted))
+        return s.Results(**self._page(wanted, hits, hits))
+
+    def caption(self, wanted: s.Search) -> s.Captioned:
+        if not (self.assistant and self.captions):
+            raise SquareError("this server writes no captions; start it with --mllm")
+        self.index.check(wanted.where, wanted.group_by)
+        with _noting() as notes:
+            written = self.assistant.caption(self._query(wanted))
+        if written is None:
+            return s.Captioned(caption=None, notes=notes)
+        # What is given out must be fit to be sent back.
+        extra = json.loads(_valid(json.dumps(dict(written.extra), ensure_ascii=False)))
+        caption = s.Written(
+            caption=_valid(written.caption)[: s.MAX_TEXT],
+            reference_caption=_valid(written.reference_caption)[: s.MAX_TEXT],
+            extra=extra if s.small_enough(extra) else {},
+        )
+        return s.Captioned(caption=caption, notes=notes)
+
+    def rerank(self, wanted: s.Search) -> s.Reranked:
+        if not (self.assistant and self.assistant.topk):
+            raise SquareError("this server does not rerank; start it with --topk")
+        query = self._query(wanted)
+        first = self._first_pass(wanted, query, self.assistant.topk)
+        grids: list[Image.Image] = []
+        with _noting() as notes:
+            hits = self.assistant.rerank(query, _written(wanted), first, lambda *seen: grids.append(seen[2]))
+            method = self.assistant.reranker.method if len(first) > 1 and not notes else "none"
+        grid = f"/api/grid/{self.library.keep_grid(grids[0])}" if grids else None
+        return s.Reranked(**self._page(wanted, first, hits), method=method, grid=grid, notes=notes)
+
+    def _query(self, wanted: s.Search) -> Query:
+        paths = [self.library.find(picture_id)[0] for picture_id in wanted.images]
+        return make_query(paths, wanted.text, wanted.avoid, wanted.keep)
+
+    def _first_pass(self, wanted: s.Search, query: Query, least: int = 0) -> list[Hit]:
+        if self._progress["state"] == "indexing" and not len(self.index.gallery):
+            return []
+        return self.index.rank(
+            query,
+            _written(wanted),
+            # One more than is shown tells whether there are more.
+            top=max(least, wanted.offset + wanted.top + 1),
+            fusion=self.fusion,
+            under=name_of(wanted.under),
+            where=wanted.where or None,
+            group_by=wanted.group_by or None,
+        )
+
+    def _page(self, wanted: s.Search, first: Sequence[Hit], hits: Sequence[Hit]) -> dict[str, Any]:
+        gallery, end = self.index.gallery, wanted.offset + wanted.top
+        ranks = {hit.id: rank for rank, hit in enumerate(first, 1)}
+        results = [
+            s.Result(
+                **self.library.describe(hit.id, gallery),
+                columns=hit.columns,
+                score=hit.score,
+                first_rank=ranks[hit.id],
+            )
+            for hit in hits[wanted.offset : end]
+        ]
+        return {"results": results, "more": len(hits) > end and end <= s.MAX_OFFSET, "images": wanted.images}
+
+    def _prepare(self, update: bool) -> None:
+        def on_progress(done: int, total: int) -> None:
+            if self._stop.is_set():
+                raise _Stopped
+            self._progress.update(done=done, total=total)
+
+        try:
+            self._warm()
+            if update:
+                summary = self.index.update(on_progress, remember=False)
+                log.info(f"{summary}" + (" `square index` names the skipped." if summary.skipped else ""))
+                self._progress.update(message=shown(summary))
+            self._progress.update(state="ready")
+        except _Stopped:
+            pass
+        except Exception as error:  # Whatever it is, the page must not wait for ever.
+            log.warning(f"Indexing stopped: {first_line(error)}")
+            self._progress.update(state="failed", message=shown(first_line(error)))
+
+    def _warm(self) -> None:
+        """Loads both towers now, past the vector cache, so that the first search does not have to."""
+        encoder = self.index.embedder.encoder
+        side = encoder.decode_side or 224
+        encoder.encode_images([encoder.prepare(Image.new("RGB", (side, side)))])
+        encoder.encode_texts(["a photo"])
+
+
+@lru_cache(1)
+def _by_name(gallery: Gallery) -> Positions:
+    return np.array(
+        sorted(range(len(gallery)), key=lambda position: gallery.ids[position].casefold()), np.intp
+    )
+
+
+def _written(wanted: s.Search) -> Caption | None:
+    given = wanted.caption
+    return (
+        Caption(given.caption, given.reference_caption, given.extra)
+        if given and given.caption.strip()
+        else None
+    )
+
+
+def _valid(text: str) -> str:
+    """A model's JSON can spell half a surrogate pair, which UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+@contextmanager
+def _noting() -> Iterator[list[str]]:
+    """The warnings that this thread logs meanwhile: the assistant tells of a failed call in no other way."""
+    notes: list[str] = []
+    token = _notes.set(notes)
+    try:
+        yield notes
+    finally:
+        _notes.reset(token)
+
+
+def _note(record: logging.LogRecord) -> bool:
+    if record.levelno >= logging.WARNING and (notes := _notes.get()) is not None:
+        notes.append(shown(record.getMessage()))
+    return True
+
+
+log.addFilter(_note)

@@ -1,0 +1,25 @@
+// Text reaches the page only as textContent or an attribute, so it can never become markup.
+
+export const $ = (selector, within = document) => within.querySelector(selector);
+
+export const copyOf = (template) => $(template).content.firstElementChild.cloneNode(true);
+
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+export async function call(path, { json, ...options } = {}) {
+  if (json) {
+    Object.assign(options, { method: "POST", body: JSON.stringify(json), headers: { "content-type": "application/json" } });
+  }
+  const response = await fetch(`/api/${path}`, options).catch((error) => {
+    throw error.name === "AbortError" ? error : new Error("Cannot reach the server. Is square serve still running?");
+  });
+  if (response.ok) return response.json();
+  const reply = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
+  throw new Error(reply.error);
+}
+
+export function showError(error) {
+  if (error?.name === "AbortError") return;
+  $("#error").textContent = error?.message ?? "";
+  $("#error").hidden = !error;
+}

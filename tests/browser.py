@@ -1,0 +1,63 @@
+"""Headless Chromium, and a real server on loopback for it to talk to."""
+
+import os
+import shutil
+import threading
+import time
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from square.web.server import Access, listen, make_server
+
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@contextmanager
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    if not (path := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
+
+
+@contextmanager
+def new_page(browser, allowed, **options):
+    """Fails on a script error, a breach of the page's policy, a dialog, or a request outside `allowed`."""
+    faults = []
+    with browser.new_context(**options) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda sent: sent.url.startswith((allowed, "data:")) or faults.append(sent.url))
+        yield page
+    assert not faults
+
+
+def until(condition, seconds=30):
+    end = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < end, "waited in vain"
+        time.sleep(0.01)
+    return value
+
+
+@contextmanager
+def serving(service, token=None, names=(), wait=True):
+    """A client of the running server. It always listens on loopback, whatever it is told of other hosts."""
+    server = make_server(service, Access("127.0.0.1", names, token, False))
+    with listen("127.0.0.1", 0) as listener:
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            until(lambda: server.started and (not wait or service.status().state != "indexing"))
+            with httpx.Client(base_url=address, trust_env=False, timeout=30, verify=False) as client:
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join()
