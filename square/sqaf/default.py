@@ -18,7 +18,10 @@ from square.sqaf.vocabulary import FACETS, WORDS, Lexicon
 IMAGE_PRIOR = 2.5
 # A caption is trusted least and fully at these cosines to the edit.
 AGREEMENT = (0.1, 0.25)
-LEAST_TRUST = 0.15
+# The least trust: in a lone caption, and in one whose writer told it apart from the reference's.
+LEAST_TRUST = (0.15, 0.5)
+# The bar for a thing to avoid, as a share of a good match's z-score.
+SHUN = 0.25
 
 
 @dataclass(frozen=True)
@@ -137,9 +140,6 @@ def _shun(evidence: Evidence, parts: dict[str, Vectors]) -> Term:
     return Term(axis, 0, gate=1, bar=SHUN * axis.best, sharpness=-3)
 
 
-SHUN = 0.25
-
-
 def _known(facets: frozenset[str]) -> list[str]:
     return [facet for facet in FACETS if facet in facets]
 
@@ -160,4 +160,4 @@ def _trust(edit: Vectors, caption: Vectors, step: Vectors | None) -> float:
     if not edit.any():
         return 1.0
     agreement = max(float(unit(edit) @ unit(vector)) for vector in (caption, step) if vector is not None)
-    return float(np.interp(agreement, AGREEMENT, (LEAST_TRUST, 1.0)))
+    return float(np.interp(agreement, AGREEMENT, (LEAST_TRUST[step is not None], 1.0)))

@@ -1,161 +1,150 @@
 """Splits an English edit into what it asks for, what it rejects and what it holds on to.
 
-A text encoder reads "red instead of blue" as red and blue. Text with no cue, and so any other language,
-comes through untouched.
+A text encoder reads "red instead of blue" as red and blue. Text with no English cue comes through untouched.
 """
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
-# Words that name a respect in which two images can agree, by the facet that they belong to.
+# Words that name a respect in which two images can agree, by the vocabulary's facet.
 ASPECTS = {
     "colour": "colour color colouring coloring hue shade tone palette",
     "pattern": "pattern print design motif",
     "material": "material fabric texture finish",
     "medium": "medium",
     "scene": "background backdrop setting scene scenery place location surroundings",
-    "other": "shape size style cut fit form length brand make model angle perspective viewpoint view distance "
-    "pose position number amount quantity lighting look layout",
+    "other": "shape size style cut fit form length brand make model angle perspective viewpoint view "
+    "distance focus pose position number amount quantity lighting layout",
 }
 _FACET = {word: facet for facet, words in ASPECTS.items() for word in words.split()}
+_CUT = "\0"
 
 
 def _any(words: str) -> str:
-    """Alternatives, in which _ stands for a space."""
+    """Whole words, any one of them. An underscore stands for a space."""
     return rf"(?:{'|'.join(words.split()).replace('_', ' ')})(?![\w-])"
 
 
-_START = r"(?<![\w'-])"
+_START = r"(?<![\w'/-])"
 _ARTICLE = _any("a an the any all some its his her their this that these those")
 _LINK = _any("and but while whereas yet so then plus also")
 _VERB = _any(
-    "is are was were be being has have having had shows? showing make makes add adds put place use give want "
+    "is are was were be being has have having had shows? showing makes? adds? put use give want need "
     "keep change turn replace swap remove should must"
 )
 _PREPOSITION = _any("with in on at from to for by into onto near next behind under over around as")
-_STOP = (
-    rf"(?:{_LINK}|{_VERB}|{_PREPOSITION}|{_any('not no without instead rather just only please that which')})"
-)
-_WORD = r"\w[\w'/-]*"
+_STOP = f"{_LINK}|{_VERB}|{_PREPOSITION}|{_any('not no without instead rather just only please that which')}"
+_WORD = r"\w[\w'/-]*+"
 # A noun phrase ends at punctuation or a function word, except within a pair such as "black and white".
 _PAIR = r"(?:black|white|red|blue|green) and (?:black|white|red|blue|green|gold|yellow)\b"
-_PHRASE = rf"(?:{_PAIR}|(?!{_STOP}){_WORD})(?: (?:{_PAIR}|(?!{_STOP}){_WORD})){{0,7}}"
+_PHRASE = rf"(?:(?:{_PAIR}|(?!{_STOP}){_WORD}) ?+){{1,8}}+"
+_OLD = rf"(?P<old>{_PHRASE})"
+# "Remove the dogs and the basket", where the clause ends with the list.
+_OLD_LIST = rf"(?P<old>{_PHRASE}(?:and {_PHRASE}(?=$|[,.;]|from |and ))?)"
 # What follows a negation may open with a verb or preposition: "not on a table", "instead of being red".
-_OLD = rf"(?:(?:{_VERB}|{_any('as so too very')}) )?(?P<old>(?:{_PREPOSITION} )?{_PHRASE})"
-_SHORT_OLD = rf"(?P<old>{_PHRASE})"
-# "No" is also Portuguese and Japanese, so it counts only where an English clause could have it.
-_OPENING = rf"(?P<stays>^|[,.;:(] ?|{_START}(?:{_LINK}|{_VERB}|{_any('with wears? wearing contains?')}) )"
+_OLD_CLAUSE = (
+    rf"(?:(?:{_VERB}|{_any('as so too very like')}) )?(?:it )?(?:(?:the )?ones? (?={_PREPOSITION}))?"
+    rf"(?P<old>(?:{_PREPOSITION} )?{_PHRASE})"
+)
+_WHERE = rf"(?P<stays>{_any('in on at near behind under')} {_PHRASE})?"
+_PICTURE = rf"(?:(?:the|this) )?{_any('photo image picture')}"
 
-_ASPECT = _any(" ".join(f"{word}s?" for word in _FACET))
-_ASPECT_LIST = rf"(?P<aspects>{_ASPECT}(?: scheme)?(?:(?:,| and| or) (?:the )?{_ASPECT})*)"
-_LEAD = rf"(?:{_any('in of with from at has have')} )?(?:{_ARTICLE} )?"
-_KEEP = _any("keep keeps keeping retain retaining preserve preserving maintain maintaining")
-_SAME = _any("same identical matching similar original")
-_AS_BEFORE = r"(?:'s| (?:as|to) (?:this|that|it|before|the (?:original|reference))(?: one| image| photo)?\b)?"
-_DONT = rf"(?:do(?:es)? ?n[o']?t|without|never) {_any('change changing alter altering')}"
+_ASPECT = rf"(?:{'|'.join(_FACET)})s?(?![\w-])"
+_ASPECTS = rf"(?P<old>{_ASPECT}(?: scheme)?(?:(?:,| and| or) (?:the )?{_ASPECT}){{0,5}})"
+_SHOT = rf"(?:{_PICTURE} is )?{_any('taken shot seen viewed')} "
+_LEAD = rf"(?:{_SHOT})?(?:{_any('in of with from at by has have')} )?(?:{_ARTICLE} )?"
+_AS_BEFORE = r"(?:'s| (?:as|to) (?:this|that|it|before|the (?:original|reference))\b(?: one| image| photo)?)?"
+_SAME = "same identical matching similar original"
+_KEEP = "keeps? keeping retain retaining preserve preserving maintain maintaining"
+_LEAVE = r"(?:do(?:es)? ?n[o']?t|without|never) (?:chang|alter)(?:e|ing)?"
+_SWAP = "replaces? replacing swaps? switch exchange trade"
+_CHANGE = "change[sd]? changing turns? convert transform switch swap"
+_REMOVE = "removes? removing delete erase eliminate exclude get_rid_of take_away take_out leave_out"
+_WITHOUT = "without minus lacks lacking excluding anything_but"
+_INSTEAD = "instead_of rather_than in_place_of as_opposed_to"
+_GONE = "missing gone removed absent not_visible"
+_THING = "item one thing product object photo image picture"
+# "No" is also Portuguese for "in the", so it counts only where an English clause could have it.
+_NO = (
+    rf"(?P<stays>^|[,.;:({_CUT}] ?|{_START}(?:{_LINK}|{_VERB}|{_any('with wears? wearing contains?')}) )"
+    rf"no (?:more (?!than))?(?!more |less ){_OLD}"
+)
+_PORTUGUESE = re.compile(rf"[ãõçáâéêíóôú]|{_START}{_any('um uma com em da de mas mesm[oa] ele ela o e')}")
 
-_KEPT = [
-    rf"(?:{_KEEP}|{_DONT}) (?:{_ARTICLE} )?(?:{_SAME} )?{_ASPECT_LIST}(?: the same| unchanged| as it is)?",
-    rf"{_LEAD}(?:exact |very )?{_SAME} {_ASPECT_LIST}{_AS_BEFORE}",
-    rf"{_any('in of with')} {_any('this that')} {_ASPECT_LIST}",
-    rf"{_LEAD}{_ASPECT_LIST} (?:(?:is|are|stays?|remains?) (?:the same|unchanged)|unchanged)\b",
+# In order: a role, the words without which the rule is not even compiled, and what it cuts from the text.
+_RULES = [
+    ("filler", "any whatever regardless ignore", rf"(?:in |of |with )?@ (?:of )?(?:the )?{_ASPECTS}"),
+    ("filler", "matter", rf"{_LEAD}{_ASPECTS} do(?:es)? ?n[o']?t @"),
+    ("kept", _KEEP, rf"@ (?:{_ARTICLE} )?(?:{_any(_SAME)} )?{_ASPECTS}(?: the same| unchanged| as it is)?"),
+    ("kept", "change changing alter altering", rf"{_LEAVE} (?:{_ARTICLE} )?{_ASPECTS}"),
+    ("kept", _SAME, rf"{_LEAD}(?:exact |very )?@ {_ASPECTS}{_AS_BEFORE}"),
+    ("kept", "this that", rf"(?:in|of|with) @ {_ASPECTS}"),
+    ("kept", "same unchanged", rf"{_LEAD}{_ASPECTS} (?:(?:is|are|stays?|remains?) (?:the )?)?@(?! \w+$)"),
+    ("changed", "different another other", rf"{_LEAD}@ {_ASPECTS}"),
+    ("unwanted", _INSTEAD, rf"@ {_OLD_CLAUSE}"),
+    ("unwanted", _SWAP, rf"@ (?:out )?{_OLD}{_WHERE}{_any('with by for')}"),
+    ("unwanted", _CHANGE, rf"@ (?P<stays>(?:{_WORD} ){{0,4}})from {_OLD}{_any('to into')}"),
+    ("unwanted", "from", rf"^@ {_OLD}to\b"),
+    ("unwanted", "replaced swapped", rf"{_OLD}(?:is|are) @ {_any('with by for')}"),
+    ("unwanted", _GONE, rf"{_OLD}(?:is|are) @"),
+    ("unwanted", _REMOVE, rf"@ {_OLD_LIST}(?:from {_PICTURE})?"),
+    ("unwanted", "not(?!_only) no_longer", rf"(?:i )?(?:{_VERB} |do |does )?@ {_OLD_CLAUSE}"),
+    ("unwanted", "isn'?t aren'?t don'?t doesn'?t shouldn'?t", rf"(?:i )?@ {_OLD_CLAUSE}"),
+    ("unwanted", _WITHOUT, rf"@ {_OLD_LIST}"),
+    ("unwanted", "less fewer", rf"@ (?!than){_OLD}"),
+    ("unwanted", "no", _NO),
+    # "Turn the bowl into a pizza" rejects the bowl, but "change the dog to brown" keeps the dog.
+    ("unwanted", _CHANGE, rf"@ {_OLD}(?:into\b|to(?= an? ))"),
+    # Words that say that this is an edit, and nothing about the picture.
+    ("filler", "same exact very", rf"(?:this |that |the )?(?:exact |very )?@ {_any(_THING)}"),
+    ("filler", "same", r"(?:exactly )?(?:the )?@(?= but\b|,|$)"),
+    ("filler", "makes? turn change", rf"@ {_any('it them this')}(?: to\b| into\b)?"),
+    ("filler", "like", r"(?:just )?@ (?:this|that)(?: one)?(?= but\b|,)"),
+    ("filler", "i_want i_need i_would_like i'd_like show_me find_me give_me", r"@(?: it\b| this\b)?"),
+    ("filler", "instead please", "@"),
 ]
-_FREED = [
-    rf"(?:{_any('in of with')} )?{_any('any whatever regardless_of no_matter_the ignore_the')} {_ASPECT_LIST}",
-    rf"{_LEAD}{_ASPECT_LIST} do(?:es)? ?n[o']?t matter\b",
-]
-_CHANGED = [rf"{_LEAD}{_any('different another other')} {_ASPECT_LIST}"]
-_SWAP = _any("replace replaces replacing swap swaps switch exchange trade")
-_CHANGE = _any("change changes changing turn turns convert transform switch swap")
-_REMOVE = _any("remove removes removing delete erase eliminate get_rid_of take_away take_out leave_out")
-_UNWANTED = [
-    rf"{_any('instead_of rather_than in_place_of as_opposed_to')} {_OLD}",
-    rf"{_SWAP} (?:out )?{_SHORT_OLD} {_any('with by for')}",
-    rf"{_CHANGE} (?P<stays>(?:{_WORD} ){{0,4}})from {_SHORT_OLD} {_any('to into')}",
-    rf"^from {_SHORT_OLD} to\b",
-    rf"{_SHORT_OLD} (?:is|are) {_any('replaced swapped')} {_any('with by for')}",
-    rf"{_SHORT_OLD} (?:is|are) {_any('missing gone removed absent not_visible')}",
-    rf"{_REMOVE} {_SHORT_OLD}",
-    rf"(?:{_VERB} |do |does )?{_any('not(?!_only) no_longer')} {_OLD}",
-    rf"(?:is|are|do|does)n'?t {_OLD}",
-    rf"{_any('without minus lacks lacking excluding anything_but')} {_OLD}",
-    rf"{_any('less(?!_than) fewer(?!_than)')} {_SHORT_OLD}",
-    rf"{_OPENING}no (?:more (?!than))?(?!more |less ){_SHORT_OLD}",
-]
-# "Turn the bowl into a pizza" rejects the bowl, but "change the dog to brown" keeps the dog.
-_INTO = rf"{_CHANGE} {_SHORT_OLD} (?:into|to(?= an? ))\b"
-# Words that say that this is an edit, and nothing about the picture.
-_FILLER = [
-    rf"(?:{_any('this that the')} )?(?:exact |very )?{_any('same exact very')} {_any('item one thing product object')}",
-    rf"(?:the |exactly the )?same(?= but\b|,|$)",
-    rf"{_any('make makes turn change')} {_any('it them this')}(?: to\b| into\b)?",
-    rf"(?:just )?like {_any('this that')}(?: one\b)?(?= but\b|,)",
-    r"(?:i (?:want|need|would like)|i'd like|show me|find me|give me)\b(?: it\b| this\b)?",
-    _any("instead please"),
-]
-_QUOTED = re.compile(r"""("[^"]*"|“[^”]*”|(?<!\w)'[^']*'(?!\w))""")
-_GLUE = {"and", "but", "with", "is", "are", "has", "have", "it", "them", "shows", "also", "while", "there"}
-_CUT = "\0"
+_QUOTED = re.compile(r"""("[^"]*"|“[^“”]*”|(?<!\w)'[^']*'(?!\w))""")
+_DANGLING = {"and", "but", "with", "is", "are", "has", "have", "shows", "also", "while", "there"}
+_PRONOUNS = {"it", "this", "that", "them", "one"}
+_EMPTY = {*_DANGLING, *_PRONOUNS, "the", "a", "in", "on", "photo", "image", "picture", "wearing", "visible"}
 
 
 @dataclass(frozen=True)
 class Edit:
     wanted: str
     unwanted: tuple[str, ...] = ()
-    # Keys of ASPECTS: those that must stay, those that must differ, and those that may.
+    # Keys of ASPECTS: those that must stay, and those that must differ.
     kept: frozenset[str] = frozenset()
     changed: frozenset[str] = frozenset()
-    freed: frozenset[str] = frozenset()
 
 
 @lru_cache(maxsize=1024)
 def parse(text: str) -> Edit:
-    plain = " ".join(text.replace(_CUT, " ").replace("’", "'").split())
-    found: dict[str, list[str]] = {"kept": [], "freed": [], "changed": [], "unwanted": [], "filler": []}
-
-    def cut(match: re.Match[str], role: str) -> str:
-        groups = match.groupdict()
-        found[role].append((groups.get("old") or groups.get("aspects") or "").lower())
-        return f"{groups.get('stays') or ''}{_CUT}"
-
+    plain = " ".join(text.lower().replace(_CUT, " ").replace("’", "'").split())
+    found: dict[str, list[str]] = {"kept": [], "changed": [], "unwanted": [], "filler": []}
     # Quoted words are printed on something: "no entry" rejects nothing.
     pieces = _QUOTED.split(plain)
-    for role, pattern in _patterns():
-        pieces[::2] = [pattern.sub(lambda match, role=role: cut(match, role), piece) for piece in pieces[::2]]  # type: ignore[misc]
+    for role, cues, rule in _RULES:
+        if not re.search(_START + _any(cues), plain) or (rule is _NO and _PORTUGUESE.search(plain)):
+            continue
+        pattern = re.compile(rule if rule is _NO else _START + rule.replace("@", _any(cues)))
+        pieces[::2] = [pattern.sub(partial(_cut, found[role]), piece) for piece in pieces[::2]]
     if not any(found.values()):
-        return Edit(text.strip())
+        return Edit(text if plain else "")
     rejected = [re.sub(rf"^(?:{_ARTICLE} )+", "", phrase) for phrase in found["unwanted"]]
-    # "Replace the background with a beach" names the facet that changes, not a thing to shun.
+    # "Replace the background with a beach" names a facet that changes. A print is also a thing to shun.
     named = [phrase for phrase in rejected if re.fullmatch(_ASPECT, phrase)]
-    unwanted = [phrase for phrase in rejected if not re.fullmatch(_any("it this that them one"), phrase)]
-    return Edit(
-        _mend("".join(pieces)),
-        tuple(
-            dict.fromkeys(
-                phrase for phrase in unwanted if phrase not in named or _facets([phrase]) == {"pattern"}
-            )
-        ),
-        _facets(found["kept"]),
-        _facets(found["changed"] + named),
-        _facets(found["freed"]),
-    )
+    named = [phrase for phrase in named if _facets([phrase]) != {"pattern"}]
+    unwanted = dict.fromkeys(phrase for phrase in rejected if phrase not in {*named, *_PRONOUNS})
+    kept, changed = _facets(found["kept"]), _facets(found["changed"] + named)
+    return Edit(_mend("".join(pieces)), tuple(unwanted), kept, changed)
 
 
-@lru_cache(maxsize=1)
-def _patterns() -> list[tuple[str, re.Pattern[str]]]:
-    roles = {
-        "freed": _FREED,
-        "kept": _KEPT,
-        "changed": _CHANGED,
-        "unwanted": [*_UNWANTED, _INTO],
-        "filler": _FILLER,
-    }
-    return [
-        (role, re.compile(pattern if pattern.startswith(_OPENING) else _START + pattern, re.IGNORECASE))
-        for role, patterns in roles.items()
-        for pattern in patterns
-    ]
+def _cut(found: list[str], match: re.Match[str]) -> str:
+    groups = match.groupdict()
+    found.append((groups.get("old") or "").strip())
+    return f"{groups.get('stays') or ''}{_CUT}"
 
 
 def _facets(phrases: list[str]) -> frozenset[str]:
@@ -167,10 +156,11 @@ def _mend(text: str) -> str:
     """Joins what the cuts left, without the connectives that they left dangling."""
     parts = []
     for part in text.split(_CUT):
-        words = part.strip(" ,.;:!()").split()
-        while words and words[0].lower().strip(",") in _GLUE:
+        words = part.strip(" ,.;:!?()").split()
+        while words and words[0].strip(",") in {*_DANGLING, "it"}:
             words.pop(0)
-        while words and words[-1].lower().strip(",") in _GLUE:
+        while words and words[-1].strip(",") in _DANGLING:
             words.pop()
-        parts.append(" ".join(words).strip(" ,.;:"))
+        if not _EMPTY.issuperset(words):
+            parts.append(" ".join(words).strip(" ,.;:"))
     return ", ".join(filter(None, parts))

@@ -1,0 +1,106 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from square.sqaf.edits import ASPECTS, Edit, parse
+from square.sqaf.vocabulary import FACETS
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted", "unwanted"),
+    [
+        ("has a snowboard instead of a skateboard", "a snowboard", ["skateboard"]),
+        ("Instead of a cat, a dog.", "a dog", ["cat"]),
+        ("oak rather than pine", "oak", ["pine"]),
+        ("Green, NOT blue", "green", ["blue"]),
+        ("on stone steps and not on grass", "on stone steps", ["on grass"]),
+        ("isn’t black and white", "", ["black and white"]),
+        ("I don't want it shiny, I'd like matte", "matte", ["shiny"]),
+        ("has no people and more boats", "more boats", ["people"]),
+        ("the same but no logo", "", ["logo"]),
+        ("without a roof, at night", "at night", ["roof"]),
+        ("less formal and longer", "longer", ["formal"]),
+        ("Remove the dogs and the basket", "", ["dogs and the basket"]),
+        ("remove the carpet and add cardboard", "add cardboard", ["carpet"]),
+        ("the collar is missing", "", ["collar"]),
+        ("replace the monkey with a mongoose", "a mongoose", ["monkey"]),
+        ("swap the dog on the sofa for a cat", "on the sofa, a cat", ["dog"]),
+        ("change the door from white to maroon", "the door, maroon", ["white"]),
+        ("from day to night", "night", ["day"]),
+        ("turn the bowl into a pizza", "a pizza", ["bowl"]),
+        ("make it snowy, please", "snowy", []),
+        ("with spots, in any colour", "spots", []),
+        ('a sign that says "no entry", without rust', 'a sign that says "no entry"', ["rust"]),
+    ],
+)
+def test_wanted_and_unwanted(text, wanted, unwanted):
+    assert parse(text) == Edit(wanted, tuple(unwanted))
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted", "kept", "changed"),
+    [
+        ("a sofa in a matching shade", "a sofa", {"colour"}, set()),
+        ("keep the color and pattern, but a scarf", "a scarf", {"colour", "pattern"}, set()),
+        ("a stool, don't change the material", "a stool", {"material"}, set()),
+        ("a bus, the background stays the same", "a bus", {"scene"}, set()),
+        ("is taken from the same angle and has a bike", "a bike", {"other"}, set()),
+        ("is of a different color", "", set(), {"colour"}),
+        ("replace the background with a beach", "a beach", set(), {"scene"}),
+    ],
+)
+def test_kept_and_changed(text, wanted, kept, changed):
+    assert parse(text) == Edit(wanted, (), frozenset(kept), frozenset(changed))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The same dog on a beach",
+        "change the dog to brown",
+        "a knot, a notebook and a sleeveless no-iron shirt",
+        "no more than two people",
+        "less than five",
+        "not only red",
+        "a shirt that says 'not today'",
+        "um cachorro no parque",
+        "no chão da cozinha",
+        "Rot statt Blau, ohne Ärmel",
+        "la même, mais pas en bleu",
+        "neko no shashin",
+        "红色而不是蓝色",
+    ],
+)
+def test_text_with_no_english_cue_is_untouched(text):
+    assert parse(text) == Edit(text)
+
+
+def test_aspects_name_the_vocabularys_facets():
+    assert set(ASPECTS) - {"other"} == set(FACETS) - {"subject"}
+
+
+@given(
+    st.lists(
+        st.sampled_from(["not", "no", "same", "colour", "instead of", "remove", "and", ",", '"', "\0", "red"])
+        | st.text("abcé '", max_size=4)
+    ).map(" ".join)
+)
+def test_parts_hold_only_the_texts_own_words(text):
+    edit = parse(text)
+    for part in (edit.wanted, *edit.unwanted):
+        assert part == text or all(word.strip(",") in text for word in part.split())
+    assert all(phrase.strip() for phrase in edit.unwanted)
+
+
+def test_real_edits_lose_their_negations_and_keep_their_content(shared):
+    texts = [
+        query["relative_caption"]
+        for query in json.loads((shared / "benchmarks/circo/annotations/test.json").read_text())
+    ]
+    edits = [parse(text) for text in texts]
+    negated = [edit for text, edit in zip(texts, edits, strict=True) if " instead of " in text]
+    assert len(negated) > 50
+    assert sum(bool(edit.wanted and edit.unwanted) for edit in negated) >= 0.95 * len(negated)
+    assert all(edit.wanted or edit.unwanted or edit.kept or edit.changed for edit in edits)
