@@ -1,4 +1,4 @@
-"""Prints the accuracy tables of docs/accuracy.md. With an empty cache, the SmolVLM rows take an hour or more."""
+"""Prints the accuracy tables of docs/accuracy.md. Uncached, the SmolVLM rows take about an hour."""
 
 import contextlib
 import logging

@@ -53,5 +53,5 @@ def run_demo(out: Path, encoder: str | None, mllm: Model | None, cache: Path | N
     save_sheet(out / "results.png", sections)
     save_output(draw_grid([load(hit.path) for hit in sections[0][2]]), out / "grid.png")
     yield ""
-    yield f"The results are in {out / 'results.png'}, and the first query's marked grid in {out / 'grid.png'}."
+    yield f"Results: {out / 'results.png'}. The first query's marked grid: {out / 'grid.png'}."
     yield f"Next: square serve {index.folder}"

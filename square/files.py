@@ -38,7 +38,8 @@ def read_jsonl(path: Path, torn: bool = False) -> Iterator[tuple[int, dict[str, 
         try:
             record = json.loads(line)
         except json.JSONDecodeError as error:
-            raise SquareError(f"{path}, line {number}: not valid JSON ({error.msg})") from None
+            cause = f"not valid JSON ({error.msg}); write one JSON object on each line"
+            raise SquareError(f"{path}, line {number}: {cause}") from None
         if not isinstance(record, dict):
             raise SquareError(f"{path}, line {number}: expected one JSON object on each line")
         yield number, record

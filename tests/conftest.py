@@ -68,7 +68,7 @@ def server():
 
 @pytest.fixture
 def cli(tmp_path, cache, monkeypatch, capsysbinary):
-    """Runs the command line in tmp_path. It must succeed or, with `fails`, fail with that text in its last line."""
+    """Runs a command in tmp_path. It must succeed or, with `fails`, end on an error line with that text."""
     from square.cli import main
 
     monkeypatch.chdir(tmp_path)

@@ -161,7 +161,7 @@ def completion(text, finish="stop", **message):
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """An OpenAI-compatible server on loopback. `script` takes a request's body, and gives a status and a body."""
+    """An OpenAI-compatible server on loopback. `script` maps a request's body to a status and a body."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)

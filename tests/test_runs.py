@@ -36,7 +36,7 @@ def test_the_three_commands_as_typed_and_again_without_a_model(cli, mllm, encode
     assert "sum fusion alpha=0, grid@23" in reranked.out
     metrics = read("metrics")
     assert (metrics["retrieve"]["scores"]["R@1"], metrics["rerank"]["scores"]["R@1"]) == (0, 100)
-    assert [row["target_ranks"] for row in rows("rerank")][0] == {"blue-circle.png": 1}
+    assert rows("rerank")[0]["target_ranks"] == {"blue-circle.png": 1}
     assert all("red-circle.png" not in row["ranking"] for row in (rows("retrieve")[0], rows("rerank")[0]))
     assert read("run")["stages"]["caption"]["usage"] == {
         "calls": 4,
@@ -254,3 +254,10 @@ def test_a_researchers_own_fusion_is_never_taken_from_an_earlier_run(cli):
 def test_a_mistake_gets_one_line_and_starts_no_run(cli, words, cause):
     cli(*words, fails=cause)
     assert not Path("runs").exists()
+
+
+def test_runs_that_start_together_get_folders_of_their_own(cli):
+    runs = [square.Run(square.Source("shapes", limit=limit)) for limit in (1, 2)]
+    for run in runs:
+        run.retrieve()
+    assert [len(rows("retrieve", run.path)) for run in runs] == [1, 2]

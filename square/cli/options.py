@@ -26,7 +26,8 @@ RunDir = Annotated[Path | None, _option("The run's folder. Default: the run last
 Dataset = Annotated[
     str | None,
     _option(
-        "A folder with images/ and queries.jsonl, or cirr, l-cirr, circo, fashioniq, genecis, itcpr, pab or aicity.",
+        "A folder with images/ and queries.jsonl, or a benchmark: "
+        "cirr, l-cirr, circo, fashioniq, genecis, itcpr, pab or aicity.",
         metavar="NAME|FOLDER",
     ),
 ]
@@ -52,7 +53,8 @@ Variants = Annotated[
 Encoder = Annotated[
     str | None,
     _option(
-        f"A hub id, a folder, or open_clip's ARCH:PRETRAINED. Default: the last used, else {defaults.ENCODER}.",
+        "A hub id, a folder, or open_clip's ARCH:PRETRAINED. "
+        f"Default: the index's or run's own, else {defaults.ENCODER}.",
         metavar="MODEL",
     ),
 ]

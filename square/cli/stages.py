@@ -204,7 +204,7 @@ def show_metrics(run: "Run", only: str | None = None, groups: bool = False) -> N
         counts = [lacking] if result.unanswered or stage == "rerank" else []
         counts += [f"{result.repaired:,} repaired"] if stage == "rerank" else []
         notes.append("; ".join([f"{stage}: {result.method}", *counts]))
-    notes += [f"Not comparable with published scores: {caveat}." for caveat in run.dataset.caveats]
+    notes += run.dataset.warnings
     if metrics:
         sys.stdout.write(terminal(Table(["stage", "queries", *metrics], rows, notes)))
     else:
@@ -246,5 +246,6 @@ def _sweep(run: "Run", alpha: float | None, beta: float | None, options: dict[st
     betas = sorted({b for _, b in grid})
     best = max(grid, key=grid.__getitem__)
     rows: list[list[Cell]] = [[f"{a:g}", *(grid[a, b] for b in betas)] for a in alphas]
-    note = f"{run.dataset.protocol.headline} of sqaf fusion; best {grid[best]:.2f} at --alpha {best[0]:g} --beta {best[1]:g}"
+    note = f"{run.dataset.protocol.headline} of sqaf fusion; best {grid[best]:.2f}"
+    note += f" at --alpha {best[0]:g} --beta {best[1]:g}"
     sys.stdout.write(terminal(Table(["alpha", *(f"beta={b:g}" for b in betas)], rows, [note])))

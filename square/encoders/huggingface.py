@@ -76,7 +76,8 @@ class TransformersEncoder(TorchEncoder):
 
     def _tokenize(self, texts: Sequence[str], **options: Any) -> Any:
         # SigLIP 2 was trained on lower case, and its tokenizer does not apply it. The others' do.
-        return self._tokenizer([text.lower() for text in texts], split_special_tokens=True, **options)
+        with self._tokenizing:
+            return self._tokenizer([text.lower() for text in texts], split_special_tokens=True, **options)
 
     def fits(self, text: str) -> bool:
         return len(self._tokenize([text])["input_ids"][0]) <= self._config.text_config.max_position_embeddings

@@ -81,14 +81,17 @@ class OpenClipEncoder(TorchEncoder):
         with torch.inference_mode():
             return self._vectors(self._loaded[0].encode_image(self._pixels(prepared)))
 
+    def _tokenize(self, texts: Sequence[str], length: int | None = None) -> Any:
+        with self._tokenizing:
+            return self._tokenizer(list(texts), context_length=length)
+
     def fits(self, text: str) -> bool:
         # The tokenizers differ, but all truncate: the text fits if more room changes none of its tokens.
         length = self._tokenizer.context_length
-        roomy = self._tokenizer([text], context_length=length + 1)[0]
-        return bool((self._tokenizer([text])[0] == roomy[:length]).all())
+        return bool((self._tokenize([text], length) == self._tokenize([text], length + 1)[:, :length]).all())
 
     def encode_texts(self, texts: Sequence[str]) -> Vectors:
         import torch
 
         with torch.inference_mode():
-            return self._vectors(self._loaded[0].encode_text(self._tokenizer(list(texts)).to(best_device())))
+            return self._vectors(self._loaded[0].encode_text(self._tokenize(texts).to(best_device())))

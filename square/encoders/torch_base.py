@@ -1,5 +1,6 @@
 """What the torch encoders share: device, precision and batch size."""
 
+import threading
 from typing import Any
 
 from square.data import Vectors, unit
@@ -10,6 +11,8 @@ from square.encoders.base import EncoderInfo
 class TorchEncoder:
     def __init__(self, info: EncoderInfo) -> None:
         self.info = info
+        # A Hugging Face tokenizer keeps each call's padding and truncation as state.
+        self._tokenizing = threading.Lock()
 
     @property
     def batch_size(self) -> int:

@@ -74,7 +74,7 @@ class Embedder:
         with bar("embedding", len(items), "image") as progress:
             for batch in compute(self.encoder, missing()):
                 good = {key: vector for key, vector in batch.items() if not isinstance(vector, str)}
-                rows = self.store.add(list(good), np.stack(list(good.values()))) if good else []
+                rows = self.store.add(list(good), np.stack(list(good.values()))) if good else ()
                 for key, row in zip(good, rows, strict=True):
                     result.rows[waiting.pop(key, [])] = row
                 for key in batch.keys() - good.keys():
@@ -102,7 +102,7 @@ class Embedder:
         missing = {key: text for key, text, row in zip(keys, texts, rows, strict=True) if row < 0}
         if missing:
             with bar("encoding texts", len(missing), "text") as progress:
-                for group in chunked(missing, max(16, self.encoder.batch_size)):
+                for group in chunked(missing, max(64, self.encoder.batch_size)):
                     self._texts.add(group, self._encode([missing[key] for key in group]))
                     progress.update(len(group))
             rows = self._texts.rows(keys)

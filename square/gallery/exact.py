@@ -40,7 +40,7 @@ class Gallery:
 
     @cached_property
     def sample(self) -> Sample:
-        """The items with the lowest content hashes: the same in any order, and nearly so as files are added."""
+        """The items with the lowest content hashes: the same in any order, and stable as files are added."""
         lowest = np.arange(len(self))
         if len(self) > Sample.SIZE:
             leading = self.keys.astype("S8").view(">u8").astype(np.uint64)

@@ -39,7 +39,7 @@ class VectorStore:
             count, width = db.execute("SELECT count, width FROM shape").fetchone() or (0, vectors.shape[1])
             if vectors.shape != (len(keys), width):
                 raise ValueError(f"expected {len(keys)} vectors of width {width}, got {vectors.shape}")
-            new = []
+            new: list[int] = []
             for position, key in enumerate(keys):
                 if db.execute("INSERT OR IGNORE INTO rows VALUES (?, ?)", (key, count + len(new))).rowcount:
                     new.append(position)

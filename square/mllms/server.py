@@ -3,8 +3,8 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from square.errors import SquareError
@@ -48,11 +48,9 @@ class ServerMLLM:
                 fatal.set()
             return answer
 
-        pool = ThreadPoolExecutor(self.server.concurrency)
-        try:
-            return list(pool.map(ask, requests))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        # Unlike an executor's, these threads do not hold up Ctrl-C until their calls end.
+        with ThreadPool(self.server.concurrency) as pool:
+            return pool.map(ask, requests, chunksize=1)
 
     def score(self, requests: Sequence[Request]) -> list[Answer]:
         raise SquareError("pointwise scoring needs a local model's logits; use --method grid with a server")

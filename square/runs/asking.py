@@ -71,9 +71,7 @@ class Plan:
         waiting = self._open(self.state.resumable(self.stage, self.settings))
         self.execute()
         if imported.answers and waiting and not self.client.usage.cached:
-            raise SquareError(
-                "the batch answers none of this stage's requests; it is from another run or settings"
-            )
+            raise SquareError("the batch answers none of this stage's requests; is it from another run?")
 
     def execute(self) -> None:
         with self.state.writing(self.stage, self.settings) as out:
@@ -147,11 +145,8 @@ def rerank_plan(state: RunState, client: Client, reranker: Reranker, save_grids:
         save_grids = False
     first, captions = state.rankings("retrieve"), state.captions_used()
     steering = state.settings("retrieve")
-    items = {}
-    for part in state.dataset.parts:
-        items.update(
-            dict.fromkeys((query.id for query in part.queries), {item.id: item for item in part.items})
-        )
+    items = {part.name: {item.id: item for item in part.items} for part in state.dataset.parts}
+    parts = {query.id: part.name for part in state.dataset.parts for query in part.queries}
 
     def save(query: Query, suffix: str, grid: Image) -> None:
         # Ids may hold anything, or differ only in case.
@@ -164,7 +159,7 @@ def rerank_plan(state: RunState, client: Client, reranker: Reranker, save_grids:
     def jobs(queries: Sequence[Query]) -> Iterable[Job[Reranked]]:
         steered = [replace(query, avoid=(*query.avoid, *steering.get("avoid", ()))) for query in queries]
         return pipeline.rerank_jobs(
-            steered, captions, first, lambda query, name: items[query.id][name], reranker
+            steered, captions, first, lambda query, name: items[parts[query.id]][name], reranker
         )
 
     def row(query: Query, result: Reranked | Failure) -> Row:

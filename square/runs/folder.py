@@ -36,9 +36,10 @@ Row = dict[str, Any]
 
 
 class RunFolder:
-    def __init__(self, path: Path, record: dict[str, Any]) -> None:
+    def __init__(self, path: Path, record: dict[str, Any], claimed: bool = True) -> None:
         self.path = path
         self.record = record
+        self._claimed = claimed
 
     @classmethod
     def read(cls, path: Path) -> "RunFolder":
@@ -54,7 +55,7 @@ class RunFolder:
         if path and any((path / file).exists() for file in FILES.values()):
             raise SquareError(f"{path} is not a run, and holds files that a run would replace")
         record = {"format": FORMAT, "name": name, "source": asdict(source), "stages": {}}
-        return cls(path or _free_path(name), json.loads(json.dumps(record)))
+        return cls(path or _free_path(name), json.loads(json.dumps(record)), claimed=path is not None)
 
     @classmethod
     def newest(cls, source: Source) -> "RunFolder | None":
@@ -81,7 +82,17 @@ class RunFolder:
                 f"another square is writing the run {self.path}; wait for it, or use another --run"
             )
 
+        self._claim()
         return locked(self.path / ".lock", busy)
+
+    def _claim(self) -> None:
+        # Another command may have taken the name since it was chosen.
+        while not self._claimed:
+            try:
+                self.path.mkdir(parents=True)
+                self._claimed = True
+            except FileExistsError:
+                self.path = _free_path(self.record["name"])
 
     def refresh(self) -> None:
         if (self.path / "run.json").exists():
@@ -98,7 +109,7 @@ class RunFolder:
     def fork(self, before: str) -> "RunFolder":
         """A new run with copies of the stages that come before this one."""
         fork = self.new(self.source, self.record["name"])
-        fork.path.mkdir(parents=True)
+        fork._claim()
         fork.record["forked_from"] = str(self.path)
         for stage in STAGES[: STAGES.index(before)]:
             if self.stage(stage) and (self.path / FILES[stage]).exists():

@@ -128,14 +128,14 @@ class Run:
         written = self._captions(captions)
         info = embedder.encoder.info
         settings = {
-            **{
-                "encoder": info.name,
-                "revision": info.revision,
-                "precision": info.precision,
-                "recipe": info.recipe,
-            },
+            "encoder": info.name,
+            "revision": info.revision,
+            "precision": info.precision,
+            "recipe": info.recipe,
             **fusion_settings(chosen),
-            **{"captions": any(written.values()), "avoid": list(avoid), "keep": keep},
+            "captions": any(written.values()),
+            "avoid": list(avoid),
+            "keep": keep,
         }
         with self.state.writing("retrieve", settings, fresh="fusion_version" not in settings) as out:
             for part in self.dataset.parts:
@@ -145,7 +145,7 @@ class Run:
                         for ranking in rank_queries(
                             queries, written, self.dataset.labels, chosen, embedder, gallery
                         ):
-                            out.add(ranking_row(ranking))
+                            out.add({**ranking_row(ranking), "text": steered[ranking.id].text})
                             progress.update()
         if embedder.chunked_texts:
             log.info(f"{plural(embedder.chunked_texts, 'long text')} went through the encoder in pieces.")
@@ -195,7 +195,7 @@ class Run:
         return rerank_plan(self.state, client, choose(reranker, client, dry_run), save_grids and not dry_run)
 
     def evaluate(self) -> dict[str, Result]:
-        """The metrics of `retrieve` and, if it is current, `rerank`. They are also written to metrics.json."""
+        """The metrics of `retrieve` and, if it is current, `rerank`. They also go to metrics.json."""
         self.state.require("retrieve")
         results = {"retrieve": self._result("retrieve")}
         if (status := self.state.status("rerank")) == "current":
@@ -207,6 +207,7 @@ class Run:
             for stage, r in results.items()
         }
         about = {"format": FORMAT, "dataset": self.dataset.name, "not_comparable": self.dataset.caveats}
+        about["reference"] = self.dataset.protocol.reference
         write_json(self.path / "metrics.json", about | stages)
         return results
 

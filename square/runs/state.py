@@ -104,7 +104,7 @@ class RunState:
                 stack.enter_context(self.folder.lock())
                 log.info(f"New settings, so {old.path} is kept and this is the new run {self.folder.path}.")
             rows = {} if fresh else self.resumable(stage, settings)
-            entry = self.folder.stage(stage) if rows else {"seconds": 0.0}
+            entry: dict[str, Any] = self.folder.stage(stage) if rows else {"seconds": 0.0}
             entry.update(settings=settings, inputs=self.inputs(stage, settings), finished=False)
             entry.setdefault("packages", package_versions())
             # In this order, no kill leaves old rows under new settings, or a finished stage without rows.

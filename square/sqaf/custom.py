@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from square.data import Caption, Query, Vectors, unit
 from square.errors import SquareError
 from square.scoring import Scorer
 from square.sqaf.evidence import Evidence, Fusion
-from square.sqaf.fusions import make_fusion
+from square.sqaf.fusions import FUSIONS, make_fusion
 
 # A name, or a function that gives a query vector or a `Scorer`. None is the best that square has.
 FusionLike = str | Callable[[Evidence], Vectors | Scorer] | None
@@ -43,11 +43,7 @@ def as_fusion(fusion: FusionLike, alpha: float | None = None, beta: float | None
 
 def fusion_settings(fusion: Any) -> dict[str, Any]:
     """What a run records of a fusion. Only a built-in one has a version, and can be trusted not to change."""
-    if hasattr(fusion, "version") and is_dataclass(fusion) and not isinstance(fusion, type):
-        return {
-            "fusion": getattr(fusion, "name"),
-            "fusion_version": getattr(fusion, "version"),
-            **asdict(fusion),
-        }  # noqa: B009
+    if type(fusion) in FUSIONS.values():
+        return {"fusion": fusion.name, "fusion_version": fusion.version, **asdict(fusion)}
     function = fusion.function if isinstance(fusion, Custom) else fusion
     return {"fusion": function.__name__ if inspect.isfunction(function) else type(function).__name__}
