@@ -31,6 +31,7 @@ from square.sqaf.vocabulary import FACETS
         ("from day to night", "night", ["day"]),
         ("turn the bowl into a pizza", "a pizza", ["bowl"]),
         ("make it snowy, please", "snowy", []),
+        ("Do you have this in oak?", "in oak", []),
         ("with spots, in any colour", "spots", []),
         ('a sign that says "no entry", without rust', 'a sign that says "no entry"', ["rust"]),
     ],

@@ -1,4 +1,4 @@
-"""The fusions, in a made-up space where each colour and subject has a direction and texts are bags of words."""
+"""The fusions, in a made-up space where each word has a direction and a text is a bag of words."""
 
 import re
 import zlib

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from square.data import Caption, Query, Vectors, unit
-from square.scoring import Scorer
+from square.scoring import Sample, Scorer
 from square.sqaf.edits import Edit, parse
 from square.sqaf.evidence import Evidence
 from square.sqaf.terms import Axis, Term, scorer
@@ -20,8 +20,8 @@ IMAGE_PRIOR = 2.5
 AGREEMENT = (0.1, 0.25)
 # The least trust: in a lone caption, and in one whose writer told it apart from the reference's.
 LEAST_TRUST = (0.15, 0.5)
-# The bar for a thing to avoid, as a share of a good match's z-score.
-SHUN = 0.25
+# How many of the sample's best images stand for a query's likely results.
+LIKELY = 32
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Default:
     # How much of the vocabulary's mean is taken from each text.
     centre: float = 0.7
     parse: bool = True
+    # The weight, in the text probe, of vocabulary words that say the same.
+    gist: float = 0.2
     unwanted: float = 0.5
     # The weights, in the image probe, of words for the reference's subject and for what the edit keeps.
     subject: float = 1.25
@@ -79,15 +81,18 @@ class Default:
         vectors = dict(zip(texts, evidence.embed(texts), strict=True)) if texts else {}
         centred = {text: vector - self.centre * lexicon.centre for text, vector in vectors.items()}
 
-        shunned = {f"avoid: {text}": centred[text] for text in query.avoid if text.strip()}
+        shunned = [{f"avoid: {text}": centred[text]} for text in dict.fromkeys(query.avoid) if text.strip()]
         if image is None:
             liked = [Term(Axis.over(sample, {"text": vectors[edit.wanted]}), 1.0)]
-            return liked + [_shun(evidence, {name: vector}) for name, vector in shunned.items()]
+            return liked + _shun(sample, liked, shunned)
 
-        asked = {"text": centred[edit.wanted]} if edit.wanted else {}
+        def said(text: str, centre: float) -> Vectors:
+            return vectors[text] - centre * lexicon.centre + self.gist * lexicon.gist(vectors[text])
+
+        asked = {"text": said(edit.wanted, self.centre)} if edit.wanted else {}
         rejected = {f"not the same {facet}": lexicon.describe(image, facet) for facet in _known(edit.changed)}
         if unwanted := ", ".join(edit.unwanted):
-            rejected[f"not: {unwanted}"] = vectors[unwanted] - lexicon.centre
+            rejected[f"not: {unwanted}"] = said(unwanted, 1)
         against = {name: -self.unwanted * vector for name, vector in rejected.items()}
 
         terms = [self._likeness(evidence, image, edit, vectors.get(edit.wanted))]
@@ -102,8 +107,8 @@ class Default:
             terms.insert(1, self._demand(evidence, image, asked | against))
         elif rejected:
             # Nothing is asked for, so it is enough to lack the thing: its opposite earns no more.
-            terms.append(_shun(evidence, rejected))
-        return terms + [_shun(evidence, {name: vector}) for name, vector in shunned.items()]
+            shunned.insert(0, rejected)
+        return terms + _shun(sample, terms, shunned)
 
     def _likeness(self, evidence: Evidence, image: Vectors, edit: Edit, wanted: Vectors | None) -> Term:
         """The reference as a picture, and in words for what the edit leaves alone."""
@@ -135,9 +140,17 @@ class Default:
         return Term(axis, self.text, gate=1, bar=bar)
 
 
-def _shun(evidence: Evidence, parts: dict[str, Vectors]) -> Term:
-    axis = Axis.over(evidence.sample, parts)
-    return Term(axis, 0, gate=1, bar=SHUN * axis.best, sharpness=-3)
+def _shun(sample: Sample, terms: list[Term], things: list[dict[str, Vectors]]) -> list[Term]:
+    """A penalty for showing each thing more than the average image does."""
+    if not things:
+        return []
+    rest = scorer(terms)
+    order = np.argsort(rest.combine(rest.probes @ sample.vectors.T))
+    likely = sample.vectors[order[-min(LIKELY, len(sample) // 4 + 1) :]]
+    axes = [Axis.over(sample, parts) for parts in things]
+    # Any shirt suggests sleeves more than a landscape does, so a quarter of likely results must pass.
+    bars = [float(np.quantile([axis.z(vector) for vector in likely] or [0], 0.25)) for axis in axes]
+    return [Term(axis, 0, 1, max(0.0, bar), sharpness=-3) for axis, bar in zip(axes, bars, strict=True)]
 
 
 def _known(facets: frozenset[str]) -> list[str]:

@@ -64,6 +64,10 @@ _REMOVE = "removes? removing delete erase eliminate exclude get_rid_of take_away
 _WITHOUT = "without minus lacks lacking excluding anything_but"
 _INSTEAD = "instead_of rather_than in_place_of as_opposed_to"
 _GONE = "missing gone removed absent not_visible"
+_REQUEST = (
+    "i_want i_need i_would_like i'd_like i'?m_looking_for i_am_looking_for show_me find_me give_me "
+    "can_you could_you do_you_have how_about what_about"
+)
 _THING = "item one thing product object photo image picture"
 # "No" is also Portuguese for "in the", so it counts only where an English clause could have it.
 _NO = (
@@ -101,7 +105,7 @@ _RULES = [
     ("filler", "same", r"(?:exactly )?(?:the )?@(?= but\b|,|$)"),
     ("filler", "makes? turn change", rf"@ {_any('it them this')}(?: to\b| into\b)?"),
     ("filler", "like", r"(?:just )?@ (?:this|that)(?: one)?(?= but\b|,)"),
-    ("filler", "i_want i_need i_would_like i'd_like show_me find_me give_me", r"@(?: it\b| this\b)?"),
+    ("filler", _REQUEST, r"@(?: it\b| this\b)?"),
     ("filler", "instead please", "@"),
 ]
 _QUOTED = re.compile(r"""("[^"]*"|“[^“”]*”|(?<!\w)'[^']*'(?!\w))""")

@@ -34,6 +34,8 @@ WORDS = tuple(word for words in FACETS.values() for word in words)
 _IMAGE_SHARPNESS = 3.0
 # Per unit of cosine between centred texts.
 _TEXT_SHARPNESS = 20.0
+# A word at this cosine to a text is as likely as not to be what it says.
+_NEAR = 0.4
 
 
 class Lexicon:
@@ -65,6 +67,11 @@ class Lexicon:
         """How much of a text, from 0 to 1, concerns the facet. It needs no English."""
         shares = _softmax(_TEXT_SHARPNESS * (self._directions @ unit(text - self.centre)))
         return float(shares[self._members[facet]].sum())
+
+    def gist(self, text: Vectors) -> Vectors:
+        """The words that say what a text says, without its phrasing. It is short when no word is near."""
+        cosines = np.append(self._directions @ unit(text - self.centre), np.float32(_NEAR))
+        return _softmax(_TEXT_SHARPNESS * cosines)[:-1] @ self._directions
 
 
 def _softmax(logits: Vectors) -> Vectors:
