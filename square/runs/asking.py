@@ -92,8 +92,8 @@ class Plan:
                 }
                 out.facts["answers"] = dict(Counter(answer_status(row) for row in out.rows.values()))
         log.info(
-            f"{self.stage}: {plural(usage.calls, 'call')} to the model, {plural(usage.cached, 'answer')} from the "
-            f"cache, {usage.input_tokens:,} tokens in and {usage.output_tokens:,} out."
+            f"{self.stage}: {plural(usage.calls, 'call')} to the model, {plural(usage.cached, 'answer')} "
+            f"from the cache, {usage.input_tokens:,} tokens in and {usage.output_tokens:,} out."
         )
         if errors := [row["error"] for row in out.rows.values() if row.get("error")]:
             log.warning(
