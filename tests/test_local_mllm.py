@@ -132,6 +132,7 @@ def test_a_request_that_is_too_long_fails_alone(mllm):
     good = Request((A, "Well?"), "score")
     before, long, after = mllm.score([good, Request((A, "x " * 3000), "score"), good])
     assert "the model takes 4,096" in long.error
+    assert long.severity == "query"
     assert before.error is after.error is None
     assert before.score == pytest.approx(mllm.score([good])[0].score, abs=1e-3 if exact(mllm) else 0.5)
 

@@ -41,8 +41,6 @@ def load_local(name: str, cache: Path) -> "LocalMLLM":
 
 class LocalMLLM:
     local = True
-    # Enough for several queries, so that their requests can share work.
-    batch_size = 32
 
     def __init__(self, checkpoint: Checkpoint, cache: Path) -> None:
         self._checkpoint = checkpoint
@@ -56,6 +54,11 @@ class LocalMLLM:
             "dtype": _dtype(),
             "recipe": RECIPE,
         }
+
+    @property
+    def batch_size(self) -> int:
+        """Enough to share work, yet on a CPU few enough that progress shows and a kill loses little."""
+        return 12 if best_device() == "cpu" else 64
 
     @cached_property
     def small(self) -> bool:
@@ -90,7 +93,9 @@ class LocalMLLM:
                 try:
                     prepared[index] = self.runner.prepare(request)
                 except _FAILURES as error:
-                    answers[index] = Answer(error=first_line(error))
+                    # A request that is too long says nothing about the next one.
+                    severity = "query" if isinstance(error, ValueError) else "streak"
+                    answers[index] = Answer(error=first_line(error), severity=severity)
             for batch in self.runner.batches(prepared):
                 answers.update(zip(batch, _halving(run, [prepared[index] for index in batch]), strict=True))
         return [answers[index] for index in range(len(requests))]

@@ -16,7 +16,8 @@ class PromptTree:
         self._decoder = decoder
         self._cache = DynamicCache() if keep else None
         nodes: dict[tuple[int, Hashable], int] = {}
-        paths, rows, positions = [], [], []
+        positions: list[int] = []
+        paths, rows = [], []
         for names, embeddings in prompts:
             known, path = len(nodes), [-1]
             for name in names:

@@ -26,8 +26,8 @@ class Described:
     version: ClassVar[int] = 1
 
     base: "Default"
-    # The slope of the description's z-score.
-    weight: float = 2.0
+    # The slope of the description's z-score, beside its gate.
+    weight: float = 1.0
     # Words fit a whole kind of thing, so the reference's picture comes along with them.
     image: float = 0.15
 
@@ -51,7 +51,8 @@ class Described:
         likeness = self.image * Axis.over(sample, {"image": image - axis.origin}).probe
         axis = replace(axis, parts={**axis.parts, "image, with the description": likeness})
         # The description is of the reference, so it fades as the reference stops mattering.
-        return scorer([*self.base.terms(plain), Term(axis, hold * self.weight)])
+        term = Term(axis, hold * self.weight, gate=hold, bar=self.base.bar * axis.best)
+        return scorer([*self.base.terms(plain), term])
 
 
 def _readings(query: Query, written: Caption | None) -> list[list[str]]:
