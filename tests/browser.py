@@ -16,10 +16,11 @@ FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 
 @contextmanager
 def chromium():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
     if not (path := shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on the PATH")
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=FLAGS)
 

@@ -87,6 +87,15 @@ def test_search_agrees_with_the_index_page_by_page(api, index, folder):
     assert api.get("/api/folders").json() == [{"id": c, "name": c, "images": 4} for c in sorted(COLOURS)]
 
 
+def test_query_texts_are_encoded_once_and_never_stored(api, cache, encoder, monkeypatch):
+    (stored,) = cache.glob("vectors/*/texts/vectors.f32")
+    before, seen, encode = stored.read_bytes(), [], encoder.default.encode_texts
+    monkeypatch.setattr(encoder.default, "encode_texts", lambda texts: seen.extend(texts) or encode(texts))
+    for offset in (0, 20):
+        assert ids(api.post("/api/search", json={"text": "a blue secret", "offset": offset}))
+    assert seen == ["a blue secret"] and stored.read_bytes() == before
+
+
 def test_an_upload_searches_like_the_file_itself(api, folder):
     expected = ids(api.post("/api/search", json={**QUERY, "avoid": ["green", "black"]}))
     files = {"file": ("../../mine.png", (folder / "red/star.png").read_bytes())}

@@ -128,14 +128,15 @@ def pack(cases: Sequence[Case], budget: int) -> dict[str, Any]:
             pictures += added
             records[case.query.id] = record
             progress.update()
+    return {"cases": [records[c.query.id] for c in cases if c.query.id in records], "pictures": pictures}
+
+
+def totals(cases: Sequence[Case]) -> list[tuple[str | None, str, int]]:
+    """How many cases each group has of each outcome. None is all groups."""
     kinds = Counter(
-        (group, kind) for c in cases for group in {None, *c.groups} for kind in ("all", *c.outcomes)
+        (group, kind) for case in cases for group in {None, *case.groups} for kind in ("all", *case.outcomes)
     )
-    return {
-        "cases": [records[case.query.id] for case in cases if case.query.id in records],
-        "pictures": pictures,
-        "totals": [[*key, count] for key, count in kinds.items()],
-    }
+    return [(*key, count) for key, count in kinds.items()]
 
 
 def _in_turns(cases: Sequence[Case]) -> Iterator[Case]:

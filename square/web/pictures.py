@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -38,7 +39,7 @@ class Library:
     def __init__(self, index: Index) -> None:
         register_heif_opener()
         self.index = index
-        self.root = index.folder.absolute()
+        self.root = os.path.join(index.folder.absolute(), "")
         folder = index.cache / "web" / f"v{FORMAT}"
         self.uploads = Shelf(folder / "uploads", 500_000_000)
         self.thumbnails = Shelf(folder / "thumbnails", 1_000_000_000)
@@ -47,7 +48,7 @@ class Library:
     def describe(self, name: str, gallery: Gallery) -> dict[str, Any]:
         position = gallery.positions.get(name)
         key = "" if position is None else gallery.keys[position].decode()
-        return {**addresses(id_of(name), key), "name": readable(name), "path": readable(self.root / name)}
+        return {**addresses(id_of(name), key), "name": readable(name), "path": readable(self.root + name)}
 
     def find(self, picture_id: str) -> tuple[Path, str]:
         """The file and its content hash."""

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,8 @@ from square.web import cases
 from square.web.names import readable
 
 HERE = Path(__file__).parent
-# For the queries and their pictures. It leaves room under 30 MB for the rest.
-BUDGET = 27_000_000
+# In bytes, for the whole file.
+BUDGET = 29_000_000
 TITLES = {"retrieve": "First pass", "rerank": "Reranked"}
 
 
@@ -34,15 +35,14 @@ def write_report(run: Run, path: Path) -> str:
     results = run.evaluate()
     rankings = {stage: run.rankings(stage) for stage in results}
     found = cases.find_cases(run, rankings, [result.scores for result in results.values()])
-    data = cases.pack(found, BUDGET)
-    sampling = _sampling(len(data["cases"]), len(found))
     style = "".join((HERE / name).read_text("utf-8") for name in ("static/theme.css", "templates/report.css"))
     script = (HERE / "templates/report.js").read_text("utf-8")
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(HERE / "templates"), autoescape=True, undefined=jinja2.StrictUndefined
     )
     templates.filters.update(plural=plural, readable=readable)
-    page = templates.get_template("report.html").render(
+    render = partial(
+        templates.get_template("report.html").render,
         dataset=run.dataset,
         run=run.path.resolve().name,
         now=datetime.now(UTC),
@@ -52,15 +52,22 @@ def write_report(run: Run, path: Path) -> str:
         rerank=run.state.status("rerank"),
         curves={stage: _recalls(run.dataset, ranked) for stage, ranked in rankings.items()},
         groups=sorted({group for case in found for group in case.groups}),
-        sampling=sampling,
         top=cases.TOP,
-        data=cases.script_json({**data, "stages": [TITLES[stage] for stage in results]}),
         style=style,
         script=script,
         policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}",
     )
+    about = {"stages": [TITLES[stage] for stage in results], "totals": cases.totals(found)}
+
+    def page(shown: dict[str, Any], sampling: str) -> bytes:
+        return render(data=cases.script_json(about | shown), sampling=sampling).encode(
+            errors="backslashreplace"
+        )
+
+    shown = cases.pack(found, BUDGET - len(page({}, _sampling(0, len(found)))))
+    sampling = _sampling(len(shown["cases"]), len(found))
     with replacing(path) as file:
-        file.write(page.encode(errors="backslashreplace"))
+        file.write(page(shown, sampling))
     return sampling
 
 

@@ -4,7 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from threading import Event, Thread
@@ -22,6 +22,7 @@ from square.progress import log, shown
 from square.sqaf.custom import FusionLike, as_fusion
 from square.sqaf.linear import Sqaf, Sum
 from square.web import schemas as s
+from square.web.embedder import ServingEmbedder
 from square.web.names import id_of, name_of, readable
 from square.web.pictures import Library
 
@@ -47,6 +48,7 @@ class Service:
         update: bool = True,
     ) -> None:
         self.index = index
+        index.embedder = ServingEmbedder(index.embedder.encoder, index.cache)
         self.fusion = as_fusion(fusion)
         self.assistant = assistant
         self.captions = captions and assistant is not None
@@ -89,7 +91,7 @@ class Service:
     def browse(self, under: str, where: str, offset: int, top: int) -> s.Pictures:
         self.index.check(where)
         gallery, prefix = self.index.gallery, name_of(under).strip("/") + "/"
-        catalogue = self.index._catalogue(gallery)
+        catalogue = self.index.catalogue(gallery)
         allowed = catalogue.mask(where) if catalogue and where.strip() else np.ones(len(gallery), bool)
         if prefix != "/":
             allowed = allowed & np.array([name.startswith(prefix) for name in gallery.ids], bool)
@@ -179,6 +181,9 @@ class Service:
                 summary = self.index.update(on_progress, remember=False)
                 log.info(f"{summary}" + (" `square index` names the skipped." if summary.skipped else ""))
                 self._progress.update(message=shown(summary))
+            # The fusion's first search works out what all later ones share.
+            with suppress(SquareError):
+                self.search(s.Search(images=list(map(id_of, self.index.ids[:1])), text="a photo"))
             self._progress.update(state="ready")
         except _Stopped:
             pass

@@ -47,6 +47,8 @@ async function run(from = null, fillControls = true) {
   document.title = [query.text, status.name, "square"].filter(Boolean).join(" · ");
   showError(null);
   showCaption(browsing ? null : search.request.caption, true);
+  // Its place is kept, so that the results do not jump when the caption comes.
+  if (status.captions && query.text) $("#written").hidden = false;
   $("#open-grid").hidden = true;
   $("#again").hidden = true;
   $("#indexing").hidden = status.state === "ready";
@@ -56,12 +58,15 @@ async function run(from = null, fillControls = true) {
     show(search, await fetchPage(search, 0, covering(from?.shown ?? 0)));
     scrollTo(0, from?.scroll ?? 0);
   } catch (error) {
-    if (search === current) show(search, { results: [], more: false, failed: true });
-    return showError(error);
+    if (search !== current) return;
+    show(search, { results: [], more: false, failed: true });
+    showError(error);
   }
-  if (browsing || !shownCount()) return;
-  // The first pass stays whatever becomes of the MLLM.
-  await assist(search).catch((error) => error.name === "AbortError" || stage(`First pass only: ${error.message}`));
+  if (!browsing && shownCount()) {
+    // The results stay whatever becomes of the MLLM.
+    await assist(search).catch((error) => search === current && stage(`Going on without the model: ${error.message}`));
+  }
+  if (search === current) $("#written").hidden = browsing || !search.request.caption;
 }
 
 function fetchPage({ browsing, request, controller: { signal } }, offset, top) {
@@ -73,7 +78,7 @@ async function assist(search) {
   const { signal } = search.controller;
   const ask = (path) => call(path, { json: { ...search.request, top: covering(shownCount()) }, signal });
   const notes = [];
-  if (status.captions && !search.request.caption) {
+  if (status.captions && search.request.text && !search.request.caption) {
     stage("First pass. The model is writing a caption…", true);
     const reply = await ask("caption");
     notes.push(...reply.notes);
@@ -136,8 +141,9 @@ async function loadMore() {
 function showCaption(written, edited) {
   $("#written").hidden = !written;
   $("#caption").value = written?.caption ?? "";
+  $("#caption").disabled = !written;
   $("#apply").hidden = true;
-  $("#restore").hidden = !edited || !status.captions;
+  $("#restore").hidden = !(written && edited && status.captions);
 }
 
 async function upload(files) {
@@ -176,7 +182,7 @@ async function poll() {
   }[state];
   for (const label of document.querySelectorAll(".steering")) label.hidden = !status.steering;
   for (const label of document.querySelectorAll(".catalogue")) label.hidden = !columns.length;
-  Object.assign($("#where"), { placeholder: "price < 50", title: `Columns: ${columns.join(", ")}` });
+  $("#where").title = `Columns: ${columns.join(", ")}`;
   if (!before || finished || (images && !before.images)) {
     const folders = await call("folders");
     fill($("#under"), "All folders", folders.map(({ id, name, images }) => [`${name} (${images.toLocaleString("en")})`, id]));

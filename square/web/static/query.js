@@ -33,7 +33,8 @@ export function toControls(query, onRemove) {
   $("#avoid").value = query.avoid.join(", ");
   $("#keep").value = query.keep || 0.5;
   $("#keep").disabled = !query.image.length;
-  $("#text").placeholder = query.image.length ? "Like this, but…" : "Describe a picture, or drop one here";
+  const wide = innerWidth > 720;
+  $("#text").placeholder = query.image.length ? "Like this, but…" : wide ? "Describe a picture, or drop one here" : "Describe a picture";
   $("#toggle").classList.toggle("set", Boolean(query.avoid.length || query.keep || query.under || query.where || query.group_by));
   $("#references").replaceChildren(
     ...query.image.map((id) => {

@@ -42,11 +42,13 @@ function tile(picture, rank) {
     Object.assign($(".moved", item), { textContent: text, title: `Number ${picture.first_rank} in the first pass` });
     $(".moved", item).classList.toggle("up", picture.moved > 0);
   }
-  describe($(".columns", item), filled(picture.columns).slice(0, TILE_COLUMNS));
+  describe($(".columns", item), filled(picture).slice(0, TILE_COLUMNS));
   return item;
 }
 
-const filled = (columns) => Object.entries(columns).filter(([, value]) => value !== null && value !== "");
+// The column that names the file would only repeat it.
+const filled = ({ columns, name }) =>
+  Object.entries(columns).filter(([, value]) => ![null, "", name, name.split("/").pop()].includes(value));
 
 function describe(target, pairs) {
   const cell = (tag, text) => Object.assign(document.createElement(tag), { textContent: text, title: text });
@@ -70,13 +72,13 @@ function view(number) {
   viewed = pictures[number];
   // The thumbnail stands in until the large picture has come.
   const large = Object.assign(new Image(), { src: viewed.large });
-  large.onload = () => viewed === pictures[number] && ($("img", viewer).src = large.src);
+  large.onload = () => large.src.endsWith(viewed.large) && ($("img", viewer).src = large.src);
   Object.assign($("img", viewer), { src: viewed.thumbnail, alt: viewed.name });
   $("#viewer-name").textContent = viewed.name.split("/").pop();
   $("#path").value = viewed.path;
   $("#copy").textContent = "Copy path";
   const ranked = viewed.first_rank ? [["rank", number + 1], ["score", viewed.score.toFixed(3)]] : [];
-  describe($(".columns", viewer), [...ranked, ...filled(viewed.columns)]);
+  describe($(".columns", viewer), [...ranked, ...filled(viewed)]);
   viewer.returnValue = "";
   if (!viewer.open) viewer.showModal();
   $("#path").scrollLeft = $("#path").scrollWidth;

@@ -15,9 +15,9 @@ function make(tag, className, ...children) {
 
 function picture(index, target = false) {
   const [name, data] = pictures[index];
-  const image = Object.assign(new Image(), { alt: target ? `${name} (target)` : name, title: name });
+  const image = Object.assign(new Image(), { alt: target ? `${name} (target)` : name });
   if (data) image.src = `data:image/webp;base64,${data}`;
-  return make("span", target ? "picture target" : "picture", image);
+  return Object.assign(make("span", target ? "picture target" : "picture", image), { title: name });
 }
 
 function figure(title, className, indices) {
