@@ -1,6 +1,7 @@
 """Fusions by name."""
 
 from dataclasses import fields
+from typing import Any
 
 from square.errors import SquareError
 from square.sqaf.default import Default
@@ -11,11 +12,12 @@ FUSIONS: dict[str, type[Default | Sum | Sqaf]] = {Default.name: Default, Sum.nam
 
 
 def make_fusion(name: str | None, alpha: float | None = None, beta: float | None = None) -> Fusion:
-    """None is the default fusion, or that fusion's own weight."""
+    """Whatever is None takes its default."""
     name = Default.name if name is None else name
     if name not in FUSIONS:
         raise SquareError(f"unknown fusion {name}; choose from {', '.join(FUSIONS)}")
-    given = {key: value for key, value in {"alpha": alpha, "beta": beta}.items() if value is not None}
+    weights = {"alpha": alpha, "beta": beta}
+    given: dict[str, Any] = {key: value for key, value in weights.items() if value is not None}
     for key in given:
         takers = [other for other, kind in FUSIONS.items() if key in {field.name for field in fields(kind)}]
         if name not in takers:
