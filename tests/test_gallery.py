@@ -25,7 +25,7 @@ def test_search_equals_a_sort_of_every_score(seed, count, stored, k):
     probes = unit(rng.normal(size=(2, 8)))
     scorers = [Scorer(probes, lambda d: {"a": d[0], "b": np.tanh(d[1])}), Scorer(probes[:1])]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(exact, "BLOCK", 64)
+        patch.setattr(exact, "BLOCK", 100)
         gallery = gallery_of(matrix, rows)
         results = list(gallery.search(scorers, k, mask))
     for scorer, (positions, scores) in zip(scorers, results, strict=True):

@@ -1,6 +1,8 @@
 """Exact search over memory-mapped vectors, a block at a time."""
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +16,8 @@ Positions = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 BLOCK = 16_384
+TILE = 64
+FEW_PROBES = 8
 # How many scores one pass over the vectors may hold.
 MAX_SCORES = 1 << 25
 # A matrix product rounds differently at different positions. Scores this close are computed again.
@@ -89,11 +93,17 @@ class Gallery:
             probes = np.concatenate([scorer.probes for scorer in group])
             bounds = np.cumsum([0, *(len(scorer.probes) for scorer in group)])
             scores = np.empty((len(group), count), np.float32)
-            for targets, rows, picks in blocks:
-                dots = _dots(probes, self.matrix[rows])
+            for (targets, _, picks), dots in zip(blocks, self._products(probes, blocks), strict=True):
                 for n, scorer in enumerate(group):
                     scores[n, targets] = scorer.combine(dots[bounds[n] : bounds[n + 1]])[picks]
             yield from scores
+
+    def _products(self, probes: Vectors, blocks: list["_Block"]) -> Iterator[Vectors]:
+        if len(probes) > FEW_PROBES or len(blocks) == 1:
+            yield from (probes @ self.matrix[rows].T for _, rows, _ in blocks)
+            return
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            yield from pool.map(lambda block: _tiled_dots(probes, self.matrix[block[1]]), blocks)
 
     @cached_property
     def _all_blocks(self) -> list["_Block"]:
@@ -123,5 +133,12 @@ def _sliced(index: Positions) -> _Index:
     return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
 
 
-def _dots(probes: Vectors, vectors: Vectors) -> Vectors:
-    return probes @ vectors.T
+def _tiled_dots(probes: Vectors, vectors: Vectors) -> Vectors:
+    """BLAS copies a matrix product's operands, which costs more than a few probes' arithmetic.
+
+    Here each tile is read from memory once, and meets the other probes while it is in the CPU's cache.
+    """
+    whole = len(vectors) - len(vectors) % TILE
+    tiles = vectors[:whole].reshape(-1, 1, TILE, vectors.shape[1])
+    dots = np.matmul(tiles, probes[None, :, :, None]).transpose(1, 0, 2, 3).reshape(len(probes), whole)
+    return np.hstack([dots, probes @ vectors[whole:].T])

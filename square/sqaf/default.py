@@ -9,6 +9,7 @@ import numpy as np
 
 from square.data import Caption, Query, Vectors, unit
 from square.scoring import Sample, Scorer
+from square.sqaf.described import Described, is_described
 from square.sqaf.edits import Edit, parse
 from square.sqaf.evidence import Evidence
 from square.sqaf.terms import Axis, Term, scorer
@@ -55,6 +56,8 @@ class Default:
         return WORDS
 
     def texts(self, query: Query, written: Caption | None) -> Sequence[str]:
+        if is_described(written):
+            return Described(self).texts(query, written)
         edit = self.edit(query)
         texts = [edit.wanted, ", ".join(edit.unwanted), *query.avoid, *_captions(query, written)]
         return [text for text in dict.fromkeys(texts) if text.strip()]
@@ -67,6 +70,8 @@ class Default:
         return parse(f"same {query.text}" if query.task == "focus_attribute" else query.text)
 
     def __call__(self, evidence: Evidence) -> Scorer:
+        if is_described(evidence.written):
+            return Described(self)(evidence)
         query = evidence.query
         if not any(map(str.strip, query.avoid)) and not (query.references and query.text.strip()):
             name, vector = ("image", evidence.image) if query.references else ("text", evidence.text)
