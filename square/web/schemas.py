@@ -32,8 +32,8 @@ class Written(BaseModel):
     """What an MLLM wrote about a query, or a person in its place."""
 
     caption: Text = Field(description="The wanted picture, in words.")
-    reference_caption: Text = Field("", description="The reference, in words.")
-    extra: dict[str, Any] = Field({}, description="Further fields of the model's answer.")
+    reference_caption: Text = Field(default="", description="The reference, in words.")
+    extra: dict[str, Any] = Field(default={}, description="Further fields of the model's answer.")
 
     @field_validator("extra")
     @classmethod
@@ -48,24 +48,26 @@ class Wanted(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     images: list[Id] = Field(
-        [], max_length=MAX_REFERENCES, description="Ids of indexed or uploaded pictures."
+        default=[], max_length=MAX_REFERENCES, description="Ids of indexed or uploaded pictures."
     )
-    text: Text = Field("", description="What should differ; alone, what to find.")
+    text: Text = Field(default="", description="What should differ; alone, what to find.")
     avoid: list[Annotated[str, Field(max_length=MAX_AVOID_TEXT)]] = Field(
-        [], max_length=MAX_AVOID, description="What results should not show."
+        default=[], max_length=MAX_AVOID, description="What results should not show."
     )
     keep: float | None = Field(
-        None, ge=0, le=1, description="From 0, any picture that fits the text, to 1, this very item."
+        default=None, ge=0, le=1, description="From 0, any picture that fits the text, to 1, this very item."
     )
-    under: Id = Field("", description="Only this subfolder.")
-    where: Text | None = Field(None, description="A filter on the catalogue's columns, such as `price < 50`.")
-    group_by: Text | None = Field(None, description="One result for each value of this column.")
-    top: int = Field(20, ge=1, le=MAX_TOP, description="How many results.")
-    offset: int = Field(0, ge=0, le=MAX_OFFSET, description="How many of the best to skip.")
+    under: Id = Field(default="", description="Only this subfolder.")
+    where: Text | None = Field(
+        default=None, description="A filter on the catalogue's columns, such as `price < 50`."
+    )
+    group_by: Text | None = Field(default=None, description="One result for each value of this column.")
+    top: int = Field(default=20, ge=1, le=MAX_TOP, description="How many results.")
+    offset: int = Field(default=0, ge=0, le=MAX_OFFSET, description="How many of the best to skip.")
 
 
 class Search(Wanted):
-    caption: Written | None = Field(None, description="As /api/caption gave it, or edited.")
+    caption: Written | None = Field(default=None, description="As /api/caption gave it, or edited.")
 
 
 class FileSearch(Wanted):
@@ -81,7 +83,7 @@ class Upload(BaseModel):
 class Picture(Upload):
     name: str = Field(description="The file's path inside the folder.")
     path: str = Field(description="The file's path on the server.")
-    columns: dict[str, Any] = Field({}, description="Its row of the catalogue.")
+    columns: dict[str, Any] = Field(default={}, description="Its row of the catalogue.")
 
 
 class Result(Picture):
