@@ -1,12 +1,13 @@
 """Index a folder, and search it."""
 
 import os
+import shutil
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,21 +16,22 @@ from square.cache import cache_dir
 from square.data import Caption, Item, Query, Vectors
 from square.errors import SquareError
 from square.files import fingerprint, locked
+from square.gallery import lance
 from square.gallery.embedder import Embedder
 from square.gallery.encoding import Compute, encode_files
 from square.gallery.exact import Gallery, Mask
 from square.gallery.folder import OnProgress, Summary, update_manifest
 from square.gallery.manifest import Manifest
+from square.gallery.metadata import Metadata, Source, file_version
 from square.gallery.scan import scan
 from square.gallery.settings import FolderSettings
-from square.progress import log, plural
+from square.progress import log
 from square.sqaf.custom import FusionLike, as_fusion
 from square.sqaf.default import Default
 
 if TYPE_CHECKING:
     from square.assistant import Assistant
     from square.catalogue.joined import Catalogue
-    from square.catalogue.table import Table
 
 Files = str | Path | Sequence[str | Path] | None
 
@@ -45,19 +47,6 @@ class Hit:
     terms: dict[str, float] = field(default_factory=dict)
     # The image's row of the catalogue: text, numbers, booleans and None. Empty if it has no row.
     columns: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class CatalogueSummary(Summary):
-    rows: int
-    rows_without_image: int
-    images_without_row: int
-
-    def __str__(self) -> str:
-        return (
-            f"{super().__str__()} Catalogue: {plural(self.rows, 'row')}, {self.rows_without_image:,} with no"
-            f" image; {plural(self.images_without_row, 'image')} with no row."
-        )
 
 
 def make_query(
@@ -90,11 +79,8 @@ class Index:
         self._encoder = encoder or self.settings.get("encoder", defaults.ENCODER)
         self._precision = precision
         self._opened: tuple[Any, Gallery] | None = None
-        self._catalogue_path = self.cache / "catalogues" / f"{fingerprint(self.settings.folder)}.parquet"
-        self._loaded: tuple[Any, Table] | None = None
-        self._joined: tuple[Gallery, Catalogue] | None = None
-        # Threads that search at once open each of these once.
-        self._opening = threading.RLock()
+        self._opening = threading.Lock()
+        self._metadata = Metadata(self.settings, self.cache)
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -117,19 +103,27 @@ class Index:
         # Beside the vectors whose rows it names, so that the two are only ever deleted together.
         return self.embedder.store.folder.parent / "folders" / f"{fingerprint(self.settings.folder)}.npz"
 
+    @property
+    def _lance_folder(self) -> Path:
+        return self.manifest_path.with_suffix(".approximate")
+
     def update(
         self,
         on_progress: OnProgress = lambda done, total: None,
         *,
         compute: Compute = encode_files,
         remember: bool = True,
-        metadata: str | Path | Literal[False] | None = None,
+        metadata: Source = None,
         path_column: str | None = None,
+        search: str | None = None,
     ) -> Summary:
         """Embeds what is new or changed. With `remember`, these settings become the folder's own.
 
         `metadata` is a CSV file, which every later update reads again if it changed. False drops it.
+        `search` is "exact" or "approximate", and is remembered too.
         """
+        if search not in (None, "exact", "approximate"):
+            raise SquareError(f"unknown search {search}; choose exact or approximate")
 
         def busy() -> None:
             log.warning(f"Waiting for another square to finish indexing {self.folder}.")
@@ -146,84 +140,56 @@ class Index:
             else:
                 self.settings.save(precisions={name: precision, **known})
             # First, so that a mistake in it does not wait for the images.
-            csv = self._update_catalogue(metadata, path_column)
+            csv = self._metadata.update(metadata, path_column, lambda: scan(self.folder, self.exclude).names)
+            if approximate := (search or self.settings.get("search")) == "approximate":
+                lance.require()
+            else:
+                shutil.rmtree(self._lance_folder, ignore_errors=True)
+            if search:
+                self.settings.save(search=search)
             summary = update_manifest(
                 self.folder, self.manifest_path, self.exclude, self.embedder, compute, on_progress
             )
+            if approximate:
+                lance.update(self.gallery, self._lance_folder)
         if summary.embedded:
             self.settings.save(landmarks=self._landmarks())
             # Done now, so that the first search does not have to.
             self.embedder.texts(Default().vocabulary())
-        if csv and (catalogue := self._catalogue(self.gallery)):
-            if catalogue.conflict:
-                raise SquareError(f"{csv}, {catalogue.conflict}")
-            counts = catalogue.table.count, *catalogue.unmatched
-            return CatalogueSummary(*vars(summary).values(), *counts)
-        return summary
-
-    def _update_catalogue(
-        self, metadata: str | Path | Literal[False] | None, path_column: str | None
-    ) -> Path | None:
-        if metadata is False:
-            self._catalogue_path.unlink(missing_ok=True)
-            self.settings.save(catalogue=None)
-            metadata = None
-        if metadata is None and not path_column and not self.settings.get("catalogue"):
-            return None
-        from square.catalogue.source import refresh
-
-        return refresh(
-            self.settings,
-            self._catalogue_path,
-            metadata,
-            path_column,
-            lambda: scan(self.folder, self.exclude).names,
-        )
+        return self._metadata.counted(summary, csv, self.gallery) if csv else summary
 
     @property
     def gallery(self) -> Gallery:
         """What is indexed at this moment, even while an update runs."""
         with self._opening:
-            version = _version(self.manifest_path)
+            version = file_version(self.manifest_path), file_version(self._lance_folder / lance.STATE)
             if self._opened is None or self._opened[0] != version:
                 manifest = Manifest.read(self.manifest_path)
                 ready = manifest.rows >= 0
                 ids = manifest.names if ready.all() else [manifest.names[p] for p in np.flatnonzero(ready)]
                 matrix = self.embedder.store.matrix()
-                self._opened = version, Gallery(ids, matrix, manifest.rows[ready], manifest.keys[ready])
+                gallery = Gallery(ids, matrix, manifest.rows[ready], manifest.keys[ready])
+                self._opened = (
+                    version,
+                    lance.LanceGallery(gallery, self._lance_folder) if version[1] else gallery,
+                )
             return self._opened[1]
 
     @property
     def columns(self) -> list[str]:
         """The catalogue's columns; none without a catalogue."""
-        table = self._table()
+        table = self._metadata.table()
         return list(table.columns) if table else []
 
-    def _table(self) -> "Table | None":
-        with self._opening:
-            if (version := _version(self._catalogue_path)) is None:
-                return None
-            if self._loaded is None or self._loaded[0] != version:
-                from square.catalogue.table import Table
-
-                self._loaded = version, Table(self._catalogue_path)
-            return self._loaded[1]
-
-    def _catalogue(self, gallery: Gallery) -> "Catalogue | None":
-        with self._opening:
-            if (table := self._table()) is None:
-                return None
-            if self._joined is None or self._joined[0] is not gallery or self._joined[1].table is not table:
-                from square.catalogue.joined import Catalogue
-
-                self._joined = gallery, Catalogue(table, gallery.ids)
-            return self._joined[1]
+    def catalogue(self, gallery: Gallery) -> "Catalogue | None":
+        """The catalogue by this gallery's positions."""
+        return self._metadata.joined(gallery)
 
     def check(self, where: str | None = None, group_by: str | None = None) -> None:
         """Raises what a search would about these two, so that no MLLM is asked in vain."""
         if not (where and where.strip()) and not group_by:
             return
-        if (table := self._table()) is None:
+        if (table := self._metadata.table()) is None:
             raise SquareError(
                 "filtering and grouping need a catalogue; add one with `square index --metadata FILE`"
             )
@@ -285,7 +251,7 @@ class Index:
         if not len(gallery):
             raise SquareError(f"nothing in {self.folder} is indexed yet; run `square index` on it")
         self.check(where, group_by)
-        catalogue, mask = self._catalogue(gallery), _under(gallery, under)
+        catalogue, mask = self.catalogue(gallery), _under(gallery, under)
         if catalogue and where and where.strip():
             mask = catalogue.mask(where) if mask is None else mask & catalogue.mask(where)
         (scorer,) = pipeline.fuse(
@@ -321,12 +287,3 @@ class Index:
 def _under(gallery: Gallery, subfolder: str) -> Mask | None:
     prefix = subfolder.strip("/") + "/"
     return np.array([name.startswith(prefix) for name in gallery.ids]) if subfolder.strip("/") else None
-
-
-def _version(path: Path) -> tuple[int, int, int] | None:
-    """Changes whenever the file is replaced."""
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size

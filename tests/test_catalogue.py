@@ -57,6 +57,7 @@ SAVED = {
     "american": CLEAN.replace("1234.5", '"$1,234.50"')
     .replace("2024-01-31", "1/31/2024")
     .replace("2024-02-01", "2/1/2024"),
+    "decomposed accents": CLEAN.replace("ö", "o\u0308").replace("e 5", "e\xa05"),
     "protected ids": CLEAN.replace(",007,", ',="007",'),
 }
 
@@ -84,6 +85,8 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, form):
         ("file,x,y\na,1.234,2.50\nb,7,1\n", [1.234, 7]),
         ("file;x\na;1\u202f234,5\nb;−,5\n", [1234.5, -0.5]),
         ("file,x\na,4006381333931\nb,1E-05\n", [4006381333931, 1e-5]),
+        ("file,x\na,(3)\nb,4.50-\nc,１２\nd,#DIV/0!\n", [-3, -4.5, 12, None]),
+        ("file,x,y\n,EUR,kg\na,5,1\n", [None, 5]),
         ("file,x\na,1E5\nb,2E5\n", ["1E5", "2E5"]),
         ("file,x\na,NA\nb,EU\n", ["NA", "EU"]),
         ("file,x\na,$5\nb,€5\n", ["$5", "€5"]),
@@ -195,6 +198,7 @@ def test_filters(table, where, expected):
         ("length(getenv('SQUARE_TEST')) > 0", "cannot use getenv"),
         ("current_setting('threads') > 0", "cannot use current_setting"),
         ("length(repeat(name, 1000000000)) > 0", "cannot use repeat"),
+        ("regexp_matches(name, name)", "pattern in single quotes"),
         ("price = max(price)", "cannot use max"),
         ("row_number() over () = 1", "window"),
         ("name::int[9999] is null", "cannot cast"),
@@ -229,7 +233,7 @@ def large(tmp_path_factory):
     path = tmp_path_factory.mktemp("large") / "copy.parquet"
     columns = [Column("file", "VARCHAR", ids[::-1]), Column("price", "BIGINT", prices[::-1].tolist())]
     tables.write_table(path, range(count), columns, "file")
-    return gallery, Catalogue(tables.Table(path), ids), prices
+    return gallery, Catalogue(tables.Table(path), ids, path.with_name("join.npz")), prices
 
 
 def test_a_filter_that_keeps_a_hundredth_equals_a_search_of_those_alone(large):
@@ -366,7 +370,7 @@ def test_a_newer_or_damaged_copy_is_named(shop, cli, cache, monkeypatch):
         patch.setattr(tables, "FORMAT", 2)
         cli("index", "shop", "--metadata", "products.csv")
     cli("search", "shop", "--text", "red", fails="upgrade square")
-    next((cache / "catalogues").iterdir()).write_bytes(b"damaged")
+    next((cache / "catalogues").glob("*.parquet")).write_bytes(b"damaged")
     cli("search", "shop", "--text", "red", fails="give --metadata")
     cli("index", "shop", "--metadata", "products.csv")
 

@@ -9,10 +9,10 @@ from square.errors import SquareError, first_line
 MAX_LENGTH = 2000
 EXAMPLE = "price < 50 and colour = 'red'"
 
-_KINDS = {"COLUMN_REF", "CONSTANT", "COMPARISON", "CONJUNCTION", "OPERATOR", "BETWEEN", "CASE"}
+_KINDS = {"COLUMN_REF", "CONSTANT", "COMPARISON", "CONJUNCTION", "OPERATOR", "BETWEEN", "CASE", "CAST"}
 # None of these reads anything but its arguments, or makes a text longer.
-FUNCTIONS = ("abs", "ceil", "contains", "ends_with", "floor", "greatest", "least", "length", "lower")
-FUNCTIONS += ("regexp_matches", "round", "starts_with", "strip_accents", "trim", "upper")  # type: ignore[assignment]
+FUNCTIONS = ["abs", "ceil", "contains", "ends_with", "floor", "greatest", "least", "length", "lower"]
+FUNCTIONS += ["regexp_matches", "round", "starts_with", "strip_accents", "trim", "upper"]
 _OPERATORS = {"+", "-", "*", "/", "//", "%", "~~", "!~~", "~~*", "!~~*"}
 _CASTS = {"boolean", "bool", "int", "integer", "bigint", "double", "date", "text", "varchar"}
 
@@ -40,10 +40,15 @@ def checked(connection: Any, where: str) -> tuple[str, list[str]]:
             name = ".".join(filter(None, (node["catalog"], node["schema"], node["function_name"]))).lower()
             if name not in FUNCTIONS and name not in _OPERATORS and name != "main.trim":
                 raise SquareError(f"a filter cannot use {name}; its functions are {', '.join(FUNCTIONS)}")
+            # Compiling a pattern for each row would be slow, and cannot be interrupted.
+            if name == "regexp_matches" and any(
+                n["class"] != "CONSTANT" for n in _nodes(node["arguments"][1:])
+            ):
+                raise SquareError("regexp_matches takes its pattern in single quotes")
         elif node["class"] == "TYPE":
             if node["type_name"].lower() not in _CASTS:
                 raise SquareError(f"a filter cannot cast to {node['type_name']}; try double, date or text")
-        elif node["class"] not in _KINDS and node["class"] != "CAST":
+        elif node["class"] not in _KINDS:
             kind = node["class"].lower().replace("_", " ")
             raise SquareError(f"a filter cannot hold a {kind}; write a condition such as {EXAMPLE}")
     return statement, names

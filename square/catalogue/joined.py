@@ -1,21 +1,27 @@
 """A catalogue as one gallery sees it: by the images' positions."""
 
+import hashlib
+import json
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from square.catalogue.table import Table
+from square.catalogue.joining import Join
+from square.catalogue.table import FORMAT, Table
 from square.data import Vectors
+from square.files import replacing
 from square.gallery.exact import Gallery, Mask, Positions
 from square.scoring import Scorer
 
 
 class Catalogue:
-    def __init__(self, table: Table, ids: Sequence[str]) -> None:
+    def __init__(self, table: Table, ids: Sequence[str], memo: Path) -> None:
         self.table = table
-        join = table.join(ids)
+        join = _join(table, ids, memo)
         self.rows, self.conflict = join.rows, join.conflict
 
     @property
@@ -34,6 +40,19 @@ class Catalogue:
 
     def records(self, positions: Positions) -> list[dict[str, Any]]:
         return self.table.records(self.rows[positions].tolist())
+
+
+def _join(table: Table, ids: Sequence[str], memo: Path) -> Join:
+    """Matching a million names takes many seconds, so the last result is kept in `memo`."""
+    stamp = f"{FORMAT} {table.id} {hashlib.sha256(os.fsencode(chr(0).join(ids))).hexdigest()}"
+    if memo.exists():
+        with np.load(memo, allow_pickle=False) as kept:
+            if str(kept["stamp"]) == stamp:
+                return Join(kept["rows"], json.loads(str(kept["conflict"])))
+    join = table.join(ids)
+    with replacing(memo) as file:
+        np.savez(file, stamp=stamp, rows=join.rows, conflict=json.dumps(join.conflict))
+    return join
 
 
 def best_of_each(

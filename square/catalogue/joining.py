@@ -72,7 +72,7 @@ class Names:
     @cached_property
     def _by_ending(self) -> dict[str, list[int]]:
         """By each path's last parts; also with a NUL in place of the extension."""
-        table = defaultdict(list)
+        table: dict[str, list[int]] = defaultdict(list)
         for path, positions in self._by_path.items():
             while path:
                 table[path] += positions

@@ -5,6 +5,7 @@ import json
 import shutil
 import tempfile
 import threading
+import uuid
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -30,6 +31,7 @@ def write_table(path: Path, lines: Sequence[int], columns: Sequence[Column], pat
     """A Parquet file whose columns are `line`, `c0`, `c1` and so on. Its metadata holds their names."""
     about = {
         "format": FORMAT,
+        "id": uuid.uuid4().hex,
         "names": [column.name for column in columns],
         "notes": {column.name: column.note for column in columns if column.note},
         "path_column": path_column,
@@ -67,6 +69,7 @@ class Table:
             raise SquareError(
                 f"cannot read the stored catalogue ({first_line(error)}); give --metadata again"
             ) from None
+        self.id: str = about["id"]
         self.columns: list[str] = about["names"]
         self._notes: dict[str, str] = about["notes"]
         self._path_column: str = about["path_column"]

@@ -1,10 +1,12 @@
 """Gives each column a type. A column is read one way throughout, and nothing ambiguous is guessed."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from square.catalogue.reading import Sheet
@@ -14,9 +16,11 @@ _FALSE = ["false", "no", "n", "falsch", "nein", "faux", "non", "falso", "onwaar"
 _TRUTH = dict.fromkeys(_TRUE, True) | dict.fromkeys(_FALSE, False)
 # These mean "no value" among numbers, dates and yes or no. Among words, they are words.
 _MISSING = {"-", "–", "—", "n/a", "na", "#n/a", "#nv", "null", "none", "nan", "\\n"}
+_SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _DATES = ["%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d", "%Y-%m-%d"]
 _DATES += ["%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
 _CURRENCY = re.compile(r"\s?(?:[$€£¥₹₩₽₺]|EUR|USD|GBP|CHF)\s?")
+_PLAIN = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
 # By decimal mark. With a leading zero or more than 15 digits, which a float would round, it is an id.
 _NUMBER = {
     mark: re.compile(
@@ -45,8 +49,10 @@ class Column:
 
 
 def typed_columns(sheet: Sheet, path_column: str) -> list[Column]:
+    # A row that names no file, such as one of units or totals, has no say in the types.
+    named = sheet.cells[path_column]
     distinct = {
-        name: [cell for cell in dict.fromkeys(cells) if cell and cell.lower() not in _MISSING]
+        name: list(filter(_has_value, dict.fromkeys(compress(cells, named))))
         for name, cells in sheet.cells.items()
         if name != path_column
     }
@@ -60,7 +66,7 @@ def typed_columns(sheet: Sheet, path_column: str) -> list[Column]:
             reading = _typed(sheet, name, filled, numbers[name], marks)
             note = "" if reading else _why_text(sheet, name, filled)
         if reading is None:
-            reading = {c: (m[1] if (m := _PROTECTED.fullmatch(c)) else c) or None for c in set(cells)}
+            reading = {cell: _text(cell, name == path_column) for cell in set(cells)}
         kinds = set(map(type, reading.values()))
         kind = next((sql for python, sql in _TYPES.items() if python in kinds), "VARCHAR")
         columns.append(Column(name, kind, list(map(reading.get, cells)), note))
@@ -68,6 +74,16 @@ def typed_columns(sheet: Sheet, path_column: str) -> list[Column]:
 
 
 _TYPES = {bool: "BOOLEAN", float: "DOUBLE", int: "BIGINT"}
+
+
+def _has_value(cell: str) -> bool:
+    return bool(cell) and cell.lower() not in _MISSING and not _SHEET_ERROR.fullmatch(cell)
+
+
+def _text(cell: str, is_path: bool) -> str | None:
+    cell = match[1] if (match := _PROTECTED.fullmatch(cell)) else cell
+    # As a filter would be typed.
+    return (cell if is_path else unicodedata.normalize("NFC", cell).replace("\xa0", " ")) or None
 
 
 def _typed(
@@ -116,7 +132,11 @@ def _ambiguous(readings: dict[str, Reading]) -> str | None:
 
 
 def _number(mark: str, cell: str) -> int | float | None:
-    match = _NUMBER[mark].fullmatch(_CURRENCY.sub("", cell, 1).replace("−", "-"))
+    cell = _CURRENCY.sub("", cell.translate(_PLAIN), 1)
+    # Accounting writes -5 as (5) or 5-.
+    if cell.endswith("-") or (cell.startswith("(") and cell.endswith(")")):
+        cell = "-" + cell[:-1].removeprefix("(")
+    match = _NUMBER[mark].fullmatch(cell)
     if not match:
         return None
     sign, whole, fraction, exponent = match.groups("")

@@ -51,15 +51,35 @@ def index(
         str | None, Option(help="Its column of file names. Default: the one that has them.", metavar="NAME")
     ] = None,
     no_metadata: Annotated[bool, Option("--no-metadata", help="Forget the CSV file.")] = False,
+    search: Annotated[
+        str | None,
+        Option(help="exact, or approximate for a large gallery. It is remembered.", metavar="KIND"),
+    ] = None,
+    ray: Annotated[
+        str | None, Option(help="Embed on the Ray cluster at HOST:PORT; local starts one.", metavar="ADDRESS")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(help="Ray workers. Default: one for each GPU, else each core.", min=1, metavar="N")
+    ] = None,
     cache: o.Cache = None,
 ) -> None:
     """Embed a folder's new and changed pictures."""
+    from square.gallery.encoding import Compute, encode_files
     from square.index import Index
 
+    if workers and ray is None:
+        raise SquareError("--workers goes with --ray")
     if no_metadata and (metadata or path_column):
         raise SquareError("--no-metadata goes without --metadata and --path-column")
     pictures = Index(folder, encoder=encoder, precision=precision, exclude=exclude, cache=cache)
-    summary = pictures.update(metadata=False if no_metadata else metadata, path_column=path_column)
+    compute: Compute = encode_files
+    if ray is not None:
+        from square.gallery.cluster import Cluster
+
+        compute = Cluster(ray, pictures.cache, workers)
+    summary = pictures.update(
+        compute=compute, metadata=False if no_metadata else metadata, path_column=path_column, search=search
+    )
     for name, reason in summary.skipped.items():
         log.warning(f"Skipped {name}: {reason}")
     print(shown(summary))
