@@ -37,7 +37,7 @@ def test_two_workers_give_the_local_index_though_one_is_killed(cli, encoder, tmp
             while len(list(notes.glob("*.worker"))) < 2 and time.monotonic() < deadline:
                 time.sleep(0.05)
             if self.images > 16 and not (notes / "killed").exists():
-                (notes / "killed").write_text(str(os.getpid()))
+                (notes / "killed").write_text(str(len(list(notes.glob("*.worker")))))
                 os.kill(os.getpid(), signal.SIGKILL)
             return super().encode_images(prepared)
 
@@ -68,7 +68,7 @@ def test_two_workers_give_the_local_index_though_one_is_killed(cli, encoder, tmp
     assert f"Skipped corrupt.png: {expected.skipped['corrupt.png']}" in done.err
     remote = Index("photos")
     assert remote.ids == local.ids and np.array_equal(remote.vectors, local.vectors)
-    assert (notes / "killed").exists() and len(list(notes.glob("*.worker"))) >= 2
+    assert int((notes / "killed").read_text()) >= 2, "two workers were at work when one was killed"
     assert list(notes.glob("*@*")), "the workers name the revision"
     # dashboard.py is the API server, which would ask the cloud's metadata hosts.
     assert "raylet" in seen["commands"] and "dashboard.py" not in seen["commands"]

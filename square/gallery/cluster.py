@@ -104,11 +104,10 @@ class Cluster:
             stack.callback(ray.shutdown)
             try:
                 ray.init(**options, log_to_driver=False, logging_level=logging.CRITICAL)
-            except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-                raise SquareError(
-                    f"cannot use Ray at {self.address}: {first_line(error)}; "
-                    "run square on a machine of the cluster, with the cluster's version of Ray"
-                ) from None
+            except Exception as error:  # Ray's share no other base class.
+                fix = "run square on a machine of the cluster, with the cluster's version of Ray"
+                fix = "try again when the machine is less busy" if self.address == "local" else fix
+                raise SquareError(f"cannot use Ray at {self.address}: {_gist(error)}; {fix}") from None
             context = ray.data.DataContext.get_current()
             context.enable_progress_bars = context.print_on_execution_start = False
             # These ask the API server.

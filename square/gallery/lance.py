@@ -103,9 +103,9 @@ class LanceGallery(Gallery):
             return None
         depth = max(DEPTH, 4 * k)
         found = table.waiting if mask is None else table.waiting[mask[table.waiting]]
-        dots = scorer.probes @ self.vectors(found).T
+        dots = _dots(scorer, self.vectors(found))
         # Near the best items, the score is close to a dot product with its gradient there.
-        slopes = _slopes(scorer, _best(scorer, scorer.probes @ self.sample.vectors.T, 3)[1])
+        slopes = _slopes(scorer, _best(scorer, _dots(scorer, self.sample.vectors), 3)[1])
         for attempt in range(ROUNDS):
             direction = unit(slopes @ scorer.probes)
             try:
@@ -119,7 +119,7 @@ class LanceGallery(Gallery):
                 return None
             known, new = len(found), np.setdiff1d(near, found)
             found = np.concatenate([found, new])
-            dots = np.hstack([dots, scorer.probes @ self.vectors(new).T])
+            dots = np.hstack([dots, _dots(scorer, self.vectors(new))])
             best, leaders = _best(scorer, dots, k)
             tail = np.quantile(slopes @ dots[:, np.isin(found, near)], 0.2)
             # Where good items lie at the end of the list or past it, so may better ones.
@@ -152,7 +152,7 @@ class _Table:
 
     def nearest(self, direction: Vectors, count: int, share: float) -> Positions:
         """Enough positions that `count` remain after a filter that keeps `share` of them."""
-        query = self.table.search(_padded(SCALE * direction)).limit(int(count / share))
+        query = self.table.search(_padded(SCALE * direction), "vector", "vector").limit(int(count / share))
         query = query.nprobes(int(self.probed / share**0.5))
         # Lance's own ids come with the index. Any column would be read from the disk, row by row.
         ids = query.select(["_distance"]).with_row_id(True).to_arrow()["_rowid"].to_numpy()
@@ -161,6 +161,11 @@ class _Table:
         first, last = (np.searchsorted(self.sorted_rows, rows, side) for side in ("left", "right"))
         ends = np.cumsum(last - first)
         return self.order[np.repeat(last - ends, last - first) + np.arange((last - first).sum())]
+
+
+def _dots(scorer: Scorer, vectors: Vectors) -> Vectors:
+    # With so few probes, this is quicker than one matrix product.
+    return np.stack([vectors @ probe for probe in scorer.probes])
 
 
 def _best(scorer: Scorer, dots: Vectors, k: int) -> tuple[Positions, Vectors]:
