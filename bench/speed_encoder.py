@@ -19,7 +19,7 @@ from square.encoders import load_encoder
 from square.encoders.fast.runtime import Tower
 from square.encoders.fast.towers import write_tower
 
-SMALL, LARGE, INDEXED = 48, 16, 1000
+SMALL, LARGE, INDEXED = 48, 24, 1000
 ROUNDS = 3
 
 PLAIN_QUERY = """
