@@ -31,7 +31,7 @@ NAMES = ("clothing", "grocery", "recolour")
 QUERIES = 40
 # What fitting chooses among. The first of each leaves its stage out.
 FUSIONS = [None, *(Described(Default(), *pair) for pair in product((0.5, 1, 2, 3), (0, 0.075, 0.15, 0.3)))]
-WEIGHTS = (0, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 2)
+WEIGHTS = (0, 0.5, 1, 1.5, 2.5, 4, 6)
 
 
 class LabelledSet:

@@ -194,7 +194,7 @@ def test_it_costs_one_probe_and_its_terms_add_up(photos):
     assert np.sum(list(terms.values()), axis=0) == pytest.approx(expected, abs=1e-4)
 
 
-LAMP = Caption("a blue lamp")
+LAMP = Caption("a blue lamp", extra={"style": "describe"})
 
 
 def reranked(photos, scores, log_odds, written=LAMP, query=None):
@@ -216,13 +216,17 @@ def test_a_yes_lifts_a_candidate_whatever_the_first_pass_scale(photos, scale, sh
     assert len(requests) == pointwise.MAX_ASKED
 
 
-def test_the_model_cannot_overturn_the_first_pass(photos):
-    order, _ = reranked(photos, EVEN, [10 * place for place in range(20)])
-    assert order == list(range(20))
+def test_between_sure_answers_the_first_pass_decides(photos):
+    for sign in (1, -1):
+        assert reranked(photos, EVEN, [sign * 20 + place for place in range(-9, 11)])[0] == list(range(20))
 
 
 def test_a_faint_preference_changes_nothing(photos):
     assert reranked(photos, EVEN, [value / 100 for value in ONE_YES])[0] == list(range(20))
+
+
+def test_the_model_has_less_say_after_a_capable_caption(photos):
+    assert 0 < reranked(photos, EVEN, ONE_YES, Caption("a blue lamp"))[0].index(6) < 6
 
 
 def test_two_candidates_can_swap(photos):

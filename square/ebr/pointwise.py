@@ -11,15 +11,18 @@ from square.images import thumbnail
 from square.mllms.base import Answer, Job, Request
 from square.prompts import Prompts
 from square.sqaf.default import Default
+from square.sqaf.described import is_described
 
 PROMPTS = ("pointwise",)
-# A new picture costs seconds on a CPU, and a cautious blend seldom lifts one from further down.
-MAX_ASKED = 14
-# The model's say, where the first pass has a say of 1. Both are in standard deviations.
-WEIGHT = 0.35
+# A new picture costs seconds on a CPU.
+MAX_ASKED = 12
+# What a sure yes has over a sure no, in standard deviations of the first pass.
+WEIGHT = 2.5
+# Its share after a capable model's caption, which has told the first pass most of what this could.
+INFORMED = 0.4
 # The first pass's deviation is that of so many scores.
 SCALE_DEPTH = 20
-# Below a gap this wide in the first pass, the model's say would seldom lift a candidate over it.
+# A gap this wide is the first pass's own verdict on all that lies below it, and saves asking.
 BREAK = 1.0
 # A small model loses the question in a long description.
 MAX_WORDS = 40
@@ -44,11 +47,13 @@ def pointwise_job(
     count = min(len(candidates), MAX_ASKED, *(breaks[:1] + 1))
     if count < 2 or not wanted:
         return Job([], lambda _: list(range(len(candidates))))
+    if caption and not is_described(written):
+        weight *= INFORMED
 
     def finish(answers: Sequence[Answer]) -> list[int]:
-        # Log-odds that barely differ are no opinion, and must not be stretched into one.
-        opinion = _standard([answer.score for answer in answers], least=1.0)
-        order = np.argsort(-(first[:count] + weight * opinion), kind="stable")
+        # Chances, not log-odds: between two sure yeses, only the first pass knows the reference.
+        chances = (1 + np.tanh([answer.score / 2 for answer in answers])) / 2
+        order = np.argsort(-(first[:count] + weight * chances), kind="stable")
         return [*order.tolist(), *range(count, len(candidates))]
 
     images = [thumbnail(item.path, item.view, REFERENCE_SIDE) for item in candidates[:count]]
@@ -57,6 +62,6 @@ def pointwise_job(
     )
 
 
-def _standard(values: Sequence[float], least: float = 1e-12) -> NDArray[np.float64]:
+def _standard(values: Sequence[float]) -> NDArray[np.float64]:
     array = np.asarray(values, dtype=np.float64)
-    return (array - array.mean()) / max(array.std(), least)
+    return (array - array.mean()) / max(array.std(), 1e-12)
