@@ -51,6 +51,7 @@ def described(query, thing="lamp", scene="a {colour} {thing} standing on a desk"
         ("green instead of red", "green lamp"),
         ("a smaller one", "a smaller lamp"),
         ("with a paper shade", "lamp with a paper shade"),
+        ("Add a tassel.", "lamp with a tassel"),
         ("a chair", "a chair"),
         ("candles instead of a lamp", "candles"),
         ("replace the lamp with a vase", "a vase"),

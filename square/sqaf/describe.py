@@ -73,7 +73,7 @@ def _kept_aspects(text: str, edit: Edit) -> list[str]:
 
 
 def _compose(text: str, edit: Edit, aspects: list[str], references: list[dict[str, str]]) -> Caption:
-    wanted = edit.wanted.lower()
+    wanted = re.sub(r"^add ", "with ", edit.wanted.lower().strip(" ."))
     # The parser drops the word that tells "with a hood" from "a hood".
     if wanted and not edit.unwanted and re.search(rf"\b(?:with|has|have) {re.escape(wanted)}", text.lower()):
         wanted = f"with {wanted}"
