@@ -90,7 +90,9 @@ def test_bad_settings(arguments, message):
         make_fusion(*arguments)
 
 
-@pytest.mark.parametrize(("name", "steering"), product(("sum", "sqaf"), ({"avoid": ("hat",)}, {"keep": 0.0})))
+@pytest.mark.parametrize(
+    ("name", "steering"), list(product(("sum", "sqaf"), ({"avoid": ("hat",)}, {"keep": 0.0})))
+)
 def test_only_the_default_steers(name, steering):
     with pytest.raises(SquareError, match="use the default fusion"):
         make_fusion(name)(evidence("blue", **steering))
@@ -223,3 +225,12 @@ def test_the_ranking_ignores_an_encoders_range_of_cosines():
         return unit(embed(texts) + 2 * direction("<text>"))
 
     assert best(evidence("blue, not red", encode=narrow), 1) == [("blue", "car", 0)]
+
+
+def test_a_script_that_encoders_read_less_surely_rules_out_less():
+    def cost_of_ignoring(text):
+        given = evidence(text, encode=lambda texts: embed(["blue" if t == text else t for t in texts]))
+        changed, unchanged = scores(given, np.array([picture("blue", "car", 0), picture("red", "car", 0)]))
+        return changed - unchanged
+
+    assert cost_of_ignoring("bleu foncé") == cost_of_ignoring("blue") > cost_of_ignoring("蓝色") > 0

@@ -1,6 +1,7 @@
 """The default fusion: a result must look like the reference and pass the text. See docs/fusion.md."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -39,6 +40,8 @@ class Default:
     rise: float = 0.6
     # How much of the vocabulary's mean is taken from each text.
     centre: float = 0.7
+    # The text's gate where it is not in Latin letters. Encoders read those less surely.
+    other_script: float = 0.3
     parse: bool = True
     # The weight, in the text probe, of vocabulary words that say the same.
     gist: float = 0.2
@@ -142,7 +145,7 @@ class Default:
         # This task's text names something that the reference has already.
         if evidence.query.task != "focus_object":
             bar += self.rise * max(0.0, axis.z(image) + 1 - bar)
-        return Term(axis, self.text, gate=1, bar=bar)
+        return Term(axis, self.text, gate=1 if _latin(evidence.query.text) else self.other_script, bar=bar)
 
 
 def _shun(sample: Sample, terms: list[Term], things: list[dict[str, Vectors]]) -> list[Term]:
@@ -156,6 +159,11 @@ def _shun(sample: Sample, terms: list[Term], things: list[dict[str, Vectors]]) -
     # Any shirt suggests sleeves more than a landscape does, so a quarter of likely results must pass.
     bars = [float(np.quantile([axis.z(vector) for vector in likely] or [0], 0.25)) for axis in axes]
     return [Term(axis, 0, 1, max(0.0, bar), sharpness=-3) for axis, bar in zip(axes, bars, strict=True)]
+
+
+def _latin(text: str) -> bool:
+    scripts = [unicodedata.name(char, "").startswith("LATIN") for char in text if char.isalpha()]
+    return 2 * sum(scripts) >= len(scripts)
 
 
 def _known(facets: frozenset[str]) -> list[str]:
