@@ -22,7 +22,7 @@ from square.sqaf.captioning import Captioner
 class Assistant:
     """Writes captions unless `captions` is false, and reranks the top `topk` if that is given.
 
-    A call that fails is reported in the log, and the search goes on without it.
+    When a call fails, `warn` is told why, and the search goes on without it.
     """
 
     def __init__(
@@ -49,12 +49,16 @@ class Assistant:
         self._reranker = choose(self._reranker, self.client)
         return self._reranker
 
-    def caption(self, query: Query) -> Caption | None:
+    @property
+    def captions(self) -> bool:
+        return self._captioner is not None
+
+    def caption(self, query: Query, warn: Callable[[str], None] = log.warning) -> Caption | None:
         if self._captioner is None:
             return None
         (result,) = pipeline.caption([query], self._captioner, self.client)
         if isinstance(result, Failure):
-            log.warning(f"Searching without a caption: {result.reason}")
+            warn(f"Searching without a caption: {result.reason}")
             return None
         return result if result.caption else None
 
@@ -64,6 +68,7 @@ class Assistant:
         written: Caption | None,
         hits: Sequence[Hit],
         on_grid: Callable[[Query, str, Image], None] | None = None,
+        warn: Callable[[str], None] = log.warning,
     ) -> list[Hit]:
         """The same hits, with the top K in the model's order."""
         if self.topk is None or len(hits) < 2:
@@ -76,6 +81,6 @@ class Assistant:
         )
         if isinstance(result, Failure) or result.status == "unusable":
             reason = result.reason if isinstance(result, Failure) else "the model's answer held no ranking"
-            log.warning(f"Keeping the first pass: {reason}")
+            warn(f"Keeping the first pass: {reason}")
             return list(hits)
         return [by_id[name] for name in result.ranking.ranking]

@@ -55,11 +55,18 @@ def locate(name: str, cache: Path) -> Checkpoint:
 
 
 def _hub_file(repo: str, name: str, revision: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    # The hub cache's documented layout. Importing the client to ask takes a fifth of a whole search.
+    home = Path(HF_HUB_CACHE, f"models--{repo.replace('/', '--')}")
+    branch = home / "refs" / revision
+    cached = home / "snapshots" / (branch.read_text().strip() if branch.is_file() else revision) / name
+    if cached.is_file():
+        return cached
+    from huggingface_hub import hf_hub_download
 
     try:
-        cached = try_to_load_from_cache(repo, name, revision=revision)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(repo, name, revision=revision))
+        return Path(hf_hub_download(repo, name, revision=revision))
     except Exception as error:  # The client's errors share no base class.
         raise SquareError(
             f"cannot get model {repo}: it is no local folder, and the hub gave no {name} "

@@ -58,7 +58,7 @@ def serve(
         # This also names a wrong encoder now, in the terminal.
         if not len(pictures.gallery) and no_update:
             raise SquareError(f"nothing in {folder} is indexed yet; leave out --no-update")
-        service = Service(pictures, chosen, assistant, captions=mllm is not None, update=not no_update)
+        service = Service(pictures, chosen, assistant, update=not no_update)
         print(shown(access.address(listener.getsockname()[1])), flush=True)
         if access.token and not access.generated:
             log.info("In a browser, add ?token= and the value of SQUARE_TOKEN.")

@@ -1,12 +1,10 @@
 """What the server does for each request, apart from HTTP."""
 
 import json
-import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from functools import lru_cache
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
 from threading import Event, Thread
 from typing import Any
 
@@ -28,15 +26,13 @@ from square.web.pictures import Library
 
 MAX_FOLDERS = 1000
 
-_notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
-
 
 class _Stopped(Exception):
     pass
 
 
 class Service:
-    """`captions` says whether the assistant writes any. With `update`, indexing runs beside the searches."""
+    """With `update`, indexing runs beside the searches."""
 
     def __init__(
         self,
@@ -44,14 +40,13 @@ class Service:
         fusion: FusionLike = None,
         assistant: Assistant | None = None,
         *,
-        captions: bool = True,
         update: bool = True,
     ) -> None:
         self.index = index
         index.embedder = ServingEmbedder(index.embedder.encoder, index.cache)
         self.fusion = as_fusion(fusion)
         self.assistant = assistant
-        self.captions = captions and assistant is not None
+        self.captions = assistant is not None and assistant.captions
         self.library = Library(index)
         self._progress: dict[str, Any] = {"state": "indexing", "done": 0, "total": 0, "message": ""}
         self._stop = Event()
@@ -112,8 +107,8 @@ class Service:
         if not (self.assistant and self.captions):
             raise SquareError("this server writes no captions; start it with --mllm")
         self.index.check(wanted.where, wanted.group_by)
-        with _noting() as notes:
-            written = self.assistant.caption(self._query(wanted))
+        notes: list[str] = []
+        written = self.assistant.caption(self._query(wanted), partial(_note, notes))
         if written is None:
             return s.Captioned(caption=None, notes=notes)
         # What is given out must be fit to be sent back.
@@ -131,9 +126,11 @@ class Service:
         query = self._query(wanted)
         first = self._first_pass(wanted, query, self.assistant.topk)
         grids: list[Image.Image] = []
-        with _noting() as notes:
-            hits = self.assistant.rerank(query, _written(wanted), first, lambda *seen: grids.append(seen[2]))
-            method = self.assistant.reranker.method if len(first) > 1 and not notes else "none"
+        notes: list[str] = []
+        hits = self.assistant.rerank(
+            query, _written(wanted), first, lambda *seen: grids.append(seen[2]), partial(_note, notes)
+        )
+        method = self.assistant.reranker.method if len(first) > 1 and not notes else "none"
         grid = f"/api/grid/{self.library.keep_grid(grids[0])}" if grids else None
         return s.Reranked(**self._page(wanted, first, hits), method=method, grid=grid, notes=notes)
 
@@ -220,21 +217,6 @@ def _valid(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-@contextmanager
-def _noting() -> Iterator[list[str]]:
-    """The warnings that this thread logs meanwhile: the assistant tells of a failed call in no other way."""
-    notes: list[str] = []
-    token = _notes.set(notes)
-    try:
-        yield notes
-    finally:
-        _notes.reset(token)
-
-
-def _note(record: logging.LogRecord) -> bool:
-    if record.levelno >= logging.WARNING and (notes := _notes.get()) is not None:
-        notes.append(shown(record.getMessage()))
-    return True
-
-
-log.addFilter(_note)
+def _note(notes: list[str], message: str) -> None:
+    log.warning(message)
+    notes.append(shown(message))
