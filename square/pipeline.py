@@ -37,11 +37,11 @@ def gather(
     texts = list(
         dict.fromkeys(text for query in queries for text in fusion.texts(query, captions.get(query.id)))
     )
-    known = dict(zip(texts, embedder.texts(texts), strict=True))
+    known = dict(zip(texts, embedder.texts(texts, sample.vectors), strict=True))
 
     def embed(wanted: Sequence[str]) -> np.ndarray:
         if new := [text for text in wanted if text not in known]:
-            known.update(zip(new, embedder.texts(new), strict=True))
+            known.update(zip(new, embedder.texts(new, sample.vectors), strict=True))
         return np.array([known[text] for text in wanted], np.float32).reshape(-1, sample.vectors.shape[1])
 
     references = embedder.images([item for query in queries for item in query.references])

@@ -94,9 +94,11 @@ def test_chunks_fit_and_lose_nothing(text, room):
     assert "".join("".join(pieces).split()) == "".join(text.split())
 
 
-def test_a_long_text_is_cut_at_sentences_and_pooled(cache):
-    filler = "This sentence has exactly seven words here. "
-    assert [len(piece.split()) for piece in chunks(filler * 5, ColourEncoder().fits)] == [14, 14, 7]
-    embedder = Embedder(ColourEncoder(), cache)
-    long, blue = embedder.texts([filler * 5 + "It is blue.", "blue"])
-    assert long[:6].argmax() == blue.argmax() and embedder.chunked_texts == 1
+def test_a_long_text_is_cut_at_sentences_and_the_telling_one_counts_most(cache):
+    filler, encoder = "This sentence has exactly seven words here. ", ColourEncoder()
+    assert [len(piece.split()) for piece in chunks(filler * 3, encoder.fits)] == [7, 7, 7]
+    assert [len(piece.split()) for piece in chunks(filler * 40, encoder.fits)] == [14] * 20
+    embedder = Embedder(encoder, cache)
+    images = encoder.encode_images([encoder.prepare(picture) for picture in PICTURES])
+    long, blue = embedder.texts([filler * 5 + "It is blue.", "blue"], images)
+    assert long @ blue > 0.99 and embedder.chunked_texts == 1

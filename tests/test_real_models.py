@@ -19,6 +19,17 @@ pytestmark = pytest.mark.weights
 SMOL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
+@pytest.fixture(scope="module")
+def one_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def cache(one_cache, monkeypatch):
+    """Shared by these tests, so that the fusion's vocabulary is encoded once."""
+    monkeypatch.setenv("SQUARE_CACHE", str(one_cache))
+
+
 @pytest.fixture
 def garments(tmp_path):
     folder = tmp_path / "garments"

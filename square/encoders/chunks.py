@@ -1,19 +1,45 @@
-"""Cuts a text that is too long for an encoder into pieces that fit."""
+"""Cuts a text that is too long for an encoder into pieces that fit, and pools their vectors."""
 
 import re
 from collections.abc import Callable
 
+import numpy as np
+
+from square.data import Vectors, unit
+
 # Sentences first, then clauses, words and characters.
 _BREAKS = [re.compile(p) for p in (r"(?<=[.!?])(?=\s)|(?<=[。！？\n])", r"(?<=[,;:，；、])", r"(?=\s)", r"")]
+# Up to this many sentences are encoded one by one. More share pieces, which bounds the cost.
+MAX_SENTENCES = 32
+# How sharply pooling favours the pieces that tell images apart.
+FOCUS = 4
 
 
 def chunks(text: str, fits: Callable[[str], bool], level: int = 0) -> list[str]:
     """Consecutive pieces that together hold every word, cut at the largest break that works."""
     if level == len(_BREAKS) or fits(text):
         return [text.strip()]
-    packed = [""]
-    for piece in _BREAKS[level].split(text):
-        if packed[-1].strip() and not fits(packed[-1] + piece):
-            packed.append("")
-        packed[-1] += piece
-    return [chunk for piece in packed if piece.strip() for chunk in chunks(piece, fits, level + 1)]
+    pieces = _BREAKS[level].split(text)
+    if level or len(pieces) > MAX_SENTENCES:
+        packed = [""]
+        for piece in pieces:
+            if packed[-1].strip() and not fits(packed[-1] + piece):
+                packed.append("")
+            packed[-1] += piece
+        pieces = packed
+    return [chunk for piece in pieces if piece.strip() for chunk in chunks(piece, fits, level + 1)]
+
+
+def pooled(pieces: Vectors, images: Vectors | None) -> Vectors:
+    """One vector for a text's pieces. In a plain mean, sentences that describe nothing drown the rest.
+
+    So each counts by how far its best matches among `images` stand above the average one.
+    """
+    if len(pieces) == 1:
+        return pieces[0]
+    if images is None:
+        return unit(pieces.mean(axis=0))
+    scores = pieces @ images.T
+    peaks = np.sort(scores)[:, -1 - min(2, len(images) // 40)] - scores.mean(axis=1)
+    peaks = np.maximum(peaks, 1e-6)
+    return unit((peaks / peaks.max()) ** FOCUS @ pieces)

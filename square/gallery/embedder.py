@@ -8,10 +8,10 @@ import numpy as np
 from more_itertools import chunked
 from numpy.typing import NDArray
 
-from square.data import WHOLE, Item, Vectors, View, unit
+from square.data import WHOLE, Item, Vectors, View
 from square.digests import file_digests
 from square.encoders.base import Encoder
-from square.encoders.chunks import chunks
+from square.encoders.chunks import chunks, pooled
 from square.errors import ImageError
 from square.files import fingerprint
 from square.gallery.encoding import Compute, encode_files
@@ -95,25 +95,34 @@ class Embedder:
         rows = self.require(items).rows
         return self.store.matrix()[rows]
 
-    def texts(self, texts: Sequence[str]) -> Vectors:
-        """One vector a text. A text that is too long is the mean of its chunks."""
+    def texts(self, texts: Sequence[str], images: Vectors | None = None) -> Vectors:
+        """One vector a text. A text that is too long is pooled from pieces, weighed against `images`."""
+        # Tokenizers reject the surrogates that undecodable command-line bytes turn into.
+        texts = [text.encode(errors="replace").decode() for text in texts]
+        # Only texts that fit are stored, so a stored one needs no tokenizer.
+        stored = self._texts.rows([fingerprint(text) for text in texts]) >= 0
+        groups = [
+            [text] if known or self.encoder.fits(text) else chunks(text, self.encoder.fits) or [""]
+            for text, known in zip(texts, stored, strict=True)
+        ]
+        vectors = self._fitting([piece for group in groups for piece in group])
+        if len(vectors) == len(texts):
+            return vectors
+        self.chunked_texts += sum(len(group) > 1 for group in groups)
+        ends = np.cumsum([len(group) for group in groups])
+        return np.stack([pooled(pieces, images) for pieces in np.split(vectors, ends[:-1])])
+
+    def _fitting(self, texts: Sequence[str]) -> Vectors:
         keys = [fingerprint(text) for text in texts]
         rows = self._texts.rows(keys)
         missing = {key: text for key, text, row in zip(keys, texts, rows, strict=True) if row < 0}
         if missing:
             with bar("encoding texts", len(missing), "text") as progress:
                 for group in chunked(missing, max(64, self.encoder.batch_size)):
-                    self._texts.add(group, self._encode([missing[key] for key in group]))
+                    self._texts.add(group, self.encoder.encode_texts([missing[key] for key in group]))
                     progress.update(len(group))
             rows = self._texts.rows(keys)
         return self._texts.matrix()[rows]
-
-    def _encode(self, texts: list[str]) -> Vectors:
-        # Tokenizers reject the surrogates that undecodable command-line bytes turn into.
-        pieces = [chunks(text.encode(errors="replace").decode(), self.encoder.fits) or [""] for text in texts]
-        self.chunked_texts += sum(len(group) > 1 for group in pieces)
-        vectors = self.encoder.encode_texts([piece for group in pieces for piece in group])
-        return unit(np.add.reduceat(vectors, np.cumsum([0, *map(len, pieces[:-1])])))
 
 
 def _key(digest: str, view: View) -> str:

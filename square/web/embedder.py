@@ -20,9 +20,9 @@ class ServingEmbedder(Embedder):
 
     def __init__(self, encoder: Encoder, cache: Path) -> None:
         super().__init__(encoder, cache)
-        self._text = lru_cache(REMEMBERED)(lambda text: self._encode([text])[0])
+        self._text = lru_cache(REMEMBERED)(lambda text: encoder.encode_texts([text])[0])
 
-    def texts(self, texts: Sequence[str]) -> Vectors:
+    def _fitting(self, texts: Sequence[str]) -> Vectors:
         if 0 < len(texts) <= QUERY_TEXTS:
             return np.stack([self._text(text) for text in texts])
-        return super().texts(texts)
+        return super()._fitting(texts)
