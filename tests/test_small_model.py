@@ -195,7 +195,7 @@ def test_it_costs_one_probe_and_its_terms_add_up(photos):
     assert np.sum(list(terms.values()), axis=0) == pytest.approx(expected, abs=1e-4)
 
 
-LAMP = Caption("a blue lamp", extra={"style": "describe"})
+LAMP = Caption("a blue lamp")
 
 
 def reranked(photos, scores, log_odds, written=LAMP, query=None):
@@ -213,7 +213,8 @@ ONE_YES = [-4] * 6 + [4] + [-4] * 13
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (0.001, 0.2), (500, -1000)])
 def test_a_yes_lifts_a_candidate_whatever_the_first_pass_scale(photos, scale, shift):
     order, requests = reranked(photos, [scale * score + shift for score in EVEN], ONE_YES)
-    assert order == [6, *range(6), *range(7, 20)]
+    # By most of a standard deviation, and no further.
+    assert order == [0, 6, *range(1, 6), *range(7, 20)]
     assert len(requests) == pointwise.MAX_ASKED
 
 
@@ -224,10 +225,6 @@ def test_between_sure_answers_the_first_pass_decides(photos):
 
 def test_a_faint_preference_changes_nothing(photos):
     assert reranked(photos, EVEN, [value / 100 for value in ONE_YES])[0] == list(range(20))
-
-
-def test_the_model_has_less_say_after_a_capable_caption(photos):
-    assert 0 < reranked(photos, EVEN, ONE_YES, Caption("a blue lamp"))[0].index(6) < 6
 
 
 def test_two_candidates_can_swap(photos):

@@ -11,15 +11,12 @@ from square.images import thumbnail
 from square.mllms.base import Answer, Job, Request
 from square.prompts import Prompts
 from square.sqaf.default import Default
-from square.sqaf.described import is_described
 
 PROMPTS = ("pointwise",)
 # A new picture costs seconds on a CPU.
 MAX_ASKED = 12
 # What a sure yes has over a sure no, in standard deviations of the first pass.
-WEIGHT = 2.5
-# Its share after a capable model's caption, which has told the first pass most of what this could.
-INFORMED = 0.4
+WEIGHT = 1.0
 # The first pass's deviation is that of so many scores.
 SCALE_DEPTH = 20
 # A gap this wide is the first pass's own verdict on all that lies below it, and saves asking.
@@ -47,8 +44,6 @@ def pointwise_job(
     count = min(len(candidates), MAX_ASKED, *(breaks[:1] + 1))
     if count < 2 or not wanted:
         return Job([], lambda _: list(range(len(candidates))))
-    if caption and not is_described(written):
-        weight *= INFORMED
 
     def finish(answers: Sequence[Answer]) -> list[int]:
         # Chances, not log-odds: between two sure yeses, only the first pass knows the reference.
