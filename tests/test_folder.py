@@ -225,6 +225,7 @@ def test_explained_terms_add_up_to_the_score(cli, photos):
         (["search", "shapes/images", "--text", "red", "--topk", "37"], "from 2 to 36"),
         (["search", "shapes/images", "--text", "red", "--keep", "2"], "between 0 and 1"),
         (["search", "shapes/images", "--txt", "red"], "--txt"),
+        (["search", "shapes/images", "--text", "red", "--no-update", "--exclude", "a"], "goes without"),
         (["index", "nowhere"], "nowhere is not a folder"),
         (["index", "cache"], "no images"),
     ],

@@ -140,6 +140,8 @@ def search(
         "timeout": timeout,
     }
     assistant = o.assistant(mllm, style, topk, method, passes, prompts, cache, **server)
+    if no_update and exclude:
+        raise SquareError("--exclude changes the index, so it goes without --no-update")
     for item in query.references:
         if not item.path.is_file():
             raise SquareError(f"the reference {item.path} is not a file")
