@@ -48,10 +48,11 @@ def run_demo(out: Path, encoder: str | None, mllm: Model | None, cache: Path | N
         first = index.rank(query, written, top=TOPK)
         yield f"  retrieve  {names(first)}"
         second = assistant.rerank(query, written, first)
-        yield f"  rerank    {names(second)}"
+        yield f"  rerank    {names(second)}" + ("  (order confirmed)" if second == first else "")
         sections += [(query, "first pass", first), (query, f"reranked ({method})", second)]
     save_sheet(out / "results.png", sections)
     save_output(draw_grid([load(hit.path) for hit in sections[0][2]]), out / "grid.png")
     yield ""
-    yield f"Results: {out / 'results.png'}. The first query's marked grid: {out / 'grid.png'}."
+    yield f"Results: {out / 'results.png'}"
+    yield f"A marked grid, as a model that can read one is shown it: {out / 'grid.png'}"
     yield f"Next: square serve {index.folder}"

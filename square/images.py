@@ -55,9 +55,15 @@ def jpeg_bytes(image: Image.Image, quality: int = 90) -> bytes:
     return buffer.getvalue()
 
 
-def save_output(image: Image.Image, path: Path) -> None:
+def check_output(path: Path) -> None:
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise SquareError(f"cannot write {path}: name a .png or .jpg file")
+    if path.exists() and not is_own_output(path):
+        raise SquareError(f"{path} exists and square did not draw it; name another file")
+
+
+def save_output(image: Image.Image, path: Path) -> None:
+    check_output(path)
     text = PngImagePlugin.PngInfo()
     text.add_text("Software", _SIGNATURE)
     with replacing(path) as file:

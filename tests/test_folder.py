@@ -199,11 +199,21 @@ def test_the_sheet_shows_the_query_beside_its_results(cli, photos):
     assert main_colour(sheet.crop((280, 70, 430, 220))) == "blue"
 
 
+def test_a_sheet_replaces_only_an_earlier_sheet(cli, photos, tmp_path, monkeypatch):
+    before = (photos / "red-star.png").read_bytes()
+    cli("search", photos, "--text", "red", "--sheet", photos / "red-star.png", fails="did not draw it")
+    assert (photos / "red-star.png").read_bytes() == before
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for _ in range(2):
+        cli("search", photos, "--text", "red", "--sheet=~/out.png")
+    assert (tmp_path / "home" / "out.png").exists() and not Path("~").exists()
+
+
 def test_search_uses_an_mllm_only_when_asked(cli, photos, mllm):
     words = ["--image", photos / "red-star.png", "--text", "make it green", "--top", 3]
     found(cli, photos, *words)
     assert not mllm.requests
-    assert "Caption: a green thing" in cli("search", photos, *words, "--mllm", "fake", "--explain").err
+    assert "Caption: a green thing" in cli("search", photos, *words, "--mllm", "some/fake", "--explain").err
     assert len(mllm.requests) == 1
     hits = found(cli, photos, *words, "--fusion", "sum", "--alpha", 0, "--topk", 23, "--method", "grid")
     assert len(hits) == 3 and hits[0]["path"].endswith("green-star.png") and len(mllm.requests) == 2

@@ -80,6 +80,7 @@ def test_new_settings_fork_and_inherit_the_captions(cli, mllm):
     assert rows("retrieve") == before != rows("retrieve", fork)
     assert rows("captions", fork) == rows("captions") and len(mllm.requests) == 4
     assert str(fork) in cli("evaluate").err and str(fork) in cli("evaluate", "--dataset", "shapes").err
+    assert str(RUN) in cli("evaluate", "--run", RUN.name).err
     assert "runs/shapes-003" in cli("retrieve", "--dataset", "shapes", "--limit", 2).err
 
 
@@ -158,7 +159,7 @@ def test_a_local_model_that_only_counts_scores_pointwise(cli, mllm):
     mllm.answer = counting_answer
     cli("retrieve", "--dataset", "shapes")
     result = cli("rerank")
-    assert "failed the test grids" in result.err and "pointwise@20" in result.out
+    assert "did not solve the test grids" in result.err and "pointwise@20" in result.out
     assert any(request.operation == "score" for request in mllm.requests)
     assert [row["ranking"] for row in rows("rerank")] == [row["ranking"] for row in rows("retrieve")]
 

@@ -139,6 +139,10 @@ def test_an_unreachable_server_gets_one_line(caption, server):
     caption("--retries", 0, fails=f"cannot reach the server {server.url}")
 
 
+def test_a_servers_model_without_its_url_is_explained(cli):
+    cli("caption", "--dataset", "shapes", "--mllm", "gpt-4o", fails="or --base-url")
+
+
 def test_a_key_in_the_url_is_refused(cli):
     words = ["caption", "--dataset", "shapes", "--mllm", "m", "--base-url", "http://me:secret@127.0.0.1/v1"]
     assert "secret" not in cli(*words, fails="keep keys out").err
@@ -210,6 +214,19 @@ def test_a_batch_is_split_at_the_limits(cli, many, monkeypatch, limit, value):
     files = sorted(Path().glob("in*.jsonl"))
     assert len(files) > 2 and len({line["custom_id"] for file in files for line in lines(file)}) == 40
     assert all(len(lines(f)) <= batch.MAX_REQUESTS and f.stat().st_size <= batch.MAX_BYTES for f in files)
+
+
+def test_an_export_replaces_only_earlier_exports(cli, many, monkeypatch):
+    words = ["caption", "--dataset", "shapes", "--mllm", "big", "--export-batch"]
+    with monkeypatch.context() as patch:
+        patch.setattr(batch, "MAX_REQUESTS", 15)
+        cli(*words, "in.jsonl")
+    cli(*words, "in.jsonl")
+    assert [path.name for path in Path().glob("in*")] == ["in.jsonl"]
+    write("out.jsonl", map(answered, lines("in.jsonl")))
+    cli(*words, "out.jsonl", fails="not an earlier export")
+    assert "captions are unfinished" in cli("retrieve").err
+    assert "40 captions" in cli("caption", "--import-batch", "out.jsonl").out
 
 
 def test_the_answer_cache_refuses_pickles_and_never_evicts(cache):

@@ -3,8 +3,10 @@
 import logging
 import os
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -17,7 +19,25 @@ app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _with_home(command: Callable[..., None]) -> Callable[..., None]:
+    """A shell leaves the ~ in `--out=~/a` alone, and it would become a folder of that name."""
+
+    def expanded(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(expanded, value))
+        return Path(os.path.expanduser(value)) if isinstance(value, Path) else value
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        command(**{name: expanded(value) for name, value in arguments.items()})
+
+    return run
+
+
 for command in (
     folders.demo,
     folders.index,
@@ -32,7 +52,25 @@ for command in (
     benchmarks.compare,
     benchmarks.check,
 ):
-    app.command()(command)
+    app.command()(_with_home(command))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"square {version('square-cir')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version and exit.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
 
 
 class _Notes(logging.Handler):
@@ -52,7 +90,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except SquareError as error:
         _fail(str(error))
     except typer.TyperException as error:
-        _fail(f"{' '.join(error.format_message().split())} See --help.", 2)
+        _fail(f"{' '.join(error.format_message().split()).rstrip('.')} (see --help)", 2)
     except (KeyboardInterrupt, typer.Abort):
         code = 130
     except BrokenPipeError:

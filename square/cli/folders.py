@@ -128,6 +128,7 @@ def search(
     cache: o.Cache = None,
 ) -> None:
     """Search a folder by a picture, a text or both. --mllm adds a caption, and --topk reranking."""
+    from square.images import check_output
     from square.index import Index, make_query
     from square.sqaf.custom import as_fusion
 
@@ -140,6 +141,8 @@ def search(
         "timeout": timeout,
     }
     assistant = o.assistant(mllm, style, topk, method, passes, prompts, cache, **server)
+    if sheet:
+        check_output(sheet)
     if no_update and exclude:
         raise SquareError("--exclude changes the index, so it goes without --no-update")
     for item in query.references:

@@ -239,12 +239,14 @@ def _carry_out(plan: "Plan", dry_run: bool, export_to: Path | None, import_from:
 
 def _sweep(run: "Run", alpha: float | None, beta: float | None, options: dict[str, Any]) -> None:
     from square.evaluation.tables import Cell, Table, terminal
+    from square.sqaf.linear import Sqaf
 
     alphas = [n / 10 for n in range(11)] if alpha is None else [alpha]
     betas = [n / 5 for n in range(6)] if beta is None else [beta]
     grid = {(a, b): scores.overall[scores.headline] for a, b, scores in run.sweep(alphas, betas, **options)}
     betas = sorted({b for _, b in grid})
-    best = max(grid, key=grid.__getitem__)
+    # Of equally good weights, those nearest the defaults.
+    best = max(grid, key=lambda at: (grid[at], -abs(at[0] - Sqaf.alpha) - abs(at[1] - Sqaf.beta)))
     rows: list[list[Cell]] = [[f"{a:g}", *(grid[a, b] for b in betas)] for a in alphas]
     note = f"{run.dataset.protocol.headline} of sqaf fusion; best {grid[best]:.2f}"
     note += f" at --alpha {best[0]:g} --beta {best[1]:g}"

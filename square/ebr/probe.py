@@ -57,11 +57,11 @@ def choose(reranker: Reranker, client: Client, cached_only: bool = False) -> Rer
         log.info(f"{name} solved the test grids, so it reranks by grid.")
         return replace(reranker, method="grid")
     if client.mllm.local:
-        log.info(f"{name} failed the test grids, so it scores candidates one by one (pointwise).")
+        log.info(f"{name} did not solve the test grids, so it scores candidates one by one (pointwise).")
         return replace(reranker, method="pointwise")
     log.warning(
-        f"{name} failed the test grids, so the first pass is kept: scoring one by one would multiply "
-        "the server's calls. --method grid reranks anyway."
+        f"{name} did not solve the test grids, so the first pass is kept: scoring one by one would "
+        "multiply the server's calls. --method grid reranks anyway."
     )
     return replace(reranker, method="none")
 

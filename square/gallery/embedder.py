@@ -117,7 +117,7 @@ class Embedder:
         rows = self._texts.rows(keys)
         missing = {key: text for key, text, row in zip(keys, texts, rows, strict=True) if row < 0}
         if missing:
-            with bar("encoding texts", len(missing), "text") as progress:
+            with bar("caching text vectors", len(missing), "text") as progress:
                 for group in chunked(missing, max(64, self.encoder.batch_size)):
                     self._texts.add(group, self.encoder.encode_texts([missing[key] for key in group]))
                     progress.update(len(group))

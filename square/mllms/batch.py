@@ -32,7 +32,8 @@ def export_batch(requests: Iterable[tuple[str, Request]], server: Server, path: 
     )
     written: dict[Path, int] = {}
     while lines or not written:
-        part = path.with_suffix(f".{len(written) + 1}{path.suffix}") if written else path
+        part = _part(path, len(written) + 1)
+        check_replaceable(part)
         count = 0
         with replacing(part) as file:
             while (
@@ -41,7 +42,26 @@ def export_batch(requests: Iterable[tuple[str, Request]], server: Server, path: 
                 file.write(next(lines))
                 count += 1
         written[part] = count
+    # Left over from a larger export, these would be sent and paid for again.
+    number = len(written) + 1
+    while _part(path, number).exists() and _holds_requests(_part(path, number)):
+        _part(path, number).unlink()
+        number += 1
     return written
+
+
+def check_replaceable(path: Path) -> None:
+    if path.exists() and not _holds_requests(path):
+        raise SquareError(f"{path} exists and is not an earlier export; name another file")
+
+
+def _holds_requests(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(re.match(rb'\{"custom_id": "[0-9a-f]{32}", "method"|$', file.read(64)))
+
+
+def _part(path: Path, number: int) -> Path:
+    return path.with_suffix(f".{number}{path.suffix}") if number > 1 else path
 
 
 @dataclass

@@ -29,6 +29,8 @@ SMALL_PARAMETERS = 2e9
 
 def load_local(name: str, cache: Path) -> "LocalMLLM":
     """`name` is a hub id or a local folder. The weights load on first use."""
+    if "/" not in name and not Path(name).exists():
+        raise SquareError(f"unknown model {name}: give a hub id such as OWNER/NAME, a folder, or --base-url")
     checkpoint = locate(name, cache)
     kind = checkpoint.config.get("model_type")
     if kind not in FAMILIES:

@@ -17,7 +17,7 @@ from square.errors import SquareError
 from square.images import save_output
 from square.mllms import MLLM, Server
 from square.mllms.base import Failure, Job
-from square.mllms.batch import export_batch, import_batch
+from square.mllms.batch import check_replaceable, export_batch, import_batch
 from square.mllms.client import Client
 from square.mllms.server import ServerMLLM
 from square.progress import bar, log, plural
@@ -50,6 +50,7 @@ class Plan:
     def export(self, path: Path) -> dict[Path, int]:
         """Writes the unanswered requests as batch files, and records the settings for the import."""
         server = self._server()
+        check_replaceable(path)
         if self.state.status(self.stage) == "current" and not self._open(
             self.state.resumable(self.stage, self.settings)
         ):

@@ -21,7 +21,7 @@ from square.mllms.client import Client
 from square.progress import bar, log, plural
 from square.prompts import Prompts
 from square.runs.asking import Plan, answer_status, caption_plan, rerank_plan
-from square.runs.folder import FORMAT, RunFolder
+from square.runs.folder import FORMAT, RUNS, RunFolder
 from square.runs.retrieving import part_gallery, rank_queries
 from square.runs.state import RunState, ranking_row
 from square.sqaf.captioning import Captioner, caption_from_row, read_caption_rows
@@ -54,7 +54,9 @@ class Run:
         cache: str | Path | None = None,
     ) -> None:
         self.cache = cache_dir(cache)
-        path = Path(folder) if folder else None
+        path = Path(folder).expanduser() if folder else None
+        if path and dataset is None and not path.exists() and (RUNS / path).exists():
+            path = RUNS / path
         if dataset is None:
             found = RunFolder.read(path) if path else RunFolder.last()
             data = load_dataset(found.source, self.cache)
@@ -252,6 +254,10 @@ class Run:
                 f"the captions in {self.path} are stale; write them again, or pass --no-captions"
             )
         written = self.state.captions() if captions else {}
+        if captions and self.state.status("caption") == "unfinished":
+            log.warning(
+                "The captions are unfinished; `square caption`, or its --import-batch, completes them."
+            )
         if not any(written.values()):
             log.info("No captions, so this uses the image and the text alone.")
         return written

@@ -89,8 +89,13 @@ def _compose(text: str, edit: Edit, aspects: list[str], references: list[dict[st
             rejected = any(old.split()[-1] in subject.split() for old in edit.unwanted)
             phrasings.append(alone if replaces or rejected else _joined(kept, _applied(wanted, subject)))
             changes.append(phrasings[-1] if applies else alone)
-    # Where the colour is all that is said to stay, it is likely the subject that goes.
-    caption = changes[0] if aspects == ["colour"] else phrasings[0]
+    # Where only the surface is said to stay, it is likely the subject that goes.
+    surface = aspects and set(aspects) <= {
+        "colour",
+        *ASPECTS["pattern"].split(),
+        *ASPECTS["material"].split(),
+    }
+    caption = changes[0] if surface else phrasings[0]
     extra = {"style": STYLE, "changes": changes, "phrasings": phrasings}
     return Caption(caption or text.strip(), references[0]["description"], extra)
 

@@ -25,8 +25,8 @@ class FastEncoder:
         self.model = Siglip(checkpoint)
         self.folder = cache / "models" / f"{checkpoint.revision}-int8-v{RECIPE}"
         self.batch_size = max(16, 4 * cores())
-        # Twice the model's side leaves the resize enough to work with.
-        self.decode_side: int | None = 2 * self.model.vision.image_size
+        # Enough for the resize to work with, and it lets a 12 MP photo decode at an eighth.
+        self.decode_side: int | None = 3 * self.model.vision.image_size // 2
         self._vision, self._text = Tower(self.folder / "vision.onnx"), Tower(self.folder / "text.onnx")
 
     def prepare(self, image: Image) -> NDArray[Any]:
