@@ -19,7 +19,7 @@ from square.encoders import load_encoder
 from square.encoders.fast.runtime import Tower
 from square.encoders.fast.towers import write_tower
 
-SMALL, LARGE, INDEXED = 48, 24, 1000
+SMALL, LARGE, INDEXED = 48, 48, 1000
 ROUNDS = 3
 
 PLAIN_QUERY = """
@@ -75,9 +75,9 @@ def large_photos(photos: list[Path], work: Path) -> Row:
         return model.pixels(Image.open(path).convert("RGB"))
 
     write_tower(model, "vision", work / "fp32.onnx", decode(photos[0]), exact=True)
-    tower = Tower(work / "fp32.onnx")
 
     def plain(paths: list[Path] = large) -> None:
+        tower = Tower(work / "fp32.onnx")  # Both sides open their model in each round.
         with ThreadPoolExecutor() as pool:
             for batch in chunked(pool.map(decode, paths), 8):
                 tower(batch)

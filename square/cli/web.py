@@ -8,6 +8,7 @@ from typer import Option
 
 from square.cli import options as o
 from square.cli.folders import Folder, NoUpdate, TopK
+from square.errors import SquareError
 from square.progress import log, shown
 
 
@@ -44,7 +45,6 @@ def serve(
     cache: o.Cache = None,
 ) -> None:
     """Serve a search page and a JSON API for a folder. A token is SQUARE_TOKEN, or is made and printed."""
-    from square.errors import SquareError
     from square.index import Index
     from square.sqaf.custom import as_fusion
     from square.web.server import Access, listen, make_server

@@ -4,9 +4,10 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from square.data import Caption, Query, Vectors, unit
 from square.scoring import Sample, Scorer
@@ -126,7 +127,7 @@ class Default:
         hold, words = min(1.0, 2 * keep), min(1.0, 2 - 2 * keep)
         # A tiny gallery's mean is largely the reference itself.
         typical = sample.mean * (len(sample) / (len(sample) + 1)) if len(sample) else 0
-        parts = {"image": hold * (image - typical)}
+        parts: dict[str, NDArray[Any]] = {"image": hold * (image - typical)}
         if evidence.query.text.strip():
             untouched = 1.0 if wanted is None else 1 - lexicon.about(wanted, "subject")
             parts["same subject"] = (

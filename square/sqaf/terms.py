@@ -27,7 +27,7 @@ class Axis:
     @staticmethod
     def over(sample: Sample, parts: Mapping[str, Vectors], prior: float = 1.0) -> "Axis":
         """`prior` is the spread expected of a unit probe, in units of 1 / sqrt(dimension)."""
-        probe = np.sum(list(parts.values()), axis=0, dtype=np.float32)
+        probe: Vectors = np.asarray(list(parts.values()), np.float32).sum(axis=0)
         count = len(sample)
         origin = sample.mean if count else np.zeros_like(probe)
         seen = sample.vectors @ probe - origin @ probe if count else np.zeros(1, np.float32)

@@ -70,7 +70,7 @@ class Lexicon:
 
     def gist(self, text: Vectors) -> Vectors:
         """The words that say what a text says, without its phrasing. It is short when no word is near."""
-        cosines = np.append(self._directions @ unit(text - self.centre), np.float32(_NEAR))
+        cosines: Vectors = np.append(self._directions @ unit(text - self.centre), np.float32(_NEAR))
         return _softmax(_TEXT_SHARPNESS * cosines)[:-1] @ self._directions
 
 
