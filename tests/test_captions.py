@@ -20,6 +20,7 @@ from square.sqaf.captioning import Captioner, parse_caption
         ),
         ('<think>{"caption": "no"}</think>{"caption": "a dog", "detailed": "cut o', Caption("a dog")),
         ("**Reference caption:** a cat\n**Caption:** a dog", Caption("a dog", "a cat")),
+        ("I'm sorry, but I can't describe people.", Failure("the model refused")),
         ('"A dog on grass."', Caption("A dog on grass.")),
         ('{"reasoning": "The cat should', Failure("the answer holds no caption")),
         ('{"caption": "...", "reference_caption": "..."}', Failure("the answer holds no caption")),

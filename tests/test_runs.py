@@ -56,6 +56,15 @@ def test_the_three_commands_as_typed_and_again_without_a_model(cli, mllm, encode
     assert (len(mllm.requests), encoder.embedded()) == used
 
 
+@pytest.mark.parametrize("style", ["detailed", "describe"])
+def test_a_query_that_needs_no_caption_does_not_lack_one(cli, shapes, mllm, style):
+    mllm.answer = lambda parts: "a red thing"
+    with (shapes / "queries.jsonl").open("a") as file:
+        file.write('{"id": 1, "text": "blue"}\n{"id": 2, "reference": "red-star.png"}')
+    cli("caption", "--dataset", "shapes", "--style", style)
+    assert "without a usable" not in cli("retrieve").out
+
+
 def test_every_kind_of_query(cli, shapes):
     queries = [
         {"id": 1, "text": "blue"},

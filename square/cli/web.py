@@ -77,8 +77,6 @@ def report(
     """Write a run's metrics and pictures as one HTML file."""
     from square.web.report import write_report
 
-    if out and out.exists() and out.suffix.lower() not in (".html", ".htm"):
-        raise SquareError(f"{out} exists and is not a report; name an .html file")
     current = o.open_run(None, run, cache)
     path = out or current.path / "report.html"
     log.info(write_report(current, path))

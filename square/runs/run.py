@@ -270,16 +270,10 @@ class Run:
         used = first["captions"] and first["fusion"] != "sum"
         method = f"{first['fusion']} fusion{weights}" + (" with captions" if used else "")
         if stage == "retrieve":
-            written = self.state.captions()
-            asked = first["fusion"] != "sum" and (
-                first["captions"] or (written and not any(written.values()))
-            )
-            lacking = (
-                sum(bool(q.text.strip()) and not written.get(q.id) for q in self.dataset.queries)
-                if asked
-                else 0
-            )
-            counts = Counter(failed=lacking)
+            rows = self.state.folder.rows("caption")
+            failed = sum(bool(rows.get(q.id, {"error": True}).get("error")) for q in self.dataset.queries)
+            # If every call failed, the first pass went without captions for that reason.
+            counts = Counter(failed=failed if used or (rows and failed == len(self.dataset.queries)) else 0)
         else:
             second = self.state.settings("rerank")
             passes = f" x{second['passes']}" if second["passes"] > 1 else ""

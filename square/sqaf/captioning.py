@@ -11,6 +11,7 @@ from square.asking import query_fields, task_prompt
 from square.data import Caption, Query
 from square.errors import SquareError
 from square.files import read_jsonl
+from square.mllms.answers import is_refusal
 from square.mllms.base import MLLM, Failure, Job, Request
 from square.prompts import Prompts
 from square.sqaf import describe
@@ -55,6 +56,8 @@ class Captioner:
 def parse_caption(answer: str) -> Caption | Failure:
     """Reads the JSON object that the prompts ask for, what is whole of a broken one, or bare prose."""
     text = answer.rpartition("</think>")[2]
+    if is_refusal(text):
+        return Failure("the model refused")
     fields = {}
     for match in re.finditer(r'"(\w+)"\s*:\s*', text):
         try:
