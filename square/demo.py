@@ -48,7 +48,7 @@ def run_demo(out: Path, encoder: str | None, mllm: Model | None, cache: Path | N
         first = index.rank(query, written, top=TOPK)
         yield f"  retrieve  {names(first)}"
         second = assistant.rerank(query, written, first)
-        yield f"  rerank    {names(second)}" + ("  (order confirmed)" if second == first else "")
+        yield f"  rerank    {names(second)}" + ("  (order unchanged)" if second == first else "")
         sections += [(query, "first pass", first), (query, f"reranked ({method})", second)]
     save_sheet(out / "results.png", sections)
     save_output(draw_grid([load(hit.path) for hit in sections[0][2]]), out / "grid.png")
