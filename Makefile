@@ -8,9 +8,10 @@ install: .venv/.installed
 demo: .venv/.installed
 	$(BIN)/square demo
 
-# One thread for each of two workers: the tests are many and small.
+# Two workers of one thread suit many small tests. Ray runs alone: it gives up on a slow start.
 test: .venv/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests/test_cluster.py
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/test_cluster.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

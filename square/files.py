@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import unicodedata
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from square.errors import SquareError
+
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 def read_text(path: Path) -> str:
@@ -43,6 +46,11 @@ def read_jsonl(path: Path, torn: bool = False) -> Iterator[tuple[int, dict[str, 
         if not isinstance(record, dict):
             raise SquareError(f"{path}, line {number}: expected one JSON object on each line")
         yield number, record
+
+
+def typed(text: str) -> str:
+    """Undoes what editors do unseen to accents, quotes and spaces. Tokenizers would tell the difference."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_STRAIGHT_QUOTES).split())
 
 
 def json_line(record: Any) -> bytes:

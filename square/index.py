@@ -15,7 +15,7 @@ from square import defaults, encoders, pipeline
 from square.cache import cache_dir
 from square.data import Caption, Item, Query, Vectors
 from square.errors import SquareError
-from square.files import fingerprint, locked
+from square.files import fingerprint, locked, typed
 from square.gallery import lance
 from square.gallery.embedder import Embedder
 from square.gallery.encoding import Compute, encode_files
@@ -54,8 +54,8 @@ def make_query(
 ) -> Query:
     paths = [image] if isinstance(image, str | Path) else image or []
     references = tuple(Item(str(path), Path(path).expanduser()) for path in paths)
-    things = tuple(thing for thing in ([avoid] if isinstance(avoid, str) else avoid) if thing.strip())
-    return Query("query", references, text or "", avoid=things, keep=keep)
+    things = tuple(typed(thing) for thing in ([avoid] if isinstance(avoid, str) else avoid) if thing.strip())
+    return Query("query", references, typed(text or ""), avoid=things, keep=keep)
 
 
 class Index:

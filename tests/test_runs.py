@@ -185,13 +185,14 @@ def test_editing_a_prompt_invalidates_only_its_answers(cli, mllm):
 
 
 def test_captions_from_a_file(cli):
-    lines = ['{"id": "q0", "caption": "yellow", "by": "me"}', "", '{"id": "other", "caption": "x"}']
+    lines = ['{"id": "q0", "caption": " a\xa0yellow one", "by": "me"}', "", '{"id": "other", "caption": "x"}']
     Path("given.jsonl").write_text("\r\n".join(lines), encoding="utf-8-sig")
     result = cli(
         "retrieve", "--dataset", "shapes", "--captions", "given.jsonl", "--fusion", "sqaf", "--beta", 1
     )
     assert "3 queries without a usable MLLM answer" in result.out
-    assert rows("captions")[0]["by"] == "me" and rows("retrieve")[0]["ranking"][0].startswith("yellow")
+    assert rows("captions")[0] == {"id": "q0", "caption": "a yellow one", "by": "me"}
+    assert rows("retrieve")[0]["ranking"][0].startswith("yellow")
     assert "image and the text alone" in cli("retrieve", "--no-captions").err
     for text, cause in [
         ('{"id": "x", "caption": "y"}', "no caption for any query"),

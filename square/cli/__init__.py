@@ -1,5 +1,6 @@
 """The `square` command. Each command imports what it needs when it runs, so that `--help` stays quick."""
 
+import io
 import logging
 import os
 import sys
@@ -83,6 +84,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
     log.handlers, log.propagate = [_Notes()], False
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:
         code = app(words or ["--help"], prog_name="square", standalone_mode=False)

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import unicodedata
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,12 +11,11 @@ from square.data import Item, Query, View
 from square.datasets.base import TASKS, Label, Part, Source
 from square.datasets.benchmark import Annotations
 from square.errors import SquareError
-from square.files import read_jsonl
+from square.files import read_jsonl, typed
 from square.gallery.scan import scan
 from square.progress import log, plural, shown
 
 KEYS = ("id", "reference", "text", "targets", "group", "task", "avoid", "keep")
-STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 # What other formats call them. Ignoring one of these would silently change the query.
 SYNONYMS = {
     **dict.fromkeys(("image", "images", "ref", "candidate", "reference_image", "source"), "reference"),
@@ -95,12 +93,7 @@ class _Gallery:
 
 
 def _plain(name: str) -> str:
-    return posixpath.normpath(_typed(name).replace("\\", "/"))
-
-
-def _typed(text: str) -> str:
-    """Undoes what editors do unseen to accents, quotes and spaces. Tokenizers would tell the difference."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(STRAIGHT_QUOTES).split())
+    return posixpath.normpath(typed(name).replace("\\", "/"))
 
 
 def _other_keys(record: dict[str, Any]) -> set[str]:
@@ -128,9 +121,9 @@ def _query(record: dict[str, Any], gallery: _Gallery) -> tuple[Query, Label]:
     exclude = frozenset(item.id for item in references)
     if both := exclude.intersection(targets):
         raise SquareError(f"{min(both)!r} is both reference and target, but a reference is never a result")
-    text, avoid = _typed(_text(record.get("text"), "text")), tuple(map(_typed, _texts(record, "avoid")))
+    text, avoid = typed(_text(record.get("text"), "text")), tuple(map(typed, _texts(record, "avoid")))
     query = Query(key, references, text, task, exclude, avoid=avoid, keep=_keep(record.get("keep")))
-    return query, Label(targets, tuple(dict.fromkeys(map(_typed, _texts(record, "group")))))
+    return query, Label(targets, tuple(dict.fromkeys(map(typed, _texts(record, "group")))))
 
 
 def _keep(value: Any) -> float | None:

@@ -10,7 +10,7 @@ from typing import Any
 from square.asking import query_fields, task_prompt
 from square.data import Caption, Query
 from square.errors import SquareError
-from square.files import read_jsonl
+from square.files import read_jsonl, typed
 from square.mllms.answers import is_refusal
 from square.mllms.base import MLLM, Failure, Job, Request
 from square.prompts import Prompts
@@ -106,5 +106,6 @@ def read_caption_rows(path: Path) -> dict[str, dict[str, Any]]:
         query_id = str(row["id"]).strip()
         if query_id in rows:
             raise SquareError(f"{path}, line {number}: a second caption for query {query_id}")
-        rows[query_id] = {**row, "id": query_id}
+        texts = {k: typed(row[k]) for k in ("caption", "reference_caption") if isinstance(row.get(k), str)}
+        rows[query_id] = {**row, **texts, "id": query_id}
     return rows
