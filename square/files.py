@@ -53,6 +53,11 @@ def typed(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).translate(_STRAIGHT_QUOTES).split())
 
 
+def encodable(text: str) -> str:
+    """Replaces lone surrogates, from undecodable bytes or from JSON, which UTF-8 and tokenizers reject."""
+    return text.encode(errors="replace").decode()
+
+
 def json_line(record: Any) -> bytes:
     # backslashreplace turns the surrogates of an undecodable file name into their JSON escapes.
     return (json.dumps(record, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")

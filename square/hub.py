@@ -54,6 +54,11 @@ def locate(name: str, cache: Path) -> Checkpoint:
     return Checkpoint(repo, _hub_file(repo, "config.json", revision or "main").parent.name, False)
 
 
+def pinned(name: str, revision: str | None) -> str:
+    """The name that loads this very revision again. Folders and open_clip models have only one."""
+    return name if not revision or ":" in name or Path(name).is_absolute() else f"{name}@{revision}"
+
+
 def _hub_file(repo: str, name: str, revision: str) -> Path:
     from huggingface_hub.constants import HF_HUB_CACHE
 

@@ -8,7 +8,7 @@ import numpy as np
 from square.data import Caption, Item, Query, Ranking
 from square.ebr.rerankers import Reranked, Reranker
 from square.gallery.embedder import Embedder
-from square.gallery.exact import Gallery, Mask
+from square.gallery.exact import Gallery
 from square.mllms.base import Failure, Job
 from square.mllms.client import Client
 from square.scoring import Sample, Scorer
@@ -54,16 +54,12 @@ def gather(
 
 
 def retrieve(
-    queries: Sequence[Query],
-    scorers: Sequence[Scorer],
-    gallery: Gallery,
-    depth: int,
-    mask: Mask | None = None,
+    queries: Sequence[Query], scorers: Sequence[Scorer], gallery: Gallery, depth: int
 ) -> Iterator[Ranking]:
     """The first pass: each query's best `depth` items."""
     spare = max((len(query.exclude) for query in queries), default=0)
     open_ended = [scorer for query, scorer in zip(queries, scorers, strict=True) if query.candidates is None]
-    searched = gallery.search(open_ended, depth + spare, mask)
+    searched = gallery.search(open_ended, depth + spare)
 
     def among(scorer: Scorer, ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         return gallery.order(scorer, np.array([gallery.positions[name] for name in ids], dtype=np.intp))

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL.Image import Image
 
 from square.errors import SquareError
-from square.files import fingerprint, read_text
+from square.files import encodable, fingerprint, read_text
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the files inside the package. A checkout keeps them beside it.
@@ -58,4 +58,4 @@ class Prompts:
 
 def quoted(text: str) -> str:
     """A user's text as one quoted line, which cannot pass for more of the prompt."""
-    return json.dumps(text.strip().encode(errors="replace").decode(), ensure_ascii=False)
+    return json.dumps(encodable(text.strip()), ensure_ascii=False)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from square.errors import SquareError, first_line
+from square.files import encodable
 
 MAX_LENGTH = 2000
 EXAMPLE = "price < 50 and colour = 'red'"
@@ -21,7 +22,7 @@ def checked(connection: Any, where: str) -> tuple[str, list[str]]:
     """The statement that gives each row's verdict, and the columns that it names. It runs nothing."""
     if len(where) > MAX_LENGTH:
         raise SquareError(f"a filter may have at most {MAX_LENGTH:,} characters")
-    if "\0" in where or where.encode(errors="replace").decode() != where:
+    if "\0" in where or encodable(where) != where:
         raise SquareError("the filter holds a character that is not text")
     # The very text that is checked is the text that runs.
     statement = f"SELECT {where}\nFROM catalogue"

@@ -24,6 +24,7 @@ from square.data import Item, View
 from square.encoders.base import Encoder, EncoderInfo
 from square.errors import SquareError, first_line
 from square.gallery.encoding import Batch, encode_files
+from square.hub import pinned
 from square.progress import log, plural
 
 # One task is this many of the encoder's batches, so that a worker decodes while it computes.
@@ -142,10 +143,8 @@ class _Worker:
 
     def _same_encoder(self) -> Encoder:
         info = self.info
-        # A hub id is pinned. A folder and an open_clip model are known by the hash of their files.
-        name = info.name if ":" in info.name or os.path.isabs(info.name) else f"{info.name}@{info.revision}"
         cache = self.cache if (self.cache / MARKER).exists() else cache_dir()
-        encoder = self.load(name, info.precision, cache)
+        encoder = self.load(pinned(info.name, info.revision), info.precision, cache)
         if encoder.info.key != info.key:
             raise SquareError(f"its {info.name} is not this machine's; install the same square and weights")
         return encoder

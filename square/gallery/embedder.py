@@ -13,7 +13,7 @@ from square.digests import file_digests
 from square.encoders.base import Encoder
 from square.encoders.chunks import chunks, pooled
 from square.errors import ImageError
-from square.files import fingerprint
+from square.files import encodable, fingerprint
 from square.gallery.encoding import Compute, encode_files
 from square.gallery.store import VectorStore
 from square.progress import bar
@@ -97,8 +97,7 @@ class Embedder:
 
     def texts(self, texts: Sequence[str], images: Vectors | None = None) -> Vectors:
         """One vector a text. A text that is too long is pooled from pieces, weighed against `images`."""
-        # Tokenizers reject the surrogates that undecodable command-line bytes turn into.
-        texts = [text.encode(errors="replace").decode() for text in texts]
+        texts = list(map(encodable, texts))
         # Only texts that fit are stored, so a stored one needs no tokenizer.
         stored = self._texts.rows([fingerprint(text) for text in texts]) >= 0
         groups = [

@@ -12,6 +12,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from square.devices import best_device
 from square.errors import SquareError, first_line
+from square.files import encodable
 from square.hub import Checkpoint
 from square.mllms.base import Answer, Request
 
@@ -53,7 +54,7 @@ class Runner(ABC):
     def score(self, batch: list[Any]) -> list[Answer]: ...
 
     def plain_ids(self, text: str) -> list[int]:
-        return self.tokenizer.encode(_encodable(text), add_special_tokens=False, split_special_tokens=True)
+        return self.tokenizer.encode(encodable(text), add_special_tokens=False, split_special_tokens=True)
 
     def check_length(self, request: Request, tokens: int) -> None:
         limit = self.model.config.text_config.max_position_embeddings
@@ -91,11 +92,7 @@ def chat(parts: Sequence[Any]) -> list[dict[str, Any]]:
         if not isinstance(part, str):
             content.append({"type": "image", "image": part})
         elif content and content[-1]["type"] == "text":
-            content[-1]["text"] += _encodable(part)
+            content[-1]["text"] += encodable(part)
         else:
-            content.append({"type": "text", "text": _encodable(part)})
+            content.append({"type": "text", "text": encodable(part)})
     return [{"role": "user", "content": content}]
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()

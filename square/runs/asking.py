@@ -14,6 +14,7 @@ from square import pipeline
 from square.data import Query, Ranking, tie_key
 from square.ebr.rerankers import Reranked, Reranker
 from square.errors import SquareError
+from square.hub import pinned
 from square.images import save_output
 from square.mllms import MLLM, Server
 from square.mllms.base import Failure, Job
@@ -198,5 +199,4 @@ def _model_record(mllm: MLLM) -> dict[str, Any] | str:
     """Enough to reach the same model from a later command."""
     if isinstance(mllm, ServerMLLM):
         return asdict(mllm.server)
-    name, revision = mllm.identity["model"], mllm.identity.get("revision")
-    return f"{name}@{revision}" if revision and not Path(name).is_absolute() else str(name)
+    return pinned(mllm.identity["model"], mllm.identity.get("revision"))

@@ -17,6 +17,7 @@ from square.errors import SquareError
 from square.evaluation import Scores, evaluate
 from square.files import fingerprint, write_json
 from square.gallery.embedder import Embedder
+from square.hub import pinned
 from square.mllms.client import Client
 from square.progress import bar, log, plural
 from square.prompts import Prompts
@@ -229,8 +230,7 @@ class Run:
     def embedder(self, encoder: str | None = None, precision: str | None = None) -> Embedder:
         last = self.state.settings("retrieve")
         if encoder is None and last:
-            pinned = ":" not in last["encoder"] and not Path(last["encoder"]).is_absolute()
-            encoder = f"{last['encoder']}@{last['revision']}" if pinned else last["encoder"]
+            encoder = pinned(last["encoder"], last["revision"])
             precision = precision or last["precision"]
         return Embedder(
             encoders.load_encoder(encoder or defaults.ENCODER, precision or "exact", self.cache), self.cache

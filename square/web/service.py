@@ -14,6 +14,7 @@ from PIL import Image
 from square.assistant import Assistant
 from square.data import Caption, Query
 from square.errors import SquareError, first_line
+from square.files import encodable
 from square.gallery.exact import Gallery, Positions
 from square.index import Hit, Index, make_query
 from square.progress import log, shown
@@ -112,10 +113,10 @@ class Service:
         if written is None:
             return s.Captioned(caption=None, notes=notes)
         # What is given out must be fit to be sent back.
-        extra = json.loads(_valid(json.dumps(dict(written.extra), ensure_ascii=False)))
+        extra = json.loads(encodable(json.dumps(dict(written.extra), ensure_ascii=False)))
         caption = s.Written(
-            caption=_valid(written.caption)[: s.MAX_TEXT],
-            reference_caption=_valid(written.reference_caption)[: s.MAX_TEXT],
+            caption=encodable(written.caption)[: s.MAX_TEXT],
+            reference_caption=encodable(written.reference_caption)[: s.MAX_TEXT],
             extra=extra if s.small_enough(extra) else {},
         )
         return s.Captioned(caption=caption, notes=notes)
@@ -210,11 +211,6 @@ def _written(wanted: s.Search) -> Caption | None:
         if given and given.caption.strip()
         else None
     )
-
-
-def _valid(text: str) -> str:
-    """A model's JSON can spell half a surrogate pair, which UTF-8 cannot."""
-    return text.encode(errors="replace").decode()
 
 
 def _note(notes: list[str], message: str) -> None:
