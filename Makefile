@@ -10,13 +10,14 @@ demo: .venv/.installed
 
 # Two workers of one thread suit many small tests. Ray runs alone: it gives up on a slow start.
 test: .venv/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests/test_cluster.py
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/test_cluster.py
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests/store/test_cluster.py
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/store/test_cluster.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 reference: .venv/.installed
 	$(BIN)/python docs/make_cli.py > docs/cli.md

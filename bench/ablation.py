@@ -7,15 +7,15 @@ from statistics import fmean
 from harness import REPO, SETS
 
 from square import defaults, pipeline
-from square.cache import cache_dir
 from square.data import Caption
 from square.datasets import Source, load_dataset
 from square.encoders import load_encoder
 from square.evaluation.metrics import evaluate
-from square.files import read_jsonl
-from square.gallery.embedder import Embedder
 from square.runs.retrieving import part_gallery
 from square.sqaf.default import Default
+from square.store.embedder import Embedder
+from square.system.cache import cache_dir
+from square.system.files import read_jsonl
 
 NAMES = ("clothing", "grocery", "recolour")
 # Each idea, with the setting that turns it off.

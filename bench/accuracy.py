@@ -14,8 +14,8 @@ from harness import REPO, SETS
 
 import square
 from square import defaults
-from square.cache import cache_dir
 from square.evaluation import Scores, paired_interval
+from square.system.cache import cache_dir
 
 NAMES = ("clothing", "grocery", "recolour")
 FEW = 40

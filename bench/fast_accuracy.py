@@ -7,15 +7,15 @@ import numpy as np
 from harness import SETS
 
 from square import defaults
-from square.cache import cache_dir
 from square.data import Caption
 from square.datasets import Source, load_dataset
 from square.encoders import load_encoder
 from square.evaluation.metrics import evaluate
-from square.files import read_jsonl
-from square.gallery.embedder import Embedder
 from square.runs.retrieving import part_gallery, rank_queries
 from square.sqaf.fusions import make_fusion
+from square.store.embedder import Embedder
+from square.system.cache import cache_dir
+from square.system.files import read_jsonl
 
 # Each is a fusion, and whether it gets the set's captions.
 METHODS = {

@@ -11,21 +11,21 @@ import numpy as np
 from harness import REPO, SETS
 
 from square import defaults, pipeline
-from square.cache import cache_dir
 from square.data import Ranking
 from square.datasets import Source, load_dataset
 from square.ebr import pointwise
 from square.encoders import load_encoder
 from square.evaluation import evaluate, paired_interval
-from square.gallery.embedder import Embedder
 from square.mllms.client import Client
 from square.mllms.local import load_local
-from square.prompts import Prompts
+from square.mllms.prompts import Prompts
 from square.runs.retrieving import part_gallery
 from square.sqaf.captioning import Captioner
 from square.sqaf.default import Default
 from square.sqaf.described import Described
 from square.sqaf.evidence import Fusion
+from square.store.embedder import Embedder
+from square.system.cache import cache_dir
 
 NAMES = ("clothing", "grocery", "recolour")
 QUERIES = 40

@@ -14,10 +14,10 @@ from PIL import Image
 
 import square
 from square import defaults
-from square.cache import cache_dir
 from square.encoders import load_encoder
 from square.encoders.fast.runtime import Tower
 from square.encoders.fast.towers import write_tower
+from square.system.cache import cache_dir
 
 SMALL, LARGE, INDEXED = 48, 48, 1000
 ROUNDS = 3

@@ -13,8 +13,8 @@ import synthetic
 from harness import REPO, Row, interleave
 
 import square
-from square.cache import cache_dir
-from square.drawing import draw_shape
+from square.pictures.drawing import draw_shape
+from square.system.cache import cache_dir
 
 EMPTY_APP = "import typer; app = typer.Typer(); app.command()(lambda: None); app()"
 WALK = """

@@ -10,11 +10,11 @@ import numpy as np
 from harness import Row, interleave
 from PIL import Image
 
-from square.cache import cache_dir
 from square.data import Item, unit
-from square.devices import best_device
 from square.encoders import load_encoder
-from square.gallery.embedder import Embedder
+from square.store.embedder import Embedder
+from square.system.cache import cache_dir
+from square.system.devices import best_device
 
 WORK = {"384 px": ((288, 384), 4096), "12 MP": ((4000, 3000), 128)}
 

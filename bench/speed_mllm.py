@@ -9,11 +9,11 @@ from harness import SETS, Row, interleave
 from square import defaults
 from square.data import Item, Query
 from square.ebr.pointwise import pointwise_job
-from square.files import read_jsonl
 from square.mllms.base import Request
 from square.mllms.local import load_local
-from square.prompts import Prompts
-from square.sqaf.describe import describe_job
+from square.mllms.prompts import Prompts
+from square.sqaf.small_model import describe_job
+from square.system.files import read_jsonl
 
 QUERIES = 3
 CANDIDATES = 5

@@ -13,15 +13,15 @@ import numpy as np
 from harness import Row, interleave, run_process
 
 import square
-from square.cache import cache_dir
 from square.data import unit
-from square.digests import file_digests
 from square.evaluation import evaluate
-from square.files import fingerprint
-from square.gallery.store import VectorStore
 from square.runs.retrieving import part_gallery, rank_queries
 from square.sqaf.captioning import caption_from_row, read_caption_rows
 from square.sqaf.linear import Sqaf
+from square.store.vectors import VectorStore
+from square.system.cache import cache_dir
+from square.system.digests import file_digests
+from square.system.files import fingerprint
 
 SIZES = {"CIRCO": (800, 123_403), "AI City": (1_978, 36_773)}
 

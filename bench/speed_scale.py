@@ -16,7 +16,7 @@ import numpy as np
 import synthetic
 from harness import REPO, Row, interleave, run_process
 
-from square.gallery import lance
+from square.gallery import approximate as lance
 from square.gallery.exact import Gallery
 
 CACHE = REPO / "cache"

@@ -16,9 +16,10 @@ import httpx
 import psutil
 from harness import SETS, Row, interleave
 
-from square import Index, images
-from square.cache import cache_dir
-from square.drawing import COLOURS
+from square import Index
+from square.pictures import images
+from square.pictures.drawing import COLOURS
+from square.system.cache import cache_dir
 
 CLIENTS, SEARCHES, ROUNDS, GALLERY = 8, 400, 30, 120
 # The allocator takes memory in steps, so less than this is not growth.

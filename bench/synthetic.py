@@ -9,11 +9,11 @@ from harness import SETS
 from square import defaults, pipeline
 from square.data import Item, Query, Vectors, unit
 from square.encoders import load_encoder
-from square.files import read_jsonl
-from square.gallery.embedder import Embedder
 from square.gallery.exact import Gallery
-from square.scoring import Scorer
+from square.gallery.scoring import Scorer
 from square.sqaf.default import Default
+from square.store.embedder import Embedder
+from square.system.files import read_jsonl
 
 BLOCK = 20_000
 NEIGHBOURS = 20

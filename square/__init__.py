@@ -3,33 +3,45 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from square import aliases
+
 if TYPE_CHECKING:
-    from square.assistant import Assistant
-    from square.datasets import Source
-    from square.errors import SquareError
-    from square.index import Hit, Index
-    from square.mllms import Server
-    from square.runs import Run
-    from square.scoring import Scorer
-    from square.sqaf.evidence import Evidence
+    from square.assistant import Assistant as Assistant
+    from square.data import Caption as Caption
+    from square.data import Item as Item
+    from square.data import Query as Query
+    from square.datasets import Source as Source
+    from square.errors import SquareError as SquareError
+    from square.folder.hits import Hit as Hit
+    from square.gallery.scoring import Scorer as Scorer
+    from square.index import Index as Index
+    from square.mllms import Server as Server
+    from square.runs import Run as Run
+    from square.runs import compare as compare
+    from square.sqaf.evidence import Evidence as Evidence
 
-__all__ = ["Assistant", "Evidence", "Hit", "Index", "Run", "Scorer", "Server", "Source", "SquareError"]
-
-# Imported when first used, so that the command line starts quickly.
+# The public names. Each is imported when first used, so that the command line starts quickly.
 _HOMES = {
     "Assistant": "assistant",
+    "Caption": "data",
     "Evidence": "sqaf.evidence",
-    "Hit": "index",
+    "Hit": "folder.hits",
     "Index": "index",
+    "Item": "data",
+    "Query": "data",
     "Run": "runs",
-    "Scorer": "scoring",
+    "Scorer": "gallery.scoring",
     "Server": "mllms",
     "Source": "datasets",
     "SquareError": "errors",
+    "compare": "runs",
 }
+__all__ = list(_HOMES)
+
+aliases.install()
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
-        raise AttributeError(f"module 'square' has no attribute {name!r}")
+        return aliases.moved_from(__name__)(name)
     return getattr(import_module(f"square.{_HOMES[name]}"), name)

@@ -1,4 +1,4 @@
-"""An MLLM's two parts in a single search: the caption and the reranking."""
+"""An MLLM with its two parts in a single search: the caption and the reranking."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,22 +7,21 @@ from pathlib import Path
 from PIL.Image import Image
 
 from square import defaults, mllms, pipeline
-from square.cache import cache_dir
 from square.data import Caption, Item, Query, Ranking
 from square.ebr.probe import choose
-from square.ebr.rerankers import Reranker
-from square.index import Hit
-from square.mllms.base import Failure
+from square.ebr.stage import Method, Reranking
+from square.folder.hits import Hit
 from square.mllms.client import Client
-from square.progress import log
-from square.prompts import Prompts
+from square.mllms.prompts import Prompts
 from square.sqaf.captioning import Captioner
+from square.system.cache import cache_dir
+from square.system.progress import log
 
 
 class Assistant:
     """Writes captions unless `captions` is false, and reranks the top `topk` if that is given.
 
-    When a call fails, `warn` is told why, and the search goes on without it.
+    When a call fails, a note says why, and the search goes on without it.
     """
 
     def __init__(
@@ -32,35 +31,37 @@ class Assistant:
         captions: bool = True,
         style: str = "auto",
         topk: int | None = None,
-        method: str = "auto",
+        method: Method = "auto",
         passes: int = 1,
         prompts: str | Path | None = None,
         cache: str | Path | None = None,
     ) -> None:
         texts, folder = Prompts(prompts), cache_dir(cache)
         self.topk = topk
-        self._reranker = Reranker(texts, method, defaults.TOPK if topk is None else topk, passes)
-        self.client = Client(mllms.load_mllm(mllm, folder), folder)
-        self._captioner = Captioner(texts, style).suited_to(self.client.mllm) if captions else None
+        self._reranking = Reranking(
+            texts, method, defaults.TOPK if topk is None else topk, passes, cache=folder
+        )
+        needed = captions or self._reranking.needs_mllm
+        self.client = Client(mllms.load_mllm(mllm, folder), folder) if needed else None
+        self.captioner = (
+            Captioner(texts, style).suited_to(self.client.mllm) if self.client and captions else None
+        )
 
     @property
-    def reranker(self) -> Reranker:
+    def reranker(self) -> Reranking:
         """With `auto` resolved, which may call the model."""
-        self._reranker = choose(self._reranker, self.client)
-        return self._reranker
+        if self.client:
+            self._reranking = choose(self._reranking, self.client)
+        return self._reranking
 
     @property
     def captions(self) -> bool:
-        return self._captioner is not None
+        return self.captioner is not None
 
-    def caption(self, query: Query, warn: Callable[[str], None] = log.warning) -> Caption | None:
-        if self._captioner is None:
+    def caption(self, query: Query, warn: pipeline.Warn = log.warning) -> Caption | None:
+        if self.captioner is None:
             return None
-        (result,) = pipeline.caption([query], self._captioner, self.client)
-        if isinstance(result, Failure):
-            warn(f"Searching without a caption: {result.reason}")
-            return None
-        return result if result.caption else None
+        return pipeline.caption_or_warn(query, self.captioner, self.client, warn)
 
     def rerank(
         self,
@@ -68,19 +69,15 @@ class Assistant:
         written: Caption | None,
         hits: Sequence[Hit],
         on_grid: Callable[[Query, str, Image], None] | None = None,
-        warn: Callable[[str], None] = log.warning,
+        warn: pipeline.Warn = log.warning,
     ) -> list[Hit]:
         """The same hits, with the top K in the model's order."""
         if self.topk is None or len(hits) < 2:
             return list(hits)
         by_id = {hit.id: hit for hit in hits}
         first = Ranking(query.id, list(by_id), [hit.score for hit in hits])
-        reranker = replace(self.reranker, on_grid=on_grid)
-        (result,) = self.client.run(
-            [reranker.job(query, written, first, lambda name: Item(name, by_id[name].path))]
+        reranking = replace(self.reranker, on_grid=on_grid)
+        order = pipeline.rerank_or_warn(
+            query, written, first, lambda name: Item(name, by_id[name].path), reranking, self.client, warn
         )
-        if isinstance(result, Failure) or result.status == "unusable":
-            reason = result.reason if isinstance(result, Failure) else "the model's answer held no ranking"
-            warn(f"Keeping the first pass: {reason}")
-            return list(hits)
-        return [by_id[name] for name in result.ranking.ranking]
+        return [by_id[name] for name in order]

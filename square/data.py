@@ -1,15 +1,20 @@
 """The plain values that stages pass to one another."""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from square.errors import SquareError
+from square.system.files import typed
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 Vectors = NDArray[np.float32]
 
@@ -37,6 +42,31 @@ class Item:
 
 
 @dataclass(frozen=True, slots=True)
+class Traits:
+    """What a query's task tells the stages, which know no task by name."""
+
+    # Each picture shows one person, and the text describes the person who is wanted.
+    person: bool = False
+    # The text is the bare name of a respect in which results must match the reference, such as "colour".
+    text_is_kept: bool = False
+    # The text names something that the reference has already.
+    text_is_present: bool = False
+
+
+# Each has a prompt in prompts/tasks/.
+TASKS = {
+    "general": Traits(),
+    "fashion": Traits(),
+    "person": Traits(person=True),
+    "person_text": Traits(person=True),
+    "focus_object": Traits(text_is_present=True),
+    "change_object": Traits(),
+    "focus_attribute": Traits(text_is_kept=True),
+    "change_attribute": Traits(),
+}
+
+
+@dataclass(frozen=True, slots=True)
 class Query:
     """What is wanted. It never holds the answer."""
 
@@ -55,6 +85,8 @@ class Query:
     keep: float | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.avoid, str):
+            object.__setattr__(self, "avoid", things(self.avoid))
         if not self.references and not self.text.strip():
             raise SquareError("a query needs a reference image, a text, or both")
         if len(self.references) > MAX_REFERENCES:
@@ -65,6 +97,18 @@ class Query:
             raise SquareError(f"a text may have at most {MAX_TEXT:,} characters")
         if self.keep is not None and not 0 <= self.keep <= 1:
             raise SquareError(f"keep must be between 0 and 1, not {self.keep}")
+
+    @property
+    def traits(self) -> Traits:
+        return TASKS.get(self.task) or Traits(person=self.task.startswith("person"))
+
+    def avoiding(self, more: str | Sequence[str]) -> "Query":
+        return replace(self, avoid=(*self.avoid, *things(more))) if more else self
+
+
+def things(given: str | Sequence[str]) -> tuple[str, ...]:
+    """One text or several, as typed, without the blank ones."""
+    return tuple(typed(text) for text in ([given] if isinstance(given, str) else given) if text.strip())
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +131,36 @@ class Ranking:
     # Each target's 1-based rank in the whole gallery. Evaluation adds it.
     target_ranks: dict[str, int] | None = None
     subset_scores: list[float] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What the pipeline made of one query."""
+
+    query: Query
+    caption: Caption | None
+    first: Ranking
+    # The ids in their final order, with each one's position in the gallery and the named parts of its score.
+    order: list[str]
+    positions: NDArray[np.intp]
+    terms: list[dict[str, float]]
+    # What went wrong on the way, and the grids that an MLLM was shown.
+    notes: list[str]
+    grids: list["Image"]
+
+
+def own_name(stage: object) -> str:
+    """What a user's function or object is called in records and tables."""
+    return str(getattr(stage, "name", None) or getattr(stage, "__name__", type(stage).__name__))
+
+
+def own_settings(stage: object) -> dict[str, Any] | None:
+    """A user's stage that has `settings` promises the same results for the same name and settings."""
+    settings = getattr(stage, "settings", None)
+    try:
+        return None if settings is None else {"settings": json.loads(json.dumps(settings))}
+    except (TypeError, ValueError):
+        raise SquareError(f"the settings of {own_name(stage)} must be plain JSON values") from None
 
 
 def tie_key(item_id: str) -> bytes:

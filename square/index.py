@@ -4,58 +4,43 @@ import os
 import shutil
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from square import defaults, encoders, pipeline
-from square.cache import cache_dir
-from square.data import Caption, Item, Query, Vectors
+from square import defaults, pipeline
+from square.assistant import Assistant
+from square.catalogue.metadata import Metadata, Source, file_version
+from square.data import Caption, Outcome, Query, Vectors
+from square.ebr.scored import Score
+from square.ebr.stage import Reranking
+from square.encoders.own import EncoderLike, OwnEncoder
 from square.errors import SquareError
-from square.files import fingerprint, locked, typed
-from square.gallery import lance
-from square.gallery.embedder import Embedder
-from square.gallery.encoding import Compute, encode_files
-from square.gallery.exact import Gallery, Mask
-from square.gallery.folder import OnProgress, Summary, update_manifest
-from square.gallery.manifest import Manifest
-from square.gallery.metadata import Metadata, Source, file_version
-from square.gallery.scan import scan
-from square.gallery.settings import FolderSettings
-from square.progress import log
-from square.sqaf.custom import FusionLike, as_fusion
+from square.folder.collection import FolderCollection, subfolder_mask
+from square.folder.hits import Hit, Hits
+from square.folder.manifest import Manifest
+from square.folder.references import Files, Pictures, as_files, make_query
+from square.folder.scan import scan
+from square.folder.settings import FolderSettings
+from square.folder.updating import OnProgress, Summary, update_manifest
+from square.gallery import approximate
+from square.gallery.exact import Gallery
+from square.mllms.prompts import Prompts
+from square.sqaf.custom import FusionLike, fusion_for
 from square.sqaf.default import Default
+from square.store import open_embedder
+from square.store.embedder import Embedder
+from square.store.local import Compute, encode_files
+from square.system.cache import cache_dir
+from square.system.files import fingerprint, locked
+from square.system.progress import log
 
 if TYPE_CHECKING:
-    from square.assistant import Assistant
-    from square.catalogue.joined import Catalogue
+    from square.catalogue.lookup import Catalogue
 
-Files = str | Path | Sequence[str | Path] | None
-
-
-@dataclass(frozen=True)
-class Hit:
-    # The file's path inside the folder.
-    id: str
-    path: Path
-    # The first pass's score. Reranking changes the order and not the scores.
-    score: float
-    # The named parts that add up to the score.
-    terms: dict[str, float] = field(default_factory=dict)
-    # The image's row of the catalogue: text, numbers, booleans and None. Empty if it has no row.
-    columns: dict[str, Any] = field(default_factory=dict)
-
-
-def make_query(
-    image: Files = None, text: str | None = None, avoid: str | Sequence[str] = (), keep: float | None = None
-) -> Query:
-    paths = [image] if isinstance(image, str | Path) else image or []
-    references = tuple(Item(str(path), Path(path).expanduser()) for path in paths)
-    things = tuple(typed(thing) for thing in ([avoid] if isinstance(avoid, str) else avoid) if thing.strip())
-    return Query("query", references, typed(text or ""), avoid=things, keep=keep)
+__all__ = ["Files", "Hit", "Index", "make_query"]
 
 
 class Index:
@@ -65,7 +50,7 @@ class Index:
         self,
         folder: str | Path,
         *,
-        encoder: str | None = None,
+        encoder: EncoderLike | None = None,
         precision: str | None = None,
         exclude: Sequence[str] | None = None,
         cache: str | Path | None = None,
@@ -76,7 +61,7 @@ class Index:
         if not self.folder.is_dir() and not self.settings.saved:
             raise SquareError(f"{self.folder} is not a folder")
         self.exclude = list(self.settings.get("exclude", []) if exclude is None else exclude)
-        self._encoder = encoder or self.settings.get("encoder", defaults.ENCODER)
+        self._encoder = self.settings.get("encoder", defaults.ENCODER) if encoder in (None, "") else encoder
         self._precision = precision
         self._opened: tuple[Any, Gallery] | None = None
         self._opening = threading.Lock()
@@ -84,16 +69,15 @@ class Index:
 
     @cached_property
     def embedder(self) -> Embedder:
-        encoder = encoders.load_encoder(
-            self._encoder, self._precision or self._known(self._encoder), self.cache
-        )
+        def opened(precision: str) -> Embedder:
+            return open_embedder(self._encoder, precision, self.cache, self.folder)
+
+        embedder = opened(self._precision or self._known(str(self._encoder)))
+        info = embedder.encoder.info
         # Under another spelling of its name, the encoder may have an index of its own precision.
-        if not self._precision and (known := self._known(encoder.info.name)) not in (
-            "fast",
-            encoder.info.precision,
-        ):
-            encoder = encoders.load_encoder(self._encoder, known, self.cache)
-        return Embedder(encoder, self.cache)
+        if not self._precision and (known := self._known(info.name)) not in ("fast", info.precision):
+            return opened(known)
+        return embedder
 
     def _known(self, encoder: str) -> str:
         return str(self.settings.get("precisions", {}).get(encoder, "fast"))
@@ -128,21 +112,12 @@ class Index:
         def busy() -> None:
             log.warning(f"Waiting for another square to finish indexing {self.folder}.")
 
-        name, precision = self.embedder.encoder.info.name, self.embedder.encoder.info.precision
-        known = self.settings.get("precisions", {})
         with locked(self.manifest_path.with_suffix(".lock"), busy):
-            if remember or not self.settings.saved:
-                self.settings.save(
-                    encoder=self._encoder if "@" in self._encoder else name,
-                    exclude=self.exclude,
-                    precisions={**known, name: precision},
-                )
-            else:
-                self.settings.save(precisions={name: precision, **known})
+            self._save_settings(remember)
             # First, so that a mistake in it does not wait for the images.
             csv = self._metadata.update(metadata, path_column, lambda: scan(self.folder, self.exclude).names)
-            if approximate := (search or self.settings.get("search")) == "approximate":
-                lance.require()
+            if large := (search or self.settings.get("search")) == "approximate":
+                approximate.require()
             else:
                 shutil.rmtree(self._lance_folder, ignore_errors=True)
             if search:
@@ -150,19 +125,30 @@ class Index:
             summary = update_manifest(
                 self.folder, self.manifest_path, self.exclude, self.embedder, compute, on_progress
             )
-            if approximate:
-                lance.update(self.gallery, self._lance_folder)
+            if large:
+                approximate.update(self.gallery, self._lance_folder)
         if summary.embedded:
             self.settings.save(landmarks=self._landmarks())
-            # Done now, so that the first search does not have to.
-            self.embedder.texts(Default().vocabulary())
+            self.embedder.warm(Default.vocabulary())
         return self._metadata.counted(summary, csv, self.gallery) if csv else summary
+
+    def _save_settings(self, remember: bool) -> None:
+        encoder, known = self.embedder.encoder, self.settings.get("precisions", {})
+        name, precision = encoder.info.name, encoder.info.precision
+        remember = remember or not self.settings.saved
+        changes: dict[str, Any] = {"exclude": self.exclude} if remember else {}
+        # A user's own encoder cannot be loaded by its name, so the folder keeps the one that it had.
+        if isinstance(self._encoder, str) and not isinstance(encoder, OwnEncoder):
+            changes["precisions"] = known | {name: precision} if remember else {name: precision} | known
+            if remember:
+                changes["encoder"] = self._encoder if "@" in self._encoder else name
+        self.settings.save(**changes)
 
     @property
     def gallery(self) -> Gallery:
         """What is indexed at this moment, even while an update runs."""
         with self._opening:
-            version = file_version(self.manifest_path), file_version(self._lance_folder / lance.STATE)
+            version = file_version(self.manifest_path), file_version(self._lance_folder / approximate.STATE)
             if self._opened is None or self._opened[0] != version:
                 manifest = Manifest.read(self.manifest_path)
                 ready = manifest.rows >= 0
@@ -171,7 +157,7 @@ class Index:
                 gallery = Gallery(ids, matrix, manifest.rows[ready], manifest.keys[ready])
                 self._opened = (
                     version,
-                    lance.LanceGallery(gallery, self._lance_folder) if version[1] else gallery,
+                    approximate.LanceGallery(gallery, self._lance_folder) if version[1] else gallery,
                 )
             return self._opened[1]
 
@@ -207,28 +193,58 @@ class Index:
         """One unit vector for each of `ids`."""
         return self.gallery.vectors()
 
+    def collection(
+        self, under: str = "", where: str | None = None, group_by: str | None = None, remember: bool = True
+    ) -> FolderCollection:
+        """What a search with these options looks through. Later updates do not change it."""
+        self.check(where, group_by)
+        gallery = self.gallery
+        catalogue, mask = self.catalogue(gallery), subfolder_mask(gallery, under)
+        if catalogue and where and where.strip():
+            mask = catalogue.mask(where) if mask is None else mask & catalogue.mask(where)
+        groups = catalogue.groups(group_by) if catalogue and group_by else None
+        embedder = self.embedder if remember else self.embedder.forgetful
+        return FolderCollection(self.folder, embedder, gallery, mask, groups)
+
     def search(
         self,
-        image: Files = None,
+        image: Pictures = None,
         text: str | None = None,
         *,
         top: int = 10,
         avoid: str | Sequence[str] = (),
         keep: float | None = None,
         fusion: FusionLike = None,
-        assistant: "Assistant | None" = None,
+        assistant: Assistant | None = None,
+        caption: Caption | Literal[False] | None = None,
+        rerank: Score | None = None,
+        topk: int = defaults.TOPK,
+        under: str = "",
         where: str | None = None,
         group_by: str | None = None,
-    ) -> list[Hit]:
-        """The best `top` images for a reference, a text or both. It searches the index as it is."""
-        query = make_query(image, text, avoid, keep)
-        if assistant is None:
-            return self.rank(query, top=top, fusion=fusion, where=where, group_by=group_by)
-        self.check(where, group_by)
-        written = assistant.caption(query)
-        depth = max(top, assistant.topk or 0)
-        hits = self.rank(query, written, top=depth, fusion=fusion, where=where, group_by=group_by)
-        return assistant.rerank(query, written, hits)[:top]
+        remember: bool = True,
+    ) -> Hits:
+        """The best `top` images for a reference, a text or both. It searches the index as it is.
+
+        `caption` takes the place of the assistant's, and False goes without one. `rerank` takes the place of
+        its reranking, for the best `topk`. Without `remember`, no vector of the text is stored.
+        """
+        collection = self._searchable(top, self.collection(under, where, group_by, remember))
+        query = make_query(as_files(image, collection), text, avoid, keep)
+        chosen = fusion_for(fusion, collection.embedder.whole_queries)
+        captioner = assistant.captioner if assistant and caption is None and chosen else caption or None
+        reranking = None
+        if rerank is not None:
+            reranking = Reranking(Prompts(), rerank, topk, cache=self.cache)
+        elif assistant and assistant.topk:
+            reranking = assistant.reranker
+        client = assistant.client if assistant else None
+        outcome = pipeline.search(
+            query, collection, top, chosen, captioner=captioner, reranking=reranking, client=client
+        )
+        for note in outcome.notes:
+            log.warning(note)
+        return self._hits(outcome, collection.gallery)
 
     def rank(
         self,
@@ -240,50 +256,30 @@ class Index:
         under: str = "",
         where: str | None = None,
         group_by: str | None = None,
-    ) -> list[Hit]:
-        """The first pass alone, within the subfolder `under` and the rows that meet `where`.
+    ) -> Hits:
+        """The first pass alone, for a `Query` that is ready."""
+        collection = self._searchable(top, self.collection(under, where, group_by))
+        chosen = fusion_for(fusion, collection.embedder.whole_queries)
+        return self._hits(
+            pipeline.search(query, collection, top, chosen, captioner=written), collection.gallery
+        )
 
-        `group_by` names a column: each of its values gives one hit, and a reference's own gives none.
-        """
+    def _searchable(self, top: int, collection: FolderCollection) -> FolderCollection:
         if top < 1:
             raise SquareError(f"--top must be at least 1, not {top}")
-        gallery = self.gallery
-        if not len(gallery):
+        if not len(collection.gallery):
             raise SquareError(f"nothing in {self.folder} is indexed yet; run `square index` on it")
-        self.check(where, group_by)
-        catalogue, mask = self.catalogue(gallery), _under(gallery, under)
-        if catalogue and where and where.strip():
-            mask = catalogue.mask(where) if mask is None else mask & catalogue.mask(where)
-        (scorer,) = pipeline.fuse(
-            [query], {query.id: written}, as_fusion(fusion), self.embedder, gallery.sample
-        )
-        # A reference is not its own result, under any name.
-        own = np.isin(gallery.rows, self.embedder.require(query.references).rows)
-        if catalogue and group_by:
-            from square.catalogue.joined import best_of_each
+        return collection
 
-            groups = catalogue.groups(group_by)
-            others = ~np.isin(groups, groups[own])
-            mask = others if mask is None else mask & others
-            positions, scores = best_of_each(gallery, scorer, top, mask, groups)
-        else:
-            positions, scores = next(gallery.search([scorer], top + int(own.sum()), mask))
-            kept = np.flatnonzero(~own[positions])[:top]
-            positions, scores = positions[kept], scores[kept]
-        terms = scorer.explain(gallery.vectors(positions))
-        records = catalogue.records(positions) if catalogue else [{} for _ in positions]
-        return [
-            Hit(
-                name, self.folder / name, float(scores[n]), {k: float(v[n]) for k, v in terms.items()}, record
-            )
-            for n, (name, record) in enumerate(zip((gallery.ids[p] for p in positions), records, strict=True))
-        ]
+    def _hits(self, outcome: Outcome, gallery: Gallery) -> Hits:
+        catalogue = self.catalogue(gallery)
+        records = catalogue.records(outcome.positions) if catalogue else [{} for _ in outcome.order]
+        scores = dict(zip(outcome.first.ranking, outcome.first.scores or (), strict=True))
+        found = zip(outcome.order, outcome.terms, records, strict=True)
+        return Hits(
+            (Hit(name, self.folder / name, scores[name], terms, row) for name, terms, row in found), outcome
+        )
 
     def _landmarks(self) -> dict[str, int]:
         ids = self.ids[:: max(1, len(self.ids) // 8)]
         return {name: os.path.getsize(self.folder / name) for name in ids if (self.folder / name).exists()}
-
-
-def _under(gallery: Gallery, subfolder: str) -> Mask | None:
-    prefix = subfolder.strip("/") + "/"
-    return np.array([name.startswith(prefix) for name in gallery.ids]) if subfolder.strip("/") else None

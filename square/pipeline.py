@@ -1,32 +1,120 @@
-"""caption -> retrieve -> rerank, on plain values. A folder search and a benchmark run both come here."""
+"""caption -> first pass -> rerank. A folder search, the server, the demo and a run all come here.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+Each step takes many queries. `search` takes one query through all of them, and a run records each in turn.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from more_itertools import chunked
+from PIL.Image import Image
 
-from square.data import Caption, Item, Query, Ranking
-from square.ebr.rerankers import Reranked, Reranker
-from square.gallery.embedder import Embedder
-from square.gallery.exact import Gallery
-from square.mllms.base import Failure, Job
+from square.data import Caption, Item, Outcome, Query, Ranking, Vectors
+from square.ebr.stage import Reranked, Reranking
+from square.errors import SquareError
+from square.gallery.exact import Gallery, Positions
+from square.gallery.scope import Scope, search_within
+from square.gallery.scoring import Sample, Scorer
+from square.mllms.base import Failure, Job, T
 from square.mllms.client import Client
-from square.scoring import Sample, Scorer
 from square.sqaf.captioning import Captioner
 from square.sqaf.evidence import Evidence, Fusion
+from square.store.embedder import Embedder
 
 Captions = Mapping[str, Caption | None]
+Warn = Callable[[str], None]
+
+# Queries that are encoded and scanned together.
+BATCH = 1024
 
 
-def caption(queries: Sequence[Query], captioner: Captioner, client: Client) -> Iterator[Caption | Failure]:
+class Collection(Protocol):
+    """What is searched: a folder, or a part of a data set."""
+
+    @property
+    def embedder(self) -> Embedder: ...
+
+    @property
+    def gallery(self) -> Gallery: ...
+
+    def scope(self, query: Query) -> Scope: ...
+
+
+class Browsable(Collection, Protocol):
+    def item(self, name: str) -> Item: ...
+
+
+class FirstPass(NamedTuple):
+    ranking: Ranking
+    scorer: Scorer
+    # Where the ranking's items are in the gallery.
+    positions: Positions
+
+
+def search(
+    query: Query,
+    collection: Browsable,
+    top: int,
+    fusion: Fusion | None,
+    *,
+    captioner: Captioner | Caption | None = None,
+    reranking: Reranking | None = None,
+    client: Client | None = None,
+) -> Outcome:
+    """One query through every stage that is given. A caption may stand in for the captioner."""
+    notes: list[str] = []
+    grids: list[Image] = []
+    written = captioner
+    if isinstance(written, Captioner):
+        written = caption_or_warn(query, written, client, notes.append)
+    depth = max(top, reranking.topk) if reranking else top
+    ((first, scorer, positions),) = first_pass([query], {query.id: written}, fusion, collection, depth)
+    order = first.ranking
+    if reranking:
+        reranking = replace(reranking, on_grid=lambda query, suffix, grid: grids.append(grid))
+        order = rerank_or_warn(query, written, first, collection.item, reranking, client, notes.append)
+    order, places = order[:top], {name: place for place, name in enumerate(first.ranking)}
+    positions = positions[[places[name] for name in order]]
+    parts = scorer.explain(collection.gallery.vectors(positions))
+    terms = [{name: float(values[n]) for name, values in parts.items()} for n in range(len(order))]
+    return Outcome(query, written, first, order, positions, terms, notes, grids)
+
+
+def caption(
+    queries: Sequence[Query], captioner: Captioner, client: Client | None
+) -> Iterator[Caption | Failure]:
     """An MLLM describes each query's wanted image."""
-    return client.run(captioner.job(query) for query in queries)  # type: ignore[misc]
+    return carry_out((captioner.job(query) for query in queries), client)
+
+
+def caption_or_warn(query: Query, captioner: Captioner, client: Client | None, warn: Warn) -> Caption | None:
+    (result,) = caption([query], captioner, client)
+    if isinstance(result, Failure):
+        warn(f"Searching without a caption: {result.reason}")
+        return None
+    return result if result.caption else None
+
+
+def first_pass(
+    queries: Sequence[Query], captions: Captions, fusion: Fusion | None, collection: Collection, depth: int
+) -> Iterator[FirstPass]:
+    """Each query's best `depth` items within its scope."""
+    gallery = collection.gallery
+    for batch in chunked(queries, BATCH):
+        scopes = [collection.scope(query) for query in batch]
+        scorers = fuse(batch, captions, fusion, collection.embedder, gallery.sample)
+        yield from _searched(batch, scorers, scopes, gallery, depth)
 
 
 def fuse(
-    queries: Sequence[Query], captions: Captions, fusion: Fusion, embedder: Embedder, sample: Sample
+    queries: Sequence[Query], captions: Captions, fusion: Fusion | None, embedder: Embedder, sample: Sample
 ) -> list[Scorer]:
-    """SQAF: each query's images, text and caption become one way to score the gallery."""
+    """SQAF: each query becomes one way to score the gallery. With no fusion, the encoder embeds it whole."""
+    if fusion is None:
+        return [Scorer(vector[None]) for vector in embedder.queries(queries, sample.vectors)]
     return [fusion(evidence) for evidence in gather(queries, captions, fusion, embedder, sample)]
 
 
@@ -34,19 +122,17 @@ def gather(
     queries: Sequence[Query], captions: Captions, fusion: Fusion, embedder: Embedder, sample: Sample
 ) -> list[Evidence]:
     """Each query as vectors, encoded in batches."""
-    texts = list(
-        dict.fromkeys(text for query in queries for text in fusion.texts(query, captions.get(query.id)))
-    )
-    known = dict(zip(texts, embedder.texts(texts, sample.vectors), strict=True))
+    width = sample.vectors.shape[1]
+    known: dict[str, Vectors] = {}
 
-    def embed(wanted: Sequence[str]) -> np.ndarray:
-        if new := [text for text in wanted if text not in known]:
+    def embed(texts: Sequence[str]) -> Vectors:
+        if new := [text for text in dict.fromkeys(texts) if text not in known]:
             known.update(zip(new, embedder.texts(new, sample.vectors), strict=True))
-        return np.array([known[text] for text in wanted], np.float32).reshape(-1, sample.vectors.shape[1])
+        return np.array([known[text] for text in texts], np.float32).reshape(len(texts), width)
 
+    embed([text for query in queries for text in fusion.texts(query, captions.get(query.id))])
     references = embedder.images([item for query in queries for item in query.references])
-    references = references.reshape(-1, sample.vectors.shape[1])
-    images = np.split(references, np.cumsum([len(query.references) for query in queries]))
+    images = np.split(references.reshape(-1, width), np.cumsum([len(query.references) for query in queries]))
     return [
         Evidence(query, captions.get(query.id), vectors, sample, embed)
         for query, vectors in zip(queries, images, strict=False)
@@ -56,24 +142,22 @@ def gather(
 def retrieve(
     queries: Sequence[Query], scorers: Sequence[Scorer], gallery: Gallery, depth: int
 ) -> Iterator[Ranking]:
-    """The first pass: each query's best `depth` items."""
-    spare = max((len(query.exclude) for query in queries), default=0)
-    open_ended = [scorer for query, scorer in zip(queries, scorers, strict=True) if query.candidates is None]
-    searched = gallery.search(open_ended, depth + spare)
+    """The first pass with scorers that are ready, as when many weights are tried on the same vectors."""
+    scopes = [Scope.of(query, gallery) for query in queries]
+    return (found.ranking for found in _searched(queries, scorers, scopes, gallery, depth))
 
-    def among(scorer: Scorer, ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        return gallery.order(scorer, np.array([gallery.positions[name] for name in ids], dtype=np.intp))
 
-    def named(query: Query, positions: np.ndarray, scores: np.ndarray) -> tuple[list[str], list[float]]:
-        kept = [n for n, position in enumerate(positions) if gallery.ids[position] not in query.exclude][
-            :depth
-        ]
-        return [gallery.ids[position] for position in positions[kept]], scores[kept].tolist()
-
-    for query, scorer in zip(queries, scorers, strict=True):
-        found = next(searched) if query.candidates is None else among(scorer, query.candidates)
-        subset = (None, None) if query.subset is None else named(query, *among(scorer, query.subset))
-        yield Ranking(query.id, *named(query, *found), subset_ranking=subset[0], subset_scores=subset[1])
+def _searched(
+    queries: Sequence[Query], scorers: Sequence[Scorer], scopes: Sequence[Scope], gallery: Gallery, depth: int
+) -> Iterator[FirstPass]:
+    found = search_within(gallery, scorers, scopes, depth)
+    for query, scorer, scope, (positions, scores) in zip(queries, scorers, scopes, found, strict=True):
+        ranking = Ranking(query.id, gallery.names(positions), scores.tolist())
+        if query.subset is not None:
+            subset = replace(scope, candidates=gallery.find(query.subset))
+            ((inner, scores),) = search_within(gallery, [scorer], [subset], depth)
+            ranking = replace(ranking, subset_ranking=gallery.names(inner), subset_scores=scores.tolist())
+        yield FirstPass(ranking, scorer, positions)
 
 
 def rerank_jobs(
@@ -81,8 +165,36 @@ def rerank_jobs(
     captions: Captions,
     first: Mapping[str, Ranking],
     item: Callable[[Query, str], Item],
-    reranker: Reranker,
+    reranker: Reranking,
 ) -> Iterator[Job[Reranked]]:
-    """EBR: an MLLM reorders each query's top K. `Client.run` carries the jobs out."""
+    """EBR: each query's top K in a new order. The jobs can be counted or exported before `carry_out`."""
     for query in queries:
         yield reranker.job(query, captions.get(query.id), first[query.id], partial(item, query))
+
+
+def rerank_or_warn(
+    query: Query,
+    written: Caption | None,
+    first: Ranking,
+    item: Callable[[str], Item],
+    reranking: Reranking,
+    client: Client | None,
+    warn: Warn,
+) -> list[str]:
+    (result,) = carry_out([reranking.job(query, written, first, item)], client)
+    if isinstance(result, Failure) or result.status == "unusable":
+        reason = result.reason if isinstance(result, Failure) else "the model's answer held no ranking"
+        warn(f"Keeping the first pass: {reason}")
+        return first.ranking
+    return result.ranking.ranking
+
+
+def carry_out(jobs: Iterable[Job[T]], client: Client | None) -> Iterator[T | Failure]:
+    """Each job's result. Jobs that ask nothing of an MLLM need no client."""
+    if client:
+        yield from client.run(jobs)
+        return
+    for job in jobs:
+        if job.requests:
+            raise SquareError("this stage asks an MLLM, and none was given")
+        yield job.finish([])

@@ -8,8 +8,8 @@ import pytest
 from fakes import ColourEncoder, FakeMLLM, ScriptedServer
 from hypothesis import settings
 
-from square.cache import cache_dir
-from square.drawing import COLOURS, SHAPES, draw_shape
+from square.pictures.drawing import COLOURS, SHAPES, draw_shape
+from square.system.cache import cache_dir
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -13,9 +13,9 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from square.data import unit
-from square.drawing import COLOURS
 from square.encoders import EncoderInfo
 from square.mllms.base import Answer
+from square.pictures.drawing import COLOURS
 
 
 def colour_shares(image):
@@ -55,6 +55,22 @@ class ColourEncoder:
 
     def encode_texts(self, texts):
         return unit([[text.lower().count(name) for name in COLOURS] + [0] * 12 + [0.05] for text in texts])
+
+
+class OwnEncoder:
+    """A user's encoder, with only what docs/python.md asks for."""
+
+    name = "mine"
+
+    def __init__(self):
+        self.inner, self.texts = ColourEncoder(), 0
+
+    def encode_images(self, images):
+        return 3 * self.inner.encode_images([self.inner.prepare(image) for image in images])
+
+    def encode_texts(self, texts):
+        self.texts += len(texts)
+        return self.inner.encode_texts(texts).tolist()
 
 
 def read_grid(grid):
@@ -140,7 +156,11 @@ class FakeMLLM:
 
     def score(self, requests):
         self.requests += requests
-        return [Answer(score=0.0) for _ in requests]
+        return [Answer(score=5.0 if self._shows(*request.parts) else -5.0) for request in requests]
+
+    @staticmethod
+    def _shows(picture, question):
+        return main_colour(picture) == named_colour(question)
 
 
 def parts_of(body):

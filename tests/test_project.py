@@ -28,7 +28,7 @@ def test_docs_name_only_real_pages_and_flags(page):
 
 def test_the_readmes_example_runs(cli, encoder, shapes):
     (example,) = re.findall(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
-    from square.demo import draw_gallery
+    from square.cli.demo import draw_gallery
 
     draw_gallery(Path("square-demo/gallery"))
     found = {}

@@ -13,7 +13,7 @@ import pytest
 from huggingface_hub import snapshot_download
 
 import square
-from square.drawing import draw_garment
+from square.pictures.drawing import draw_garment
 
 pytestmark = pytest.mark.weights
 SMOL = "HuggingFaceTB/SmolVLM-256M-Instruct"

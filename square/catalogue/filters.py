@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from square.errors import SquareError, first_line
-from square.files import encodable
+from square.system.files import encodable
 
 MAX_LENGTH = 2000
 EXAMPLE = "price < 50 and colour = 'red'"

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from square.errors import SquareError
-from square.files import read_text
+from square.system.files import read_text
 
 MAX_BYTES = 1 << 30
 MAX_COLUMNS = 1000

@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from square.catalogue.joining import Names, is_image_name
+from square.catalogue.matching import Names, is_image_name
 from square.catalogue.reading import Sheet, read_sheet
 from square.catalogue.table import FORMAT, find_column, write_table
 from square.catalogue.values import typed_columns
 from square.errors import SquareError
-from square.gallery.settings import FolderSettings
-from square.progress import log
+from square.folder.settings import FolderSettings
+from square.system.progress import log
 
 
 def refresh(

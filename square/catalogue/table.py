@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from square.catalogue.filters import EXAMPLE, checked
-from square.catalogue.joining import Join, Names
+from square.catalogue.matching import Join, Names
 from square.catalogue.values import Column
 from square.errors import SquareError, first_line
-from square.files import check_format, replacing
+from square.system.files import check_format, replacing
 
 FORMAT = 1
 # What one filter may take, beyond the table itself.

@@ -4,16 +4,15 @@ import io
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
-from functools import wraps
-from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
 
 import typer
 
 from square.cli import benchmarks, folders, stages, web
+from square.cli.groups import HeadedCommand
 from square.errors import SquareError, first_line
-from square.progress import log, shown
+from square.system.progress import log, shown
 
 app = typer.Typer(
     help='Find the picture that you mean by "like this one, but...".',
@@ -22,21 +21,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-def _with_home(command: Callable[..., None]) -> Callable[..., None]:
-    """A shell leaves the ~ in `--out=~/a` alone, and it would become a folder of that name."""
-
-    def expanded(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(expanded, value))
-        return Path(os.path.expanduser(value)) if isinstance(value, Path) else value
-
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        command(**{name: expanded(value) for name, value in arguments.items()})
-
-    return run
 
 
 for command in (
@@ -53,7 +37,7 @@ for command in (
     benchmarks.compare,
     benchmarks.check,
 ):
-    app.command()(_with_home(command))
+    app.command(cls=HeadedCommand)(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -7,16 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from square.cli import options as o
+from square.cli.groups import command
 from square.errors import SquareError
-from square.progress import log, plural, shown
+from square.system.progress import log, plural, shown
 
 if TYPE_CHECKING:
     from square.datasets import Dataset, Source
-    from square.runs import Result, Run
 
 
+@command
 def export(
-    run: o.RunDir = None,
+    data: o.RunFlags,
     stage: Annotated[
         str | None, Option(help="retrieve or rerank. Default: the last that was run.", metavar="NAME")
     ] = None,
@@ -27,30 +28,23 @@ def export(
     out: Annotated[
         Path | None, Option(help="Where to write. Default: export/STAGE in the run.", metavar="DIR")
     ] = None,
-    dataset: o.Dataset = None,
-    root: o.Root = None,
-    split: o.Split = None,
-    parts: o.Parts = None,
-    limit: o.Limit = None,
-    skip_missing: o.SkipMissing = False,
-    variants: o.Variants = None,
-    cache: o.Cache = None,
 ) -> None:
     """Write a run's rankings as a benchmark's submission, or as TREC files."""
     from square.evaluation import submissions
 
-    current = o.open_run(o.source(dataset, root, split, parts, limit, skip_missing, variants), run, cache)
-    stage = stage or ("retrieve" if current.state.status("rerank") == "absent" else "rerank")
+    current = data.open()
+    stage = stage or current.last_stage
     folder = out or current.path / "export" / stage
     for path in submissions.export(current.dataset, current.rankings(stage), folder, kind):
         print(shown(path))
         log.info(f"{path.name}: {stage}'s rankings, checked, {path.stat().st_size:,} bytes.")
-    if failed := current.state.folder.stage(stage).get("answers", {}).get("failed"):
+    if failed := list(current.answers(stage).values()).count("failed"):
         log.warning(f"{plural(failed, 'query', 'queries')} kept the first pass; `square rerank` tries again.")
     for note in [*current.dataset.warnings, *([] if kind == "trec" else _upload(current.dataset))]:
         log.warning(note)
 
 
+@command
 def compare(
     runs: Annotated[list[Path], Argument(help="Run folders. The first is the baseline.", metavar="RUN...")],
     metric: Annotated[
@@ -62,58 +56,23 @@ def compare(
     cache: o.Cache = None,
 ) -> None:
     """Put runs and their stages in one table, with paired confidence intervals."""
-    from square.evaluation import comparison
+    from square import runs as api
     from square.evaluation.tables import STYLES
-    from square.runs import Run
 
     if style not in STYLES:
         raise SquareError(f"unknown format {style!r}; choose from {', '.join(STYLES)}")
-    opened = [Run(folder=path, cache=cache) for path in runs]
-    first = opened[0].dataset
-    entries = []
-    for run in opened:
-        if run.dataset.labels != first.labels or run.dataset.protocol.metrics != first.protocol.metrics:
-            raise SquareError(
-                f"{runs[0]} and {run.path} have different queries or labels; compare runs of one data set,"
-                " split and limit"
-            )
-        for stage, result in run.evaluate().items():
-            entries.append(comparison.Entry(_names(run, stage, result), result.scores, run.dataset.caveats))
     # A CSV file has no place for notes.
-    sys.stdout.write(STYLES[style](comparison.compare(first, entries, metric, caveat_column=style == "csv")))
+    sys.stdout.write(STYLES[style](api.compare(runs, metric, cache=cache, caveat_column=style == "csv")))
 
 
-def _names(run: "Run", stage: str, result: "Result") -> dict[str, str]:
-    first = run.state.settings("retrieve")
-    names = {
-        "run": run.path.resolve().name,
-        "stage": stage,
-        "encoder": first["encoder"],
-        "method": result.method,
-    }
-    if first["captions"] and first["fusion"] != "sum":
-        names["captions"] = run.state.settings("caption").get("model") or "from a file"
-    if stage == "rerank":
-        names["reranker"] = run.state.settings("rerank")["model"]
-    if result.unanswered:
-        names["unanswered"] = str(result.unanswered)
-    return names
-
-
-def check(
-    dataset: o.Dataset = None,
-    root: o.Root = None,
-    split: o.Split = None,
-    parts: o.Parts = None,
-    variants: o.Variants = None,
-    cache: o.Cache = None,
-) -> None:
+@command
+def check(flags: o.DataFlags, cache: o.Cache = None) -> None:
     """Count a data set and list its missing and unreadable images, without a model."""
-    from square.cache import cache_dir
     from square.evaluation import checkup
     from square.evaluation.tables import Cell, Table, terminal
+    from square.system.cache import cache_dir
 
-    if (source := o.source(dataset, root, split, parts, variants=variants)) is None:
+    if (source := o.source(**vars(flags))) is None:
         raise SquareError("name the data set to check with --dataset")
     found = checkup.check(source, cache_dir(cache))
     data = found.dataset

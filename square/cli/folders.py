@@ -4,24 +4,74 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
-from typer import Argument, Option
+from typer import Option
 
 from square.cli import options as o
+from square.cli.groups import command
+from square.cli.options import flag
 from square.errors import SquareError
-from square.progress import log, shown
+from square.system.progress import log, shown
 
 if TYPE_CHECKING:
     from square.data import Caption
-    from square.index import Hit
-
-Folder = Annotated[Path, Argument(help="The folder of pictures. It is never written to.", metavar="FOLDER")]
-TopK = Annotated[int | None, Option(help="Have an MLLM rerank this many results, 2 to 36.", metavar="K")]
-NoUpdate = Annotated[bool, Option("--no-update", help="Use the index as it is.")]
+    from square.folder.hits import Hit
 
 
+@dataclass
+class CatalogueFlags:
+    heading: ClassVar[str] = "Catalogue"
+    metadata: Annotated[
+        Path | None, flag("A CSV file with a row for each picture. It is remembered.", "FILE")
+    ] = None
+    path_column: Annotated[
+        str | None, flag("Its column of file names. Default: the one that has them.", "NAME")
+    ] = None
+    no_metadata: Annotated[bool, flag("Forget the CSV file.", None, "--no-metadata")] = False
+
+
+@dataclass
+class ScaleFlags:
+    heading: ClassVar[str] = "Large galleries"
+    search: Annotated[
+        str | None, flag("exact, or approximate for a large gallery. It is remembered.", "KIND")
+    ] = None
+    ray: Annotated[
+        str | None, flag("Embed on the Ray cluster at HOST:PORT; local starts one.", "ADDRESS")
+    ] = None
+    workers: Annotated[
+        int | None, flag("Ray workers. Default: one for each GPU, else each core.", "N", min=1)
+    ] = None
+
+
+@dataclass
+class QueryFlags:
+    heading: ClassVar[str] = "Query"
+    image: Annotated[list[Path] | None, flag("A reference picture. Repeatable.", "FILE")] = None
+    text: Annotated[str | None, flag("What should differ; alone, what to find.", "TEXT", "--text")] = None
+    where: Annotated[
+        str | None, flag('A condition on the catalogue: "price < 50 and in_stock".', "FILTER")
+    ] = None
+    group_by: Annotated[str | None, flag("One result for each value of this catalogue column.", "COLUMN")] = (
+        None
+    )
+
+
+@dataclass
+class OutputFlags:
+    heading: ClassVar[str] = "Output"
+    top: Annotated[int, flag("How many results. Default: 10.", "N", min=1)] = 10
+    as_json: Annotated[bool, flag("One JSON object a line.", None, "--json")] = False
+    explain: Annotated[
+        bool, flag("Show the captions and each term's part in the score.", None, "--explain")
+    ] = False
+    sheet: Annotated[Path | None, flag("Draw the query beside its results.", "FILE")] = None
+
+
+@command
 def demo(
     out: Annotated[Path, Option(help="Where to write the gallery and the pictures.", metavar="DIR")] = Path(
         "square-demo"
@@ -31,7 +81,7 @@ def demo(
     cache: o.Cache = None,
 ) -> None:
     """Draw a small gallery, and search it with all three stages."""
-    from square.demo import run_demo
+    from square.cli.demo import run_demo
 
     model = o.model(mllm)
     log.info(o.describe_model(model))
@@ -39,133 +89,71 @@ def demo(
         print(shown(line), flush=True)
 
 
-def index(
-    folder: Folder,
-    encoder: o.Encoder = None,
-    precision: o.Precision = None,
-    exclude: o.Exclude = None,
-    metadata: Annotated[
-        Path | None, Option(help="A CSV file with a row for each picture. It is remembered.", metavar="FILE")
-    ] = None,
-    path_column: Annotated[
-        str | None, Option(help="Its column of file names. Default: the one that has them.", metavar="NAME")
-    ] = None,
-    no_metadata: Annotated[bool, Option("--no-metadata", help="Forget the CSV file.")] = False,
-    search: Annotated[
-        str | None,
-        Option(help="exact, or approximate for a large gallery. It is remembered.", metavar="KIND"),
-    ] = None,
-    ray: Annotated[
-        str | None, Option(help="Embed on the Ray cluster at HOST:PORT; local starts one.", metavar="ADDRESS")
-    ] = None,
-    workers: Annotated[
-        int | None, Option(help="Ray workers. Default: one for each GPU, else each core.", min=1, metavar="N")
-    ] = None,
-    cache: o.Cache = None,
-) -> None:
+@command
+def index(folder: o.Folder, settings: o.IndexFlags, catalogue: CatalogueFlags, scale: ScaleFlags) -> None:
     """Embed a folder's new and changed pictures."""
-    from square.gallery.encoding import Compute, encode_files
-    from square.index import Index
+    from square.store.local import Compute, encode_files
 
-    if workers and ray is None:
+    if scale.workers and scale.ray is None:
         raise SquareError("--workers goes with --ray")
-    if no_metadata and (metadata or path_column):
+    if catalogue.no_metadata and (catalogue.metadata or catalogue.path_column):
         raise SquareError("--no-metadata goes without --metadata and --path-column")
-    pictures = Index(folder, encoder=encoder, precision=precision, exclude=exclude, cache=cache)
+    pictures = settings.open(folder)
     compute: Compute = encode_files
-    if ray is not None:
-        from square.gallery.cluster import Cluster
+    if scale.ray is not None:
+        from square.store.cluster import Cluster
 
-        compute = Cluster(ray, pictures.cache, workers)
+        compute = Cluster(scale.ray, pictures.cache, scale.workers)
     summary = pictures.update(
-        compute=compute, metadata=False if no_metadata else metadata, path_column=path_column, search=search
+        compute=compute,
+        metadata=False if catalogue.no_metadata else catalogue.metadata,
+        path_column=catalogue.path_column,
+        search=scale.search,
     )
     for name, reason in summary.skipped.items():
         log.warning(f"Skipped {name}: {reason}")
     print(shown(summary))
 
 
+@command
 def search(
-    folder: Folder,
-    image: Annotated[
-        list[Path] | None, Option(help="A reference picture. Repeatable.", metavar="FILE")
-    ] = None,
-    text: Annotated[
-        str | None, Option("--text", help="What should differ; alone, what to find.", metavar="TEXT")
-    ] = None,
-    top: Annotated[int, Option(help="How many results.", min=1, metavar="N")] = 10,
-    avoid: o.Avoid = None,
-    keep: o.Keep = None,
-    where: Annotated[
-        str | None, Option(help='A condition on the catalogue: "price < 50 and in_stock".', metavar="FILTER")
-    ] = None,
-    group_by: Annotated[
-        str | None, Option(help="One result for each value of this catalogue column.", metavar="COLUMN")
-    ] = None,
-    as_json: Annotated[bool, Option("--json", help="One JSON object a line.")] = False,
-    explain: Annotated[
-        bool, Option("--explain", help="Show the captions and each term's part in the score.")
-    ] = False,
-    sheet: Annotated[Path | None, Option(help="Draw the query beside its results.", metavar="FILE")] = None,
-    no_update: NoUpdate = False,
-    exclude: o.Exclude = None,
-    encoder: o.Encoder = None,
-    precision: o.Precision = None,
-    fusion: o.Fusion = None,
-    alpha: o.Alpha = None,
-    beta: o.Beta = None,
-    mllm: o.Mllm = None,
-    style: o.Style = None,
-    topk: TopK = None,
-    method: o.Method = None,
-    passes: o.Passes = None,
-    prompts: o.PromptsDir = None,
-    base_url: o.BaseUrl = None,
-    max_tokens: o.MaxTokens = None,
-    detail: o.Detail = None,
-    extra: o.Extra = None,
-    timeout: o.Timeout = None,
-    cache: o.Cache = None,
+    folder: o.Folder,
+    query: QueryFlags,
+    steering: o.SteeringFlags,
+    output: OutputFlags,
+    settings: o.IndexFlags,
+    fusion: o.FusionFlags,
+    mllm: o.AssistantFlags,
+    no_update: o.NoUpdate = False,
 ) -> None:
     """Search a folder by a picture, a text or both. --mllm adds a caption, and --topk reranking."""
-    from square.images import check_output
-    from square.index import Index, make_query
-    from square.sqaf.custom import as_fusion
+    from square.index import make_query
+    from square.pictures.images import check_output
 
-    query, chosen = make_query(image, text, avoid or (), keep), as_fusion(fusion, alpha, beta)
-    server = {
-        "base_url": base_url,
-        "max_tokens": max_tokens,
-        "detail": detail,
-        "extra": extra,
-        "timeout": timeout,
-    }
-    assistant = o.assistant(mllm, style, topk, method, passes, prompts, cache, **server)
-    if sheet:
-        check_output(sheet)
-    if no_update and exclude:
-        raise SquareError("--exclude changes the index, so it goes without --no-update")
-    for item in query.references:
+    # Mistakes are named now, before the folder is indexed.
+    avoid, chosen, assistant = steering.avoid or (), fusion.chosen(), mllm.open(settings.cache)
+    for item in make_query(query.image, query.text, avoid, steering.keep).references:
         if not item.path.is_file():
             raise SquareError(f"the reference {item.path} is not a file")
-    pictures = Index(folder, encoder=encoder, precision=precision, exclude=exclude, cache=cache)
+    if output.sheet:
+        check_output(output.sheet)
+    if no_update and settings.exclude:
+        raise SquareError("--exclude changes the index, so it goes without --no-update")
+    pictures = settings.open(folder)
     if not no_update:
         summary = pictures.update(remember=False)
         if summary.embedded or summary.skipped:
             log.info(f"{summary}" + (" `square index` names the skipped." if summary.skipped else ""))
-    pictures.check(where, group_by)
-    written = assistant.caption(query) if assistant else None
-    hits = pictures.rank(
-        query, written, top=max(top, topk or 0), fusion=chosen, where=where, group_by=group_by
+    hits = pictures.search(
+        **vars(query), top=output.top, avoid=avoid, keep=steering.keep, fusion=chosen, assistant=assistant
     )
-    if not hits and where:
+    if not hits and query.where:
         log.info("No image meets the filter.")
-    hits = (assistant.rerank(query, written, hits) if assistant else hits)[:top]
-    _print_hits(hits, written, pictures.columns, as_json, explain)
-    if sheet:
-        from square.sheet import save_sheet
+    _print_hits(hits, hits.outcome.caption, pictures.columns, output.as_json, output.explain)
+    if output.sheet:
+        from square.cli.sheet import save_sheet
 
-        save_sheet(sheet, [(query, "", hits)])
+        save_sheet(output.sheet, [(hits.outcome.query, "", hits)])
 
 
 def _print_hits(

@@ -1,113 +1,202 @@
-"""Options that several commands share, and the values that they make."""
+"""The groups of flags that several commands share, and the values that they make."""
 
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from typer import Option
+from typer import Argument, Option
 
 from square import defaults
 from square.errors import SquareError
-from square.progress import log, plural
+from square.system.progress import log, plural
 
 if TYPE_CHECKING:
     from square.assistant import Assistant
     from square.datasets import Source
+    from square.index import Index
     from square.mllms import Server
     from square.runs import Run
+    from square.sqaf.custom import FusionLike
 
 
-def _option(help: str, *names: str, **more: Any) -> Any:
-    return Option(*names, help=help, show_default=False, **more)
+def flag(help: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
+    return Option(*names, help=help, metavar=metavar, show_default=False, **more)
 
 
-Cache = Annotated[Path | None, _option("The cache folder. Also SQUARE_CACHE.", metavar="DIR")]
-RunDir = Annotated[Path | None, _option("The run's folder. Default: the run last written.", metavar="DIR")]
+def given(**flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
 
-Dataset = Annotated[
-    str | None,
-    _option(
-        "A folder with images/ and queries.jsonl, or a benchmark: "
-        "cirr, l-cirr, circo, fashioniq, genecis, itcpr, pab or aicity.",
-        metavar="NAME|FOLDER",
-    ),
-]
-Root = Annotated[Path | None, _option("Where the benchmark was downloaded.", metavar="DIR")]
-Split = Annotated[str | None, _option("The benchmark's split, such as val or test.", metavar="NAME")]
-Parts = Annotated[
-    list[str] | None,
-    _option(
-        "Only this FashionIQ category or GeneCIS task. Repeatable.",
-        "--part",
-        "--category",
-        "--task",
-        metavar="NAME",
-    ),
-]
-Limit = Annotated[int | None, _option("Only the first N queries of each part.", metavar="N")]
-SkipMissing = Annotated[bool, _option("Go on without missing and unreadable images.", "--skip-missing")]
-Variants = Annotated[
-    list[str] | None,
-    _option("A named departure from the benchmark's protocol. Repeatable.", "--variant", metavar="NAME"),
-]
 
+Folder = Annotated[Path, Argument(help="The folder of pictures. It is never written to.", metavar="FOLDER")]
+Cache = Annotated[Path | None, flag("The cache folder. Also SQUARE_CACHE.", "DIR")]
+RunDir = Annotated[Path | None, flag("The run's folder. Default: the run last written.", "DIR")]
+NoUpdate = Annotated[bool, flag("Use the index as it is.", None, "--no-update")]
 Encoder = Annotated[
     str | None,
-    _option(
-        "A hub id, a folder, or open_clip's ARCH:PRETRAINED. "
+    flag(
+        "A hub id, a folder, open_clip's ARCH:PRETRAINED, or an .npz file of vectors. "
         f"Default: the index's or run's own, else {defaults.ENCODER}.",
-        metavar="MODEL",
+        "MODEL",
     ),
 ]
 Precision = Annotated[
-    str | None, _option("exact or fast. Default: fast for a new index, exact for a run.", metavar="NAME")
+    str | None, flag("exact or fast. Default: fast for a new index, exact for a run.", "NAME")
 ]
-Fusion = Annotated[str | None, _option("default, sum or sqaf.", metavar="NAME")]
-Alpha = Annotated[
-    float | None, _option("The text's weight against the image, in sum (0.8) and sqaf (0.7).", metavar="A")
-]
-Beta = Annotated[float | None, _option("The caption's weight, in sqaf (0.6).", metavar="B")]
-Avoid = Annotated[list[str] | None, _option("What results should not show. Repeatable.", metavar="TEXT")]
-Keep = Annotated[
-    float | None,
-    _option("From 0, any image that fits the text, to 1, this very item. Default: 0.5.", metavar="K"),
-]
-Exclude = Annotated[
-    list[str] | None, _option("Leave out files and subfolders that match. Repeatable.", metavar="GLOB")
-]
+Mllm = Annotated[str | None, flag("A hub id or a folder; with --base-url, the server's model.", "MODEL")]
 
-Mllm = Annotated[
-    str | None, _option("A hub id or a folder; with --base-url, the server's model.", metavar="MODEL")
-]
-BaseUrl = Annotated[
-    str | None, _option("An OpenAI-compatible server. Its key is read from OPENAI_API_KEY.", metavar="URL")
-]
-MaxTokens = Annotated[
-    int | None, _option("A server's limit on each answer. Default: 2048.", min=1, metavar="N")
-]
-Detail = Annotated[str | None, _option("A server's image detail: low, high or auto.", metavar="LEVEL")]
-Extra = Annotated[str | None, _option("More request fields for a server; null removes one.", metavar="JSON")]
-Concurrency = Annotated[
-    int | None, _option("Calls to a server at once. Default: 8.", min=1, max=256, metavar="N")
-]
-Timeout = Annotated[
-    float | None, _option("How long a server's call may take. Default: 120.", min=0.01, metavar="SECONDS")
-]
-Retries = Annotated[
-    int | None, _option("Retries of a server's failed call. Default: 3.", min=0, max=20, metavar="N")
-]
-PromptsDir = Annotated[
-    Path | None, _option("Files here replace the built-in prompts of the same name.", metavar="DIR")
-]
-Style = Annotated[
-    str | None,
-    _option("plain, detailed, or describe (for small models). Default: by the model's size.", metavar="NAME"),
-]
-Method = Annotated[
-    str | None, _option("grid, pointwise, or auto (the default), which tests the model.", metavar="NAME")
-]
-Passes = Annotated[
-    int | None, _option("Rerank this many shuffled grids and take the consensus. Default: 1.", metavar="N")
-]
+
+@dataclass
+class DataFlags:
+    heading: ClassVar[str] = "Data set"
+    dataset: Annotated[
+        str | None,
+        flag(
+            "A folder with images/ and queries.jsonl, or a benchmark: "
+            "cirr, l-cirr, circo, fashioniq, genecis, itcpr, pab or aicity.",
+            "NAME|FOLDER",
+        ),
+    ] = None
+    root: Annotated[Path | None, flag("Where the benchmark was downloaded.", "DIR")] = None
+    split: Annotated[str | None, flag("The benchmark's split, such as val or test.", "NAME")] = None
+    parts: Annotated[
+        list[str] | None,
+        flag(
+            "Only this FashionIQ category or GeneCIS task. Repeatable.",
+            "NAME",
+            "--part",
+            "--category",
+            "--task",
+        ),
+    ] = None
+    variants: Annotated[
+        list[str] | None,
+        flag("A named departure from the benchmark's protocol. Repeatable.", "NAME", "--variant"),
+    ] = None
+
+
+@dataclass
+class RunFlags(DataFlags):
+    heading: ClassVar[str] = "Data set and run"
+    limit: Annotated[int | None, flag("Only the first N queries of each part.", "N")] = None
+    skip_missing: Annotated[
+        bool, flag("Go on without missing and unreadable images.", None, "--skip-missing")
+    ] = False
+    run: RunDir = None
+    cache: Cache = None
+
+    def source(self) -> "Source | None":
+        return source(
+            self.dataset, self.root, self.split, self.parts, self.limit, self.skip_missing, self.variants
+        )
+
+    def open(self) -> "Run":
+        return open_run(self.source(), self.run, self.cache)
+
+
+@dataclass
+class IndexFlags:
+    heading: ClassVar[str] = "Index"
+    encoder: Encoder = None
+    precision: Precision = None
+    exclude: Annotated[
+        list[str] | None, flag("Leave out files and subfolders that match. Repeatable.", "GLOB")
+    ] = None
+    cache: Cache = None
+
+    def open(self, folder: Path) -> "Index":
+        from square.index import Index
+
+        return Index(folder, **vars(self))
+
+
+@dataclass
+class FusionFlags:
+    heading: ClassVar[str] = "Fusion"
+    fusion: Annotated[str | None, flag("default, sum or sqaf.", "NAME")] = None
+    alpha: Annotated[
+        float | None, flag("The text's weight against the image, in sum (0.8) and sqaf (0.7).", "A")
+    ] = None
+    beta: Annotated[float | None, flag("The caption's weight, in sqaf (0.6).", "B")] = None
+
+    def chosen(self) -> "FusionLike":
+        from square.sqaf.custom import as_fusion
+
+        return as_fusion(**vars(self)) if given(**vars(self)) else None
+
+
+@dataclass
+class SteeringFlags:
+    heading: ClassVar[str] = "Query"
+    avoid: Annotated[list[str] | None, flag("What results should not show. Repeatable.", "TEXT")] = None
+    keep: Annotated[
+        float | None, flag("From 0, any image that fits the text, to 1, this very item. Default: 0.5.", "K")
+    ] = None
+
+
+@dataclass
+class MllmFlags:
+    heading: ClassVar[str] = "MLLM"
+    mllm: Mllm = None
+    prompts: Annotated[
+        Path | None, flag("Files here replace the built-in prompts of the same name.", "DIR")
+    ] = None
+
+
+@dataclass
+class CaptionFlags:
+    heading: ClassVar[str] = "MLLM"
+    style: Annotated[
+        str | None,
+        flag("plain, detailed, or describe (for small models). Default: by the model's size.", "NAME"),
+    ] = None
+
+
+@dataclass
+class RerankFlags:
+    heading: ClassVar[str] = "Reranking"
+    topk: Annotated[
+        int | None,
+        flag(f"Rerank this many results, 2 to {defaults.MAX_TOPK}. A run's default: {defaults.TOPK}.", "K"),
+    ] = None
+    method: Annotated[
+        str | None, flag("grid, pointwise, or auto (the default), which tests the model.", "NAME")
+    ] = None
+    passes: Annotated[
+        int | None, flag("Rerank this many shuffled grids and take the consensus. Default: 1.", "N")
+    ] = None
+
+
+@dataclass
+class ServerFlags:
+    heading: ClassVar[str] = "MLLM on a server"
+    base_url: Annotated[
+        str | None, flag("An OpenAI-compatible server. Its key is read from OPENAI_API_KEY.", "URL")
+    ] = None
+    max_tokens: Annotated[int | None, flag("The limit on each answer. Default: 2048.", "N", min=1)] = None
+    detail: Annotated[str | None, flag("The image detail: low, high or auto.", "LEVEL")] = None
+    extra: Annotated[str | None, flag("More request fields; null removes one.", "JSON")] = None
+    timeout: Annotated[float | None, flag("How long a call may take. Default: 120.", "SECONDS", min=0.01)] = (
+        None
+    )
+
+
+@dataclass
+class PacedServerFlags(ServerFlags):
+    concurrency: Annotated[int | None, flag("Calls at once. Default: 8.", "N", min=1, max=256)] = None
+    retries: Annotated[int | None, flag("Retries of a failed call. Default: 3.", "N", min=0, max=20)] = None
+
+
+@dataclass
+class AssistantFlags:
+    heading: ClassVar[str] = "MLLM"
+    model: MllmFlags = field(default_factory=MllmFlags)
+    captions: CaptionFlags = field(default_factory=CaptionFlags)
+    reranking: RerankFlags = field(default_factory=RerankFlags)
+    server: ServerFlags = field(default_factory=ServerFlags)
+
+    def open(self, cache: Path | None) -> "Assistant | None":
+        flags = vars(self.model) | vars(self.captions) | vars(self.reranking) | vars(self.server)
+        return assistant(cache=cache, **flags)
 
 
 def source(
@@ -134,7 +223,7 @@ def source(
 def open_run(data: "Source | None", folder: Path | None, cache: Path | None) -> "Run":
     from square.runs import Run
 
-    run = Run(data, folder=folder, cache=cache)
+    run = Run(data, folder=folder, cache=cache, remember=True)
     log.info(f"Run {run.path}: {run.dataset.name}, {plural(len(run.dataset.queries), 'query', 'queries')}.")
     return run
 
@@ -144,27 +233,33 @@ def model(
 ) -> "str | Server":
     """The MLLM that the flags name. What they leave out is taken from `previous`."""
     import json
-    from dataclasses import replace
 
     from square.mllms import Server, default_model
 
-    given = {key: value for key, value in options.items() if value is not None}
-    if "extra" in given:
+    chosen = given(**options)
+    if "extra" in chosen:
         try:
-            given["extra"] = {**json.loads(given["extra"])}
+            chosen["extra"] = {**json.loads(chosen["extra"])}
         except (ValueError, TypeError):
             raise SquareError("""--extra takes a JSON object, such as '{"seed": 1}'""") from None
     if isinstance(previous, Server) and name in (None, previous.model):
-        return replace(previous, **given)
-    if "base_url" in given and not name:
+        return replace(previous, **chosen)
+    if "base_url" in chosen and not name:
         raise SquareError("--base-url needs --mllm, the name of the model on that server")
-    if "base_url" in given or batch:
-        return Server(name or default_model(), **given)
-    if given:
+    if "base_url" in chosen or batch:
+        return Server(name or default_model(), **chosen)
+    if chosen:
         raise SquareError(
-            f"--{next(iter(given)).replace('_', '-')} is for a model on a server; add --base-url"
+            f"--{next(iter(chosen)).replace('_', '-')} is for a model on a server; add --base-url"
         )
     return name or previous or default_model()
+
+
+def needs_mllm(method: str | None) -> bool:
+    from square.ebr.stage import Reranking
+    from square.mllms.prompts import Prompts
+
+    return Reranking(Prompts(), method or "auto").needs_mllm
 
 
 def describe_model(chosen: "str | Server") -> str:
@@ -189,13 +284,13 @@ def assistant(
     if topk is None and (method or passes is not None):
         raise SquareError("--method and --passes go with --topk")
     if mllm is None and topk is None:
-        if style or prompts or any(value is not None for value in server.values()):
+        if style or prompts or given(**server):
             raise SquareError("these options are for an MLLM; name one with --mllm")
         return None
     from square.assistant import Assistant
 
     chosen = model(mllm, **server)
-    log.info(describe_model(chosen))
-    given: dict[str, Any] = {"style": style, "method": method, "passes": passes}
-    options = {name: value for name, value in given.items() if value is not None}
+    if mllm or needs_mllm(method):
+        log.info(describe_model(chosen))
+    options = given(style=style, method=method, passes=passes)
     return Assistant(chosen, captions=mllm is not None, topk=topk, prompts=prompts, cache=cache, **options)

@@ -7,13 +7,14 @@ from typing import Annotated
 from typer import Option
 
 from square.cli import options as o
-from square.cli.folders import Folder, NoUpdate, TopK
+from square.cli.groups import command
 from square.errors import SquareError
-from square.progress import log, shown
+from square.system.progress import log, shown
 
 
+@command
 def serve(
-    folder: Folder,
+    folder: o.Folder,
     host: Annotated[
         str, Option(help="The address to listen on. Any but loopback needs a token.", metavar="H")
     ] = "127.0.0.1",
@@ -24,37 +25,19 @@ def serve(
             help="Also answer to this name, as behind a proxy. Needs a token. Repeatable.", metavar="NAME"
         ),
     ] = None,
-    no_update: NoUpdate = False,
-    exclude: o.Exclude = None,
-    encoder: o.Encoder = None,
-    precision: o.Precision = None,
-    fusion: o.Fusion = None,
-    alpha: o.Alpha = None,
-    beta: o.Beta = None,
-    mllm: o.Mllm = None,
-    style: o.Style = None,
-    topk: TopK = None,
-    method: o.Method = None,
-    passes: o.Passes = None,
-    prompts: o.PromptsDir = None,
-    base_url: o.BaseUrl = None,
-    max_tokens: o.MaxTokens = None,
-    detail: o.Detail = None,
-    extra: o.Extra = None,
-    timeout: o.Timeout = None,
-    cache: o.Cache = None,
+    no_update: o.NoUpdate = False,
+    *,
+    settings: o.IndexFlags,
+    fusion: o.FusionFlags,
+    mllm: o.AssistantFlags,
 ) -> None:
     """Serve a search page and a JSON API for a folder. A token is SQUARE_TOKEN, or is made and printed."""
-    from square.index import Index
-    from square.sqaf.custom import as_fusion
     from square.web.server import Access, listen, make_server
     from square.web.service import Service
 
-    chosen, access = as_fusion(fusion, alpha, beta), Access.of(host, allow_host or ())
-    pictures = Index(folder, encoder=encoder, precision=precision, exclude=exclude, cache=cache)
-    server = {"base_url": base_url, "max_tokens": max_tokens, "detail": detail, "extra": extra}
+    chosen, access, pictures = fusion.chosen(), Access.of(host, allow_host or ()), settings.open(folder)
     with listen(host, port) as listener:
-        assistant = o.assistant(mllm, style, topk, method, passes, prompts, cache, timeout=timeout, **server)
+        assistant = mllm.open(settings.cache)
         # This also names a wrong encoder now, in the terminal.
         if not len(pictures.gallery) and no_update:
             raise SquareError(f"nothing in {folder} is indexed yet; leave out --no-update")
@@ -67,6 +50,7 @@ def serve(
             make_server(service, access).run([listener])
 
 
+@command
 def report(
     out: Annotated[
         Path | None, Option(help="Where to write it. Default: report.html in the run.", metavar="FILE")
@@ -75,7 +59,7 @@ def report(
     cache: o.Cache = None,
 ) -> None:
     """Write a run's metrics and pictures as one HTML file."""
-    from square.web.report import write_report
+    from square.evaluation.report.page import write_report
 
     current = o.open_run(None, run, cache)
     path = out or current.path / "report.html"

@@ -10,8 +10,8 @@ from square.datasets.benchmark import Annotations, Benchmark, Rankings, Submissi
 from square.datasets.itcpr import WHOLE_BODY
 from square.datasets.pab import PAB
 from square.errors import SquareError
-from square.files import read_jsonl, read_text
-from square.gallery.scan import scan
+from square.folder.scan import scan
+from square.system.files import read_jsonl, read_text
 
 # The second is the name in the 2025 challenge.
 TEXTS = ("query_text.json", "query.json")

@@ -3,18 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from square import data
 from square.data import Item, Query
 
-TASKS = (
-    "general",
-    "fashion",
-    "person",
-    "person_text",
-    "focus_object",
-    "change_object",
-    "focus_attribute",
-    "change_attribute",
-)
+TASKS = tuple(data.TASKS)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 from square.data import Ranking, tie_key
 from square.datasets.base import Dataset, Label, Part, Protocol, Source
 from square.errors import SquareError
-from square.files import read_json
+from square.system.files import read_json
 
 Rankings = Mapping[str, Ranking]
 

@@ -16,7 +16,7 @@ from square.datasets.benchmark import (
     records,
 )
 from square.errors import SquareError
-from square.files import read_json
+from square.system.files import read_json
 
 VERSION = "rc2"
 

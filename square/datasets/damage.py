@@ -8,13 +8,13 @@ from pathlib import Path
 
 from more_itertools import chunked
 
-from square import images
-from square.cache import database
 from square.data import Item, Query
 from square.datasets.base import Part
 from square.errors import ImageError
-from square.files import fingerprint
-from square.progress import bar
+from square.pictures import images
+from square.system.cache import database
+from square.system.files import fingerprint
+from square.system.progress import bar
 
 MISSING = "missing"
 # Only successes are remembered: a failure may be a permission or a drive, and may pass.

@@ -8,8 +8,8 @@ from square.data import Item, Query, Ranking
 from square.datasets.base import Dataset, Label, Part, Protocol, Source
 from square.datasets.benchmark import Annotations, Benchmark, Rankings, Submission, find, id_list, records
 from square.errors import SquareError
-from square.files import read_json
-from square.gallery.scan import scan
+from square.folder.scan import scan
+from square.system.files import read_json
 
 
 def load(root: Path, source: Source) -> Annotations:

@@ -11,7 +11,7 @@ from square.datasets import aicity, circo, cirr, damage, fashioniq, genecis, itc
 from square.datasets.base import Dataset, Part, Protocol, Source
 from square.datasets.benchmark import Annotations, Benchmark
 from square.errors import SquareError, first_line
-from square.progress import plural
+from square.system.progress import plural
 
 BENCHMARKS: dict[str, Benchmark] = {
     "cirr": cirr.CIRR,

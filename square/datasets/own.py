@@ -11,9 +11,9 @@ from square.data import Item, Query, View
 from square.datasets.base import TASKS, Label, Part, Source
 from square.datasets.benchmark import Annotations
 from square.errors import SquareError
-from square.files import read_jsonl, typed
-from square.gallery.scan import scan
-from square.progress import log, plural, shown
+from square.folder.scan import scan
+from square.system.files import read_jsonl, typed
+from square.system.progress import log, plural, shown
 
 KEYS = ("id", "reference", "text", "targets", "group", "task", "avoid", "keep")
 # What other formats call them. Ignoring one of these would silently change the query.
@@ -49,7 +49,7 @@ def load(root: Path, source: Source) -> Annotations:
     if unused:
         log.info("%s: square does not use %s", shown(path), ", ".join(map(repr, sorted(unused))))
     items = list(gallery.items.values())
-    if any(query.task.startswith("person") for query in queries):
+    if any(query.traits.person for query in queries):
         items = _padded(items)
         queries = [replace(query, references=tuple(_padded(list(query.references)))) for query in queries]
     return Annotations([Part("all", items, queries)], labels)

@@ -8,7 +8,7 @@ from square.datasets.base import Label, Part, Protocol, Source
 from square.datasets.benchmark import Annotations, Benchmark, distinct, find, records
 from square.datasets.itcpr import WHOLE_BODY
 from square.errors import SquareError
-from square.files import read_jsonl, read_text
+from square.system.files import read_jsonl, read_text
 
 FILES = {"test": ("attr.json", "pair.json"), "ucc": ("ucc.json",)}
 

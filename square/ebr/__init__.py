@@ -1,0 +1,1 @@
+"""The second stage: rerankers, one file each."""

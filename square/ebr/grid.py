@@ -1,58 +1,60 @@
-"""Tiles candidates into one picture, each in a frame under its number."""
+"""EBR: shows an MLLM the candidates as one marked grid, and reads back their order."""
 
-import math
-import statistics
-from collections.abc import Sequence
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL.Image import Image
 
-SIDE = 1344
-MAX_TILE = 448
-# Servers shrink a grid to as little as 768 px, which leaves a 24 px strip and digits about 16 px high.
-STRIP = 42
-FRAME = 3
-GUTTER = 10
-INK = (20, 20, 20)
-# Unlike a white or black backdrop, this does not merge with product photos.
-BACKDROP = (232, 232, 232)
+from square import aliases
+from square.data import Query
+from square.ebr.base import Options, Shortlist
+from square.ebr.parsing import Order, consensus, parse_order
+from square.mllms.base import Answer, Job, Request
+from square.mllms.prompts import Prompts
+from square.mllms.query_prompt import query_fields, task_prompt
+from square.pictures.images import thumbnail
+from square.pictures.tiling import MAX_TILE, draw_grid
 
-
-def draw_grid(images: Sequence[Image.Image], portrait: bool = False) -> Image.Image:
-    """Mark N is `images[N - 1]`, in reading order. Marks sit outside the images, and nothing is cropped."""
-    typical = statistics.median(image.width / image.height for image in images)
-    aspect = 0.5 if portrait else min(1.5, max(0.5, typical))
-    columns = max(range(1, len(images) + 1), key=lambda n: (_tile_height(len(images), n, aspect), n))
-    rows = math.ceil(len(images) / columns)
-    # The fewest columns that keep this many rows leave the fewest empty cells.
-    columns = math.ceil(len(images) / rows)
-    height = _tile_height(len(images), columns, aspect)
-    width = int(height * aspect)
-    step_x, step_y = width + 2 * FRAME + GUTTER, height + STRIP + FRAME + GUTTER
-
-    grid = Image.new("RGB", (columns * step_x + GUTTER, rows * step_y + GUTTER), "white")
-    pen = ImageDraw.Draw(grid)
-    font = ImageFont.load_default(STRIP - 4)
-    for index, image in enumerate(images):
-        x, y = GUTTER + index % columns * step_x, GUTTER + index // columns * step_y
-        pen.rectangle((x, y, x + width + 2 * FRAME - 1, y + STRIP + height + FRAME - 1), fill=INK)
-        pen.text((x + 10, y + STRIP // 2), str(index + 1), "white", font, anchor="lm", stroke_width=0.6)
-        grid.paste(fitted(image, width, height), (x + FRAME, y + STRIP))
-    return grid
+__getattr__ = aliases.moved_from(__name__)
 
 
-def fitted(image: Image.Image, width: int, height: int) -> Image.Image:
-    """The whole image, centred on a backdrop of this size."""
-    scale = min(width / image.width, height / image.height)
-    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
-    tile = Image.new("RGB", (width, height), BACKDROP)
-    tile.paste(
-        image.resize(size, Image.Resampling.LANCZOS), ((width - size[0]) // 2, (height - size[1]) // 2)
-    )
-    return tile
+@dataclass(frozen=True)
+class Grid:
+    options: Options
+    needs_mllm: ClassVar[bool] = True
+
+    @property
+    def label(self) -> str:
+        return f"grid@{self.options.topk}" + (f" x{self.options.passes}" if self.options.passes > 1 else "")
+
+    def settings(self, queries: Sequence[Query]) -> dict[str, Any]:
+        return {"prompts": self.options.prompts.hashes(["rerank", *map(task_prompt, queries)])}
+
+    def job(self, shortlist: Shortlist) -> Job[Order]:
+        prompts, count = self.options.prompts, len(shortlist.items)
+        tiles = [thumbnail(item.path, item.view, MAX_TILE) for item in shortlist.items]
+        fields = query_fields(shortlist.query, prompts)
+        # The first grid keeps the first pass's order. The others are shuffled, the same way every time.
+        layouts = [list(range(count))]
+        layouts += [random.Random(n).sample(layouts[0], count) for n in range(1, self.options.passes)]
+        requests = []
+        for number, layout in enumerate(layouts, 1):
+            grid = draw_grid([tiles[position] for position in layout], shortlist.query.traits.person)
+            shortlist.show(f"-pass{number}" if number > 1 else "", grid)
+            requests.append(grid_request(prompts, fields, grid, count))
+
+        def read(answer: Answer, layout: list[int]) -> Order:
+            order = parse_order(answer.text, count)
+            listed = [layout[position] for position in order.positions[: order.listed]]
+            return replace(order, positions=listed + sorted(set(layout) - set(listed)))
+
+        return Job(requests, lambda answers: consensus(list(map(read, answers, layouts))))
 
 
-def _tile_height(count: int, columns: int, aspect: float) -> int:
-    rows = math.ceil(count / columns)
-    by_width = ((SIDE - GUTTER) // columns - 2 * FRAME - GUTTER) / aspect
-    by_height = (SIDE - GUTTER) // rows - STRIP - FRAME - GUTTER
-    return int(min(by_width, by_height, MAX_TILE, MAX_TILE / aspect))
+def grid_request(
+    prompts: Prompts, fields: Mapping[str, str | list[Image]], grid: Image, count: int
+) -> Request:
+    parts = prompts.render("rerank", **fields, grid=[grid], count=str(count))
+    return Request(parts, max_tokens=100 + 4 * count)

@@ -13,6 +13,8 @@ _BRACKETED = re.compile(rf"\[\s*({_RUN.pattern})\s*,?\s*(?:\]|$)")
 _LIST_ITEM = re.compile(rf"^\W*(?:\d+[.):]|[-*•])\s+({_MARK})", re.MULTILINE)
 _LAST = re.compile(r"\d\W*$")
 _HEADING = re.compile(r"(?:ranking|answer|order)\W{0,4}[:=]")
+# From best to worst.
+STATUSES = ("clean", "repaired", "unusable")
 
 
 @dataclass(frozen=True)

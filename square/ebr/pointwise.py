@@ -1,15 +1,19 @@
 """Asks a model about each candidate alone, and blends its yes or no with the first pass."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from square.asking import REFERENCE_SIDE
 from square.data import Caption, Item, Query
-from square.images import thumbnail
+from square.ebr.base import Options, Shortlist
+from square.ebr.parsing import Order
 from square.mllms.base import Answer, Job, Request
-from square.prompts import Prompts
+from square.mllms.prompts import Prompts
+from square.mllms.query_prompt import REFERENCE_SIDE
+from square.pictures.images import thumbnail
 from square.sqaf.default import Default
 
 PROMPTS = ("pointwise",)
@@ -23,6 +27,25 @@ SCALE_DEPTH = 20
 BREAK = 1.0
 # A small model loses the question in a long description.
 MAX_WORDS = 40
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    options: Options
+    needs_mllm: ClassVar[bool] = True
+
+    @property
+    def label(self) -> str:
+        return f"pointwise@{self.options.topk}"
+
+    def settings(self, queries: Sequence[Query]) -> dict[str, Any]:
+        return {"prompts": self.options.prompts.hashes(list(PROMPTS))}
+
+    def job(self, shortlist: Shortlist) -> Job[Order]:
+        job = pointwise_job(
+            shortlist.query, shortlist.written, shortlist.items, shortlist.scores, self.options.prompts
+        )
+        return Job(job.requests, lambda answers: Order(job.finish(answers)))
 
 
 def pointwise_job(

@@ -4,15 +4,16 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
-from square.drawing import COLOURS, SHAPES, draw_shape
-from square.ebr.grid import draw_grid
+from square.ebr.grid import grid_request
 from square.ebr.parsing import parse_order
-from square.ebr.rerankers import Reranker, grid_request
+from square.ebr.stage import Reranking
 from square.errors import SquareError
 from square.mllms.base import Answer, Failure, Job
 from square.mllms.client import Client
-from square.progress import log
-from square.prompts import Prompts, quoted
+from square.mllms.prompts import Prompts, quoted
+from square.pictures.drawing import COLOURS, SHAPES, draw_shape
+from square.pictures.tiling import draw_grid
+from square.system.progress import log
 
 COUNT = 20
 # Where the right tile goes: never first or last, where a model that only counts would find it.
@@ -41,7 +42,7 @@ def reads_grids(client: Client, prompts: Prompts, cached_only: bool = False) -> 
     raise SquareError(f"cannot try the model on the test grids ({reason}); --method grid skips them")
 
 
-def choose(reranker: Reranker, client: Client, cached_only: bool = False) -> Reranker:
+def choose(reranker: Reranking, client: Client, cached_only: bool = False) -> Reranking:
     """Resolves `auto` to a method that does no harm with this model, and says why."""
     if reranker.method == "pointwise" and not client.mllm.local:
         raise SquareError("pointwise scoring needs a local model's logits; use --method grid with a server")

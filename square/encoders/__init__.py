@@ -1,15 +1,13 @@
 """Encoders by name."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from square.devices import best_device
-from square.encoders.base import Encoder, EncoderInfo
-from square.encoders.fast import FastEncoder, Unsupported
-from square.encoders.huggingface import TransformersEncoder
-from square.encoders.openclip import OpenClipEncoder
+from square.encoders import fast, huggingface, openclip
+from square.encoders.base import Encoder, EncoderInfo, Unsupported
 from square.errors import SquareError
-from square.hub import locate
-from square.progress import log
+from square.system.devices import best_device
+from square.system.progress import log
 
 __all__ = ["Encoder", "EncoderInfo", "load_encoder"]
 
@@ -22,25 +20,30 @@ SHORT_NAMES = {
 PRECISIONS = ("exact", "fast", "fp32", "fp16", "int8")
 
 
+# Each is asked in turn, with the name, the precision and the cache, and gives None for what is not its own.
+BACK_ENDS: list[Callable[[str, str, Path], Encoder | None]] = [
+    openclip.load,
+    fast.load,
+    huggingface.load,
+]
+
+
 def load_encoder(name: str, precision: str, cache: Path) -> Encoder:
     """`name` is a hub id, a local folder, a short name or `ARCH:PRETRAINED`. No weights load yet."""
     if precision not in PRECISIONS:
         raise SquareError(f"unknown precision {precision}; choose from {', '.join(PRECISIONS)}")
     name = SHORT_NAMES.get(name.lower().replace("/", "-"), name)
-    open_clip = ":" in name and not Path(name).is_dir()
-    if precision == "int8":
-        if open_clip:
-            raise Unsupported(name, "it is an open_clip model")
-        return FastEncoder(locate(name, cache), cache)
-    fast = precision == "fast"
-    if precision in ("exact", "fast"):
-        precision = "fp32" if best_device() == "cpu" else "fp16"
-    if open_clip:
-        return OpenClipEncoder(name, precision, cache)
-    checkpoint = locate(name, cache)
-    if fast and precision == "fp32":
+    if precision in ("exact", "fast") and best_device() != "cpu":
+        precision = "fp16"
+    if precision in ("fast", "int8"):
         try:
-            return FastEncoder(checkpoint, cache)
+            return _first(name, "int8", cache)
         except Unsupported as error:
-            log.info(f"{checkpoint.name} runs in fp32, not int8: {error.reason}.")
-    return TransformersEncoder(checkpoint, precision)
+            if precision == "int8":
+                raise
+            log.info(f"{name} runs in fp32, not int8: {error.reason}.")
+    return _first(name, "fp16" if precision == "fp16" else "fp32", cache)
+
+
+def _first(name: str, precision: str, cache: Path) -> Encoder:
+    return next(filter(None, (load(name, precision, cache) for load in BACK_ENDS)))

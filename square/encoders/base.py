@@ -8,7 +8,14 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 
 from square.data import Vectors
-from square.files import fingerprint
+from square.errors import SquareError
+from square.system.files import fingerprint
+
+
+class Unsupported(SquareError):
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(f"{name} cannot run in int8: {reason}; use --precision exact")
+        self.reason = reason
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 from PIL.Image import Image
 
 from square.data import Vectors
-from square.devices import best_device
 from square.encoders.base import EncoderInfo
 from square.encoders.torch_base import TorchEncoder
 from square.errors import SquareError
-from square.hub import Checkpoint
+from square.system.devices import best_device
+from square.system.hub import Checkpoint, locate
 
 MODEL_CLASSES = {"siglip": "SiglipModel", "clip": "CLIPModel", "blip": "BlipForImageTextRetrieval"}
+
+
+def load(name: str, precision: str, cache: Path) -> "TransformersEncoder":
+    return TransformersEncoder(locate(name, cache), precision)
 
 
 class TransformersEncoder(TorchEncoder):

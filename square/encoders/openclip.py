@@ -9,12 +9,20 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 
 from square.data import Vectors
-from square.devices import best_device
-from square.digests import file_digests
-from square.encoders.base import EncoderInfo
+from square.encoders.base import EncoderInfo, Unsupported
 from square.encoders.torch_base import TorchEncoder
 from square.errors import SquareError, first_line
-from square.files import fingerprint
+from square.system.devices import best_device
+from square.system.digests import file_digests
+from square.system.files import fingerprint
+
+
+def load(name: str, precision: str, cache: Path) -> "OpenClipEncoder | None":
+    if ":" not in name or Path(name).is_dir():
+        return None
+    if precision == "int8":
+        raise Unsupported(name, "it is an open_clip model")
+    return OpenClipEncoder(name, precision, cache)
 
 
 class OpenClipEncoder(TorchEncoder):

@@ -4,8 +4,8 @@ import threading
 from typing import Any
 
 from square.data import Vectors, unit
-from square.devices import best_device, gpu_memory
 from square.encoders.base import EncoderInfo
+from square.system.devices import best_device, gpu_memory
 
 
 class TorchEncoder:

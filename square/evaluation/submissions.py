@@ -12,8 +12,8 @@ from square.datasets.benchmark import Rankings, Submission, id_list
 from square.datasets.loading import load_annotations
 from square.errors import SquareError
 from square.evaluation import trec
-from square.files import read_jsonl, read_text, replacing
-from square.progress import log, plural
+from square.system.files import read_jsonl, read_text, replacing
+from square.system.progress import log, plural
 
 FORMATS = ("native", "trec")
 

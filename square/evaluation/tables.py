@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rich.cells import cell_len
+from tabulate import tabulate
 
-from square.progress import shown
+from square.system.progress import shown
 
 # A count is an int and a score a float. NaN is an empty cell.
 Cell = str | int | float
@@ -35,27 +35,24 @@ class Table:
     def numeric(self) -> list[bool]:
         return [not any(isinstance(row[n], str) for row in self.rows) for n in range(len(self.header))]
 
+    def laid_out(self, style: str, escape: Callable[[str], str]) -> str:
+        header, *rows = self.texts(escape)
+        sides = ["right" if right else "left" for right in self.numeric] if rows else None
+        return tabulate(rows, header, style, colalign=sides, disable_numparse=True, preserve_whitespace=True)
+
+    def __str__(self) -> str:
+        return terminal(self)
+
 
 def terminal(table: Table) -> str:
-    rows = table.texts(str)
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-
-    def padded(text: str, width: int, right: bool) -> str:
-        space = " " * (width - cell_len(text))
-        return space + text if right else text + space
-
-    lines = ["  ".join(map(padded, row, widths, table.numeric)).rstrip() for row in rows]
-    return "\n".join([*lines, *map(shown, table.notes)]) + "\n"
+    return "\n".join([table.laid_out("plain", str), *map(shown, table.notes)]) + "\n"
 
 
 def markdown(table: Table) -> str:
     def escape(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text)
 
-    header, *rows = table.texts(escape)
-    rule = ["---:" if right else "---" for right in table.numeric]
-    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
-    return "\n".join([*lines, *(f"\n{escape(shown(note))}" for note in table.notes)]) + "\n"
+    return "\n\n".join([table.laid_out("pipe", escape), *map(escape, map(shown, table.notes))]) + "\n"
 
 
 def comma_separated(table: Table) -> str:

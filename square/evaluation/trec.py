@@ -8,7 +8,7 @@ from square.data import Ranking
 from square.datasets.base import Dataset
 from square.datasets.benchmark import Rankings
 from square.errors import SquareError
-from square.files import read_text
+from square.system.files import read_text
 
 
 def safe(key: str) -> str:

@@ -1,0 +1,1 @@
+"""Search over vectors: exact or approximate, within a scope."""

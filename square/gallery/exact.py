@@ -10,7 +10,7 @@ from more_itertools import chunked
 from numpy.typing import NDArray
 
 from square.data import Vectors, tie_key
-from square.scoring import Sample, Scorer
+from square.gallery.scoring import Sample, Scorer
 
 Positions = NDArray[np.intp]
 Mask = NDArray[np.bool_]
@@ -41,6 +41,12 @@ class Gallery:
     @cached_property
     def positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.ids)}
+
+    def find(self, names: Sequence[str]) -> Positions:
+        return np.array([self.positions[name] for name in names], np.intp)
+
+    def names(self, positions: Positions) -> list[str]:
+        return [self.ids[position] for position in positions.tolist()]
 
     @cached_property
     def sample(self) -> Sample:

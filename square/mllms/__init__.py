@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from square import defaults
-from square.devices import gpu_memory
 from square.mllms.base import MLLM
 from square.mllms.chat import Server
 from square.mllms.server import ServerMLLM
+from square.system.devices import gpu_memory
 
 __all__ = ["MLLM", "Model", "Server", "default_model", "load_mllm"]
 

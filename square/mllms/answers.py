@@ -7,12 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import diskcache
-from diskcache.core import MODE_PICKLE
-
-from square.errors import SquareError
-from square.files import check_format, fingerprint
 from square.mllms.base import Answer, Request
+from square.system.cache import plain_diskcache
+from square.system.files import check_format, fingerprint
 
 FORMAT = 1
 _REFUSAL = re.compile(
@@ -35,19 +32,9 @@ def is_refusal(text: str) -> bool:
     return bool(_REFUSAL.match(text)) and not re.search(r"[{\[]", text)
 
 
-class _NoPickle(diskcache.Disk):
-    """diskcache unpickles any row that says so, which would run code from a planted cache."""
-
-    def fetch(self, mode: int, filename: str, value: Any, read: bool) -> Any:
-        if mode == MODE_PICKLE:
-            raise SquareError(f"the answer cache {self._directory} holds a pickle, which square never writes")
-        return super().fetch(mode, filename, value, read)
-
-
 class AnswerCache:
     def __init__(self, cache: Path) -> None:
-        (cache / "answers").mkdir(mode=0o700, exist_ok=True)
-        self._rows = diskcache.Cache(str(cache / "answers"), disk=_NoPickle, eviction_policy="none")
+        self._rows = plain_diskcache(cache / "answers", eviction_policy="none")
 
     def get(self, key: str) -> Answer | None:
         row = self._rows.get(key, retry=True)

@@ -8,10 +8,10 @@ from pathlib import Path
 from more_itertools import peekable
 
 from square.errors import SquareError
-from square.files import json_line, read_jsonl, replacing
 from square.mllms.answers import AnswerCache
 from square.mllms.base import Answer, Request
 from square.mllms.chat import Server, error_message, read_completion
+from square.system.files import json_line, read_jsonl, replacing
 
 MAX_REQUESTS = 50_000
 MAX_BYTES = 200_000_000

@@ -7,9 +7,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from square.errors import SquareError
-from square.images import jpeg_bytes
 from square.mllms.answers import is_refusal
 from square.mllms.base import Answer, Request
+from square.pictures.images import jpeg_bytes
 
 
 @dataclass(frozen=True)

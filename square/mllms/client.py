@@ -8,7 +8,7 @@ from typing import Any
 from square.errors import SquareError
 from square.mllms.answers import AnswerCache, request_key
 from square.mllms.base import MLLM, NOT_ASKED, Answer, Failure, Job, Request, T
-from square.progress import plural
+from square.system.progress import plural
 
 MAX_STREAK = 10
 # A batch also closes at this many jobs, so that a mostly cached run still reports as it goes.

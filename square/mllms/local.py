@@ -6,11 +6,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from square.devices import best_device
 from square.errors import SquareError, first_line
-from square.files import fingerprint
-from square.hub import Checkpoint, locate
 from square.mllms.base import Answer, Request
+from square.system.devices import best_device
+from square.system.files import fingerprint
+from square.system.hub import Checkpoint, locate
 
 if TYPE_CHECKING:
     from square.mllms.local_runner import Runner

@@ -10,11 +10,11 @@ import torch
 from safetensors import SafetensorError
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from square.devices import best_device
 from square.errors import SquareError, first_line
-from square.files import encodable
-from square.hub import Checkpoint
 from square.mllms.base import Answer, Request
+from square.system.devices import best_device
+from square.system.files import encodable
+from square.system.hub import Checkpoint
 
 
 class Runner(ABC):

@@ -11,9 +11,9 @@ from qwen_vl_utils import fetch_image
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 
-from square.hub import Checkpoint
 from square.mllms.base import Answer, Request
 from square.mllms.local_runner import Runner, chat
+from square.system.hub import Checkpoint
 
 # A grid of 1,536 px a side keeps every pixel, at about 3,000 tokens. The library's default allows 16,384.
 MAX_PIXELS = 1536 * 1536

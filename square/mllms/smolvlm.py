@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from square.hub import Checkpoint
 from square.mllms.base import Answer, Request
 from square.mllms.local_runner import Runner, chat
 from square.mllms.smolvlm_tree import PromptTree
 from square.mllms.smolvlm_vision import ImageTokens
+from square.system.hub import Checkpoint
 
 # A tree's attention grows with the square of its size, and on a CPU soon outweighs what sharing saves.
 # Writing gains more from company than scoring does: each step reads every weight, for one prompt or many.

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from square.gallery.store import VectorStore
+from square.store.vectors import VectorStore
 
 
 class ImageTokens:

@@ -1,5 +1,7 @@
 """Runs over a data set."""
 
-from square.runs.run import Result, Run
+from square.evaluation.results import Result
+from square.runs.comparing import compare
+from square.runs.run import Run
 
-__all__ = ["Result", "Run"]
+__all__ = ["Result", "Run", "compare"]

@@ -1,7 +1,7 @@
 """The first pass over a whole data set."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from more_itertools import chunked
 
@@ -9,22 +9,27 @@ from square import defaults, pipeline
 from square.data import Query, Ranking
 from square.datasets import Label, Part
 from square.errors import SquareError
-from square.gallery.embedder import Embedder
 from square.gallery.exact import Gallery
-from square.progress import plural
-from square.scoring import Scorer
+from square.gallery.scope import Scope
+from square.gallery.scoring import Scorer
 from square.sqaf.evidence import Fusion
+from square.store.embedder import Embedder
+from square.store.given import GivenVectors
+from square.system.progress import plural
 
 
 def part_gallery(part: Part, embedder: Embedder) -> Gallery:
     """Embeds what the cache lacks. No image is ever left out in silence."""
-    missing = [item for item in part.items if not item.path.exists()]
-    errors = {item.path: "no such file" for item in missing}
+    # Vectors that were computed elsewhere need no files.
+    files = [] if isinstance(embedder, GivenVectors) else [item.path for item in part.items]
+    errors = {path: "no such file" for path in files if not path.exists()}
     if not errors:
         embedded = embedder.embed(part.items)
         errors = {part.items[position].path: reason for position, reason in embedded.errors.items()}
     if errors:
         path, reason = next(iter(errors.items()))
+        if not files:
+            raise SquareError(f"{reason}; it lacks {plural(len(errors), 'image')} in all")
         raise SquareError(
             f"cannot read {plural(len(errors), 'image')}, first {path} ({reason}); "
             "`square check` lists them, and --skip-missing goes on without them"
@@ -32,18 +37,31 @@ def part_gallery(part: Part, embedder: Embedder) -> Gallery:
     return Gallery([item.id for item in part.items], embedder.store.matrix(), embedded.rows, embedded.keys)
 
 
+@dataclass(frozen=True)
+class PartCollection:
+    """A part of a data set as the pipeline searches it."""
+
+    embedder: Embedder
+    gallery: Gallery
+
+    def scope(self, query: Query) -> Scope:
+        return Scope.of(query, self.gallery)
+
+
 def rank_queries(
     queries: Sequence[Query],
     captions: pipeline.Captions,
     labels: Mapping[str, Label],
-    fusion: Fusion,
+    fusion: Fusion | None,
     embedder: Embedder,
     gallery: Gallery,
 ) -> Iterator[Ranking]:
-    for group in chunked(queries, 1024):
-        scorers = pipeline.fuse(group, captions, fusion, embedder, gallery.sample)
-        rankings = list(pipeline.retrieve(group, scorers, gallery, defaults.DEPTH))
-        yield from with_target_ranks(group, scorers, rankings, labels, gallery)
+    collection = PartCollection(embedder, gallery)
+    for batch in chunked(queries, pipeline.BATCH):
+        rankings, scorers, _ = zip(
+            *pipeline.first_pass(batch, captions, fusion, collection, defaults.DEPTH), strict=True
+        )
+        yield from with_target_ranks(batch, scorers, rankings, labels, gallery)
 
 
 def with_target_ranks(

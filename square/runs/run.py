@@ -2,49 +2,43 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from square import defaults, encoders, mllms, pipeline
-from square.cache import cache_dir
-from square.data import Ranking, Vectors
+from square import defaults, mllms, pipeline
+from square.data import Caption, Ranking, Vectors, things
 from square.datasets import Dataset, Source, load_dataset
 from square.ebr.probe import choose
-from square.ebr.rerankers import Reranker
+from square.ebr.stage import Method, Reranking
+from square.encoders.base import EncoderInfo
+from square.encoders.own import OWN, EncoderLike, OwnEncoder
 from square.errors import SquareError
 from square.evaluation import Scores, evaluate
-from square.files import fingerprint, write_json
-from square.gallery.embedder import Embedder
-from square.hub import pinned
+from square.evaluation.results import Result
 from square.mllms.client import Client
-from square.progress import bar, log, plural
-from square.prompts import Prompts
-from square.runs.asking import Plan, answer_status, caption_plan, rerank_plan
-from square.runs.folder import FORMAT, RUNS, RunFolder
+from square.mllms.prompts import Prompts
+from square.runs.labels import method_label, models_used
+from square.runs.plans import Plan, caption_plan, rerank_plan
+from square.runs.record import FORMAT, RUNS, RunFolder, answer_status
 from square.runs.retrieving import part_gallery, rank_queries
 from square.runs.state import RunState, ranking_row
 from square.sqaf.captioning import Captioner, caption_from_row, read_caption_rows
-from square.sqaf.custom import FusionLike, as_fusion, fusion_settings
-
-
-@dataclass(frozen=True)
-class Result:
-    """A current stage's metrics."""
-
-    # The fusion and the reranker, in words.
-    method: str
-    scores: Scores
-    # How many queries lack a usable MLLM answer in this stage, and how many answers had to be repaired.
-    unanswered: int
-    repaired: int
+from square.sqaf.custom import FusionLike, as_fusion, fusion_for, fusion_label, fusion_settings
+from square.store import open_embedder
+from square.store.embedder import Embedder, refuse_steering
+from square.system.cache import cache_dir
+from square.system.files import fingerprint, write_json
+from square.system.hub import pinned
+from square.system.progress import bar, log, plural
 
 
 class Run:
     """With `dataset`, resumes its newest run or starts one; without, continues the last one written.
 
-    New settings for a finished stage fork the run, unless it was named by `folder`.
+    New settings for a finished stage fork the run, unless it was named by `folder`. A folder outside runs/
+    becomes the last one written only with `remember`.
     """
 
     def __init__(
@@ -53,6 +47,7 @@ class Run:
         *,
         folder: str | Path | None = None,
         cache: str | Path | None = None,
+        remember: bool = False,
     ) -> None:
         self.cache = cache_dir(cache)
         path = Path(folder).expanduser() if folder else None
@@ -63,15 +58,12 @@ class Run:
             data = load_dataset(found.source, self.cache)
         else:
             data = load_dataset(dataset if isinstance(dataset, Source) else Source(str(dataset)), self.cache)
-            if path and (path / "run.json").exists():
-                found = RunFolder.read(path)
-                if found.source != data.source:
-                    raise SquareError(f"{path} is a run of other data, split or limit; name another --run")
-            else:
-                found = (None if path else RunFolder.newest(data.source)) or RunFolder.new(
-                    data.source, data.name, path
-                )
-        self.state = RunState(found, data, self.cache, in_place=path is not None)
+            found = RunFolder.of(data.source, data.name, path)
+        remember = remember or path is None or path.resolve().is_relative_to(RUNS.resolve())
+        self.state = RunState(found, data, self.cache, path is not None, remember)
+        # The user's own encoder and MLLM, which a record can name and not bring back.
+        self._encoder: EncoderLike | None = None
+        self._mllms: dict[str, mllms.MLLM] = {}
 
     @property
     def path(self) -> Path:
@@ -89,12 +81,17 @@ class Run:
         self,
         mllm: mllms.Model | None = None,
         *,
-        style: str = "auto",
+        style: str | None = None,
         prompts: str | Path | None = None,
         max_calls: int | None = None,
+        batch: bool = False,
     ) -> Plan:
-        captioner = Captioner(Prompts(prompts), style)
-        return caption_plan(self.state, self.client("caption", mllm, max_calls), captioner)
+        """Options that are left out are the stage's own while it has work left, as it has with `batch`."""
+        client = self.client("caption", mllm, max_calls)
+        options = self.state.resumed(
+            "caption", client.mllm.identity["model"], batch, style=style, prompts=prompts
+        )
+        return caption_plan(self.state, client, Captioner(Prompts(options.pop("prompts", None)), **options))
 
     def use_captions(self, path: str | Path) -> None:
         """Takes the captions from a file, in place of the caption stage."""
@@ -103,32 +100,38 @@ class Run:
         if not rows.keys() & set(ids):
             raise SquareError(f"{path} has no caption for any query; their ids look like {ids[0]!r}")
         kept = [rows.get(key, {"id": key, "caption": "", "error": "not in the captions file"}) for key in ids]
-        with self.state.writing("caption", {"file": fingerprint(kept)}) as out:
-            out.facts["from"] = str(path)
+        facts: Any = {"from": str(path)}
+        with self.state.writing("caption", {"file": fingerprint(kept)}, facts=facts) as out:
             for row in kept:
                 out.add(row)
 
     def retrieve(
         self,
         *,
-        encoder: str | None = None,
+        encoder: EncoderLike | None = None,
         precision: str | None = None,
         fusion: FusionLike = None,
         alpha: float | None = None,
         beta: float | None = None,
         captions: bool | str | Path = True,
-        avoid: Sequence[str] = (),
+        avoid: str | Sequence[str] = (),
         keep: float | None = None,
     ) -> None:
         """`captions` is a file, or whether to use the run's own. The encoder defaults to the run's."""
-        chosen, embedder = as_fusion(fusion, alpha, beta), self.embedder(encoder, precision)
+        as_fusion(fusion, alpha, beta)  # A wrong name does not wait for the encoder.
+        embedder = self.embedder(encoder, precision)
+        chosen = fusion_for(fusion, embedder.whole_queries, alpha, beta)
         steered = {
-            query.id: replace(query, avoid=(*query.avoid, *avoid), keep=query.keep if keep is None else keep)
+            query.id: replace(query.avoiding(avoid), keep=query.keep if keep is None else keep)
             for query in self.dataset.queries
         }
         for query in steered.values():
-            chosen.texts(query, None)  # Refuses what this fusion cannot do, before anything is written.
-        written = self._captions(captions)
+            # Both refuse what cannot be done, before anything is written.
+            if chosen:
+                chosen.texts(query, None)
+            else:
+                refuse_steering(query)
+        written = self._captions(captions) if chosen else {}
         info = embedder.encoder.info
         settings = {
             "encoder": info.name,
@@ -137,10 +140,11 @@ class Run:
             "recipe": info.recipe,
             **fusion_settings(chosen),
             "captions": any(written.values()),
-            "avoid": list(avoid),
+            "avoid": list(things(avoid)),
             "keep": keep,
         }
-        with self.state.writing("retrieve", settings, fresh="fusion_version" not in settings) as out:
+        fresh = "fusion_version" not in settings
+        with self.state.writing("retrieve", settings, fresh, {"label": fusion_label(chosen)}) as out:
             for part in self.dataset.parts:
                 if queries := [steered[query.id] for query in part.queries if query.id not in out.rows]:
                     gallery = part_gallery(part, embedder)
@@ -158,7 +162,7 @@ class Run:
         alphas: Sequence[float],
         betas: Sequence[float],
         *,
-        encoder: str | None = None,
+        encoder: EncoderLike | None = None,
         precision: str | None = None,
         captions: bool | str | Path = True,
     ) -> Iterator[tuple[float, float, Scores]]:
@@ -183,19 +187,33 @@ class Run:
         self,
         mllm: mllms.Model | None = None,
         *,
-        topk: int = defaults.TOPK,
-        method: str = "auto",
-        passes: int = 1,
+        topk: int | None = None,
+        method: Method | None = None,
+        passes: int | None = None,
         prompts: str | Path | None = None,
         save_grids: bool = False,
         max_calls: int | None = None,
         dry_run: bool = False,
+        batch: bool = False,
     ) -> Plan:
-        """With `auto`, this tries the model on the test grids; with `dry_run`, only from the cache."""
-        reranker = Reranker(Prompts(prompts), method, topk, passes)
+        """Options resume as in `plan_caption`. `method` may be a function of a query and its candidates.
+
+        With `auto`, this tries the model on the test grids; with `dry_run`, only from the cache.
+        """
+
+        def reranking(options: dict[str, Any]) -> Reranking:
+            return Reranking(Prompts(options.pop("prompts", None)), **options, cache=self.cache)
+
+        # A batch cannot wait for the answers to the test grids.
+        method = "grid" if batch and method in (None, "auto") else method
+        given = {"topk": topk, "method": method, "passes": passes, "prompts": prompts}
+        chosen = reranking({name: value for name, value in given.items() if value is not None})
         self.state.require("retrieve")
-        client = self.client("rerank", mllm, max_calls)
-        return rerank_plan(self.state, client, choose(reranker, client, dry_run), save_grids and not dry_run)
+        client = self.client("rerank", mllm, max_calls) if chosen.needs_mllm else None
+        if client:
+            chosen = reranking(self.state.resumed("rerank", client.mllm.identity["model"], batch, **given))
+            chosen = choose(chosen, client, dry_run)
+        return rerank_plan(self.state, client, chosen, save_grids and not dry_run)
 
     def evaluate(self) -> dict[str, Result]:
         """The metrics of `retrieve` and, if it is current, `rerank`. They also go to metrics.json."""
@@ -216,24 +234,50 @@ class Run:
 
     def rankings(self, stage: str | None = None) -> dict[str, Ranking]:
         """A current stage's rankings by query id; by default the last stage that the run has."""
-        stage = stage or ("retrieve" if self.state.status("rerank") == "absent" else "rerank")
+        stage = stage or self.last_stage
         if stage not in ("retrieve", "rerank"):
             raise SquareError(f"unknown stage {stage}; choose retrieve or rerank")
         self.state.require(stage)
         return self.state.rankings(stage)
+
+    @property
+    def last_stage(self) -> str:
+        return "retrieve" if self.status("rerank") == "absent" else "rerank"
+
+    def status(self, stage: str) -> str:
+        """`absent`, `stale`, `unfinished` or `current`."""
+        return self.state.status(stage)
+
+    def captions(self, used: bool = False) -> dict[str, Caption | None]:
+        """By query id. With `used`, none unless the first pass read them."""
+        return self.state.captions_used() if used else self.state.captions()
+
+    def answers(self, stage: str) -> dict[str, str]:
+        """What became of each query in a stage: `clean`, `repaired`, `unusable` or `failed`."""
+        return {key: answer_status(row) for key, row in self.state.folder.rows(stage).items()}
+
+    def models(self, stage: str) -> dict[str, str]:
+        """The `encoder` and its `precision`, and the models behind the `captions` and the `reranker`."""
+        return models_used(self.state, stage)
 
     def vectors(self) -> dict[str, Vectors]:
         """Each gallery image's unit vector by id, from the cache where it is there."""
         galleries = [part_gallery(part, self.embedder()) for part in self.dataset.parts]
         return {name: vector for g in galleries for name, vector in zip(g.ids, g.vectors(), strict=True)}
 
-    def embedder(self, encoder: str | None = None, precision: str | None = None) -> Embedder:
+    def embedder(self, encoder: EncoderLike | None = None, precision: str | None = None) -> Embedder:
+        """Without `encoder`, the one that the run last used."""
         last = self.state.settings("retrieve")
         if encoder is None and last:
-            encoder = pinned(last["encoder"], last["revision"])
-            precision = precision or last["precision"]
-        return Embedder(
-            encoders.load_encoder(encoder or defaults.ENCODER, precision or "exact", self.cache), self.cache
+            if last["revision"].startswith(OWN):
+                info = EncoderInfo(last["encoder"], last["revision"], last["precision"])
+                encoder = self._encoder or OwnEncoder(None, info)
+            else:
+                encoder, precision = pinned(last["encoder"], last["revision"]), precision or last["precision"]
+        if not isinstance(encoder, str | Path | None):
+            self._encoder = encoder
+        return open_embedder(
+            defaults.ENCODER if encoder is None else encoder, precision or "exact", self.cache
         )
 
     def model(self, stage: str) -> str | mllms.Server | None:
@@ -242,7 +286,12 @@ class Run:
         return mllms.Server(**record) if isinstance(record, dict) else record
 
     def client(self, stage: str, mllm: mllms.Model | None = None, max_calls: int | None = None) -> Client:
-        return Client(mllms.load_mllm(mllm or self.model(stage), self.cache), self.cache, max_calls)
+        if mllm is None:
+            mllm = self.model(stage)
+            mllm = self._mllms.get(mllm, mllm) if isinstance(mllm, str) else mllm
+        elif not isinstance(mllm, str | mllms.Server):
+            self._mllms[pinned(mllm.identity["model"], mllm.identity.get("revision"))] = mllm
+        return Client(mllms.load_mllm(mllm, self.cache), self.cache, max_calls)
 
     def _captions(self, captions: bool | str | Path, store: bool = True) -> pipeline.Captions:
         if not isinstance(captions, bool):
@@ -263,26 +312,14 @@ class Run:
         return written
 
     def _result(self, stage: str) -> Result:
-        first = self.state.settings("retrieve")
-        weights = "".join(
-            f" {name}={first[name]:g}" for name in ("alpha", "beta", "keep") if first.get(name) is not None
-        )
-        used = first["captions"] and first["fusion"] != "sum"
-        method = f"{first['fusion']} fusion{weights}" + (" with captions" if used else "")
-        if stage == "retrieve":
-            rows = self.state.folder.rows("caption")
-            failed = sum(bool(rows.get(q.id, {"error": True}).get("error")) for q in self.dataset.queries)
-            # If every call failed, the first pass went without captions for that reason.
-            counts = Counter(failed=failed if used or (rows and failed == len(self.dataset.queries)) else 0)
+        if stage == "rerank":
+            counts = Counter(self.answers(stage).values())
         else:
-            second = self.state.settings("rerank")
-            passes = f" x{second['passes']}" if second["passes"] > 1 else ""
-            how = (
-                f"{second['method']}@{second['topk']}{passes}"
-                if second["method"] != "none"
-                else "not reranked"
-            )
-            method += f", {how}"
-            counts = Counter(map(answer_status, self.state.folder.rows(stage).values()))
+            answers, queries = self.answers("caption"), self.dataset.queries
+            failed = sum(answers.get(query.id, "failed") == "failed" for query in queries)
+            # If every call failed, the first pass went without captions for that reason.
+            missed = "captions" in self.models(stage) or (answers and failed == len(queries))
+            counts = Counter(failed=failed if missed else 0)
         scores = evaluate(self.dataset, self.state.rankings(stage))
-        return Result(method, scores, counts["failed"] + counts["unusable"], counts["repaired"])
+        unanswered = counts["failed"] + counts["unusable"]
+        return Result(method_label(self.state, stage), scores, unanswered, counts["repaired"])

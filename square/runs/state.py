@@ -13,12 +13,12 @@ from more_itertools import chunked
 
 from square.data import Caption, Item, Ranking
 from square.datasets import Dataset
-from square.digests import file_digests
 from square.errors import SquareError
-from square.files import fingerprint
-from square.progress import bar, log
-from square.runs.folder import STAGES, Row, RunFolder, package_versions
+from square.runs.record import STAGES, Row, RunFolder, StageRecord, package_versions
 from square.sqaf.captioning import caption_from_row
+from square.system.digests import file_digests
+from square.system.files import fingerprint
+from square.system.progress import bar, log
 
 
 @dataclass
@@ -29,16 +29,20 @@ class Writing:
     rows: dict[str, Row]
     add: Callable[[Row], None]
     # Goes into run.json beside the settings.
-    facts: dict[str, Any]
+    facts: StageRecord
 
 
 class RunState:
-    def __init__(self, folder: RunFolder, dataset: Dataset, cache: Path, in_place: bool) -> None:
+    def __init__(
+        self, folder: RunFolder, dataset: Dataset, cache: Path, in_place: bool, remember: bool = True
+    ) -> None:
         self.folder = folder
         self.dataset = dataset
         self.cache = cache
         # Whether new settings replace a finished stage, or fork the run.
         self.in_place = in_place
+        # Whether writing makes this the run that the next command continues.
+        self.remember = remember
 
     def settings(self, stage: str) -> dict[str, Any]:
         return dict(self.folder.stage(stage).get("settings", {}))
@@ -91,8 +95,18 @@ class RunState:
         same = self.settings(stage) == json.loads(json.dumps(settings)) and self.status(stage) != "stale"
         return self.folder.rows(stage) if same else {}
 
+    def resumed(self, stage: str, model: str | None, batch: bool, **given: Any) -> dict[str, Any]:
+        """The options that were given. A stage with work left keeps its earlier ones for the others."""
+        entry = self.folder.stage(stage)
+        work_left = batch or not entry.get("finished") or entry.get("answers", {}).get("failed")
+        same_model = model in (None, entry.get("settings", {}).get("model"))
+        kept = entry.get("options", {}) if work_left and same_model else {}
+        return {**kept, **{name: value for name, value in given.items() if value is not None}}
+
     @contextmanager
-    def writing(self, stage: str, settings: Mapping[str, Any], fresh: bool = False) -> Iterator[Writing]:
+    def writing(
+        self, stage: str, settings: Mapping[str, Any], fresh: bool = False, facts: StageRecord | None = None
+    ) -> Iterator[Writing]:
         """Locks the run, forks it if need be, and keeps every row that is added, whatever happens next."""
         settings = json.loads(json.dumps(settings))
         with ExitStack() as stack:
@@ -104,8 +118,11 @@ class RunState:
                 stack.enter_context(self.folder.lock())
                 log.info(f"New settings, so {old.path} is kept and this is the new run {self.folder.path}.")
             rows = {} if fresh else self.resumable(stage, settings)
-            entry: dict[str, Any] = self.folder.stage(stage) if rows else {"seconds": 0.0}
-            entry.update(settings=settings, inputs=self.inputs(stage, settings), finished=False)
+            entry: StageRecord = self.folder.stage(stage) if rows else {"seconds": 0.0}
+            entry.update(
+                {"settings": {**settings}, "inputs": self.inputs(stage, settings), "finished": False}
+            )
+            entry.update(facts or {})
             entry.setdefault("packages", package_versions())
             # In this order, no kill leaves old rows under new settings, or a finished stage without rows.
             if old_entry := self.folder.stage(stage):
@@ -113,6 +130,8 @@ class RunState:
             (self.folder.path / "metrics.json").unlink(missing_ok=True)
             self.folder.write_rows(stage, rows.values())
             self.folder.save(stage, entry)
+            if self.remember:
+                self.folder.remember()
             append = stack.enter_context(self.folder.appending(stage))
 
             def add(row: Row) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from square import defaults, pipeline
 from square.datasets import Dataset
 from square.evaluation import Scores, evaluate
-from square.gallery.embedder import Embedder
-from square.progress import bar
 from square.runs.retrieving import part_gallery, with_target_ranks
 from square.sqaf.linear import Sqaf
+from square.store.embedder import Embedder
+from square.system.progress import bar
 
 
 def sweep(

@@ -1,0 +1,1 @@
+"""The first stage: captions, and fusions that turn a query into scores."""

@@ -1,20 +1,19 @@
 """Asks an MLLM to describe the wanted image and the reference."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from square.asking import query_fields, task_prompt
 from square.data import Caption, Query
 from square.errors import SquareError
-from square.files import read_jsonl, typed
 from square.mllms.answers import is_refusal
 from square.mllms.base import MLLM, Failure, Job, Request
-from square.prompts import Prompts
-from square.sqaf import describe
+from square.mllms.prompts import Prompts
+from square.mllms.query_prompt import query_fields, task_prompt
+from square.sqaf import small_model
+from square.system.files import read_jsonl, typed
 
 # Each style that takes one call: its prompt, and the tokens that a local model may write.
 _ONE_CALL = {"plain": ("caption", 128), "detailed": ("caption_detailed", 400)}
@@ -38,12 +37,12 @@ class Captioner:
 
     def prompt_names(self, queries: Sequence[Query]) -> list[str]:
         if self.style == "describe":
-            return list(describe.PROMPTS)
+            return list(small_model.PROMPTS)
         return [_ONE_CALL[self.style][0], *map(task_prompt, queries)]
 
-    def job(self, query: Query) -> Job[Caption] | Job[Caption | Failure]:
+    def job(self, query: Query) -> Job[Any]:
         if self.style == "describe":
-            return describe.describe_job(query, self.prompts)
+            return small_model.describe_job(query, self.prompts)
         if not query.text.strip():
             # With no change asked for, the image says all that a caption could.
             return Job([], lambda _: Caption(""))
@@ -58,25 +57,37 @@ def parse_caption(answer: str) -> Caption | Failure:
     text = answer.rpartition("</think>")[2]
     if is_refusal(text):
         return Failure("the model refused")
-    fields = {}
-    for match in re.finditer(r'"(\w+)"\s*:\s*', text):
-        try:
-            fields[match[1]] = json.JSONDecoder(strict=False).raw_decode(text, match.end())[0]
-        except json.JSONDecodeError:
-            continue
-    if not fields and "{" not in text:
-        labelled = re.findall(
-            r"^\W*(reference[ _])?(?:target )?caption\W*:\W*(.+?)[\"*\s]*$", text, re.I | re.M
-        )
-        fields = {"reference_caption" if reference else "caption": value for reference, value in labelled}
-        fields = fields or {"caption": text.strip('"`\n ')}
+    fields = _json_fields(text) if re.search(r'\{|"\w+"\s*:', text) else _prose_fields(text)
     caption, reference = fields.pop("caption", None), fields.pop("reference_caption", "")
     if not isinstance(caption, str) or not re.search(r"\w", caption):
         return Failure("the answer holds no caption")
-    extra = {
+    extra: dict[str, Any] = {
         name: fields[name] for name in ("reasoning", "detailed", "add", "keep", "remove") if name in fields
     }
     return Caption(" ".join(caption.split()), reference.strip() if isinstance(reference, str) else "", extra)
+
+
+def _json_fields(text: str) -> dict[str, Any]:
+    from json_repair import loads
+
+    # A value that was cut off runs on into this mark, and is left out.
+    cut = "\u241e"
+    try:
+        found = loads((text[text.find("{") :] if "{" in text else "{" + text + "}") + cut)
+    except (ValueError, RecursionError):
+        return {}
+    objects = [one for one in (found if isinstance(found, list) else [found]) if isinstance(one, dict)]
+    return {name: value for one in objects for name, value in one.items() if cut not in str(value)}
+
+
+def _prose_fields(text: str) -> dict[str, Any]:
+    fields = {}
+    for line in text.splitlines():
+        label, colon, value = line.partition(":")
+        name = "_".join(re.findall("[a-z]+", label.lower())).removeprefix("target_")
+        if colon and name in ("caption", "reference_caption"):
+            fields[name] = value.strip('"* ')
+    return fields or {"caption": text.strip('"`\n ')}
 
 
 def caption_row(query_id: str, result: Caption | Failure) -> dict[str, Any]:

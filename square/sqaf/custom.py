@@ -1,20 +1,19 @@
 """Lets a researcher's own function stand where a fusion's name would."""
 
-import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from square.data import Caption, Query, Vectors, unit
+from square.data import Caption, Query, Vectors, own_name, own_settings, unit
 from square.errors import SquareError
-from square.scoring import Scorer
+from square.gallery.scoring import Scorer
 from square.sqaf.evidence import Evidence, Fusion
 from square.sqaf.fusions import FUSIONS, make_fusion
 
 # A name, or a function that gives a query vector or a `Scorer`. None is the best that square has.
-FusionLike = str | Callable[[Evidence], Vectors | Scorer] | None
+FusionLike = str | Fusion | Callable[[Evidence], Vectors | Scorer] | None
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,40 @@ def as_fusion(fusion: FusionLike, alpha: float | None = None, beta: float | None
     return fusion if hasattr(fusion, "texts") else Custom(fusion)  # type: ignore[return-value]
 
 
+def fusion_for(
+    fusion: FusionLike, whole_queries: bool, alpha: float | None = None, beta: float | None = None
+) -> Fusion | None:
+    """None where the encoder embeds queries whole, unless the user asked for a fusion."""
+    chosen = as_fusion(fusion, alpha, beta)
+    return None if fusion is None and whole_queries else chosen
+
+
 def fusion_settings(fusion: Any) -> dict[str, Any]:
-    """What a run records of a fusion. Only a built-in one has a version, and can be trusted not to change."""
+    """What a run records of a fusion. Without a `fusion_version`, its results are never reused."""
+    if fusion is None:
+        return {"fusion": "no", "fusion_version": 1}
     if type(fusion) in FUSIONS.values():
         return {"fusion": fusion.name, "fusion_version": fusion.version, **asdict(fusion)}
-    function = fusion.function if isinstance(fusion, Custom) else fusion
-    return {"fusion": function.__name__ if inspect.isfunction(function) else type(function).__name__}
+    own = fusion.function if isinstance(fusion, Custom) else fusion
+    # A subclass of ours inherits a name that is not its own.
+    name = type(own).__name__ if isinstance(own, tuple(FUSIONS.values())) else own_name(own)
+    settings = own_settings(own)
+    return {"fusion": name} | ({"fusion_version": "own", **settings} if settings else {})
+
+
+def fusion_label(fusion: Any) -> str:
+    """Its name, its published weights, and whatever else is not as it comes."""
+    settings = fusion_settings(fusion)
+    shown = settings.get("settings") if isinstance(settings.get("settings"), dict) else {}
+    if type(fusion) in FUSIONS.values():
+        usual = {field.name: field.default for field in fields(fusion) if field.name not in ("alpha", "beta")}
+        shown = {name: value for name, value in asdict(fusion).items() if value != usual.get(name)}
+    return f"{settings['fusion']} fusion{described_weights(shown)}"
+
+
+def described_weights(weights: Any) -> str:
+    return "".join(
+        f" {name}={value:g}" if isinstance(value, float) else f" {name}={value}"
+        for name, value in weights.items()
+        if value is not None
+    )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from square.data import Caption, Query, Vectors, unit
-from square.scoring import Sample, Scorer
+from square.gallery.scoring import Sample, Scorer
 from square.sqaf.described import Described, is_described
 from square.sqaf.edits import Edit, parse
 from square.sqaf.evidence import Evidence
@@ -71,7 +71,7 @@ class Default:
         if not query.references or not self.parse:
             return Edit(query.text if query.text.strip() else "")
         # This task's text is the bare name of what must stay.
-        return parse(f"same {query.text}" if query.task == "focus_attribute" else query.text)
+        return parse(f"same {query.text}" if query.traits.text_is_kept else query.text)
 
     def __call__(self, evidence: Evidence) -> Scorer:
         if is_described(evidence.written):
@@ -144,7 +144,7 @@ class Default:
         axis = Axis.over(evidence.sample, parts)
         bar = self.bar * axis.best
         # This task's text names something that the reference has already.
-        if evidence.query.task != "focus_object":
+        if not evidence.query.traits.text_is_present:
             bar += self.rise * max(0.0, axis.z(image) + 1 - bar)
         return Term(axis, self.text, gate=1 if _latin(evidence.query.text) else self.other_script, bar=bar)
 

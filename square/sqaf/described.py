@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, TypeGuard
 
 from square.data import Caption, Query
-from square.scoring import Scorer
+from square.gallery.scoring import Scorer
 from square.sqaf.evidence import Evidence
 from square.sqaf.terms import Axis, Term, scorer
 from square.sqaf.vocabulary import Lexicon

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from square.data import Caption, Query, Vectors, unit
-from square.scoring import Sample, Scorer
+from square.gallery.scoring import Sample, Scorer
 
 
 @dataclass(frozen=True)

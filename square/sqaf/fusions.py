@@ -8,7 +8,12 @@ from square.sqaf.default import Default
 from square.sqaf.evidence import Fusion
 from square.sqaf.linear import Sqaf, Sum
 
-FUSIONS: dict[str, type[Default | Sum | Sqaf]] = {Default.name: Default, Sum.name: Sum, Sqaf.name: Sqaf}
+# Each is a frozen dataclass with a `name` and a `version`. Its fields are its settings.
+FUSIONS: dict[str, Any] = {
+    Default.name: Default,
+    Sum.name: Sum,
+    Sqaf.name: Sqaf,
+}
 
 
 def make_fusion(name: str | None, alpha: float | None = None, beta: float | None = None) -> Fusion:

@@ -8,7 +8,7 @@ import numpy as np
 
 from square.data import Caption, Query, Vectors, unit
 from square.errors import SquareError
-from square.scoring import Scorer
+from square.gallery.scoring import Scorer
 from square.sqaf.evidence import Evidence
 
 

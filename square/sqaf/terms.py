@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 
 from square.data import Vectors
-from square.scoring import Sample, Scorer
+from square.gallery.scoring import Sample, Scorer
 
 # The prior on a probe's spread counts for this many images.
 PRIOR_IMAGES = 4

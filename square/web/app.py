@@ -16,7 +16,7 @@ from square.errors import SquareError
 from square.web import schemas as s
 from square.web.guard import Guard, problem
 from square.web.lanes import Lane
-from square.web.pictures import addresses
+from square.web.library import addresses
 from square.web.service import Service
 
 STATIC = Path(__file__).with_name("static")
@@ -28,7 +28,8 @@ class Jpeg(Response):
 
 
 def make_app(service: Service, token: str | None = None, hosts: Collection[str] = ()) -> FastAPI:
-    local = not service.assistant or service.assistant.client.mllm.local
+    client = service.assistant.client if service.assistant else None
+    local = client is None or client.mllm.local
     searching = Lane("a search", 4, 256)
     drawing = Lane("a picture", 4, 1024)
     asking = Lane("the MLLM", 1 if local else 4, MLLM_WAITING)
@@ -37,8 +38,6 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         service.start()
         yield
-        for lane in (searching, drawing, asking):
-            lane.close()
         service.stop()
 
     app = FastAPI(

@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from square.errors import first_line
-from square.progress import log, shown
+from square.system.progress import log, shown
 from square.web.schemas import MAX_JSON, MAX_UPLOAD
 
 HEADERS = {

@@ -1,11 +1,9 @@
 """Threads for one kind of work, so that slow work never holds up quick work."""
 
-import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from threading import BoundedSemaphore
 from typing import TypeVar
 
+import anyio
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
@@ -15,20 +13,29 @@ T = TypeVar("T")
 class Lane:
     def __init__(self, name: str, workers: int, waiting: int) -> None:
         self.name = name
-        self._pool = ThreadPoolExecutor(workers)
-        self._places = BoundedSemaphore(workers + waiting)
+        self._workers = anyio.CapacityLimiter(workers)
+        self._places = anyio.CapacityLimiter(workers + waiting)
 
     async def run(self, request: Request, work: Callable[[], T]) -> T:
         """Work that has not begun is dropped once its client has gone."""
-        if not self._places.acquire(blocking=False):
+        if not self._places.available_tokens:
             raise HTTPException(503, f"too many requests are waiting for {self.name}; try again shortly")
-        future = self._pool.submit(work)
-        future.add_done_callback(lambda _: self._places.release())
-        result = asyncio.wrap_future(future)
-        while not (await asyncio.wait([result], timeout=0.1))[0]:
-            if await request.is_disconnected() and future.cancel():
-                raise HTTPException(499, "the client has gone")
-        return result.result()
+        async with self._places:
+            try:
+                async with anyio.create_task_group() as group:
+                    group.start_soon(_cancel_when_gone, request, group.cancel_scope)
+                    result = await anyio.to_thread.run_sync(work, limiter=self._workers)
+                    group.cancel_scope.cancel()
+                    return result
+            except ExceptionGroup as failed:
+                raise failed.exceptions[0] from None
+        raise HTTPException(499, "the client has gone")
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        """Nothing is held: the threads are anyio's."""
+
+
+async def _cancel_when_gone(request: Request, scope: anyio.CancelScope) -> None:
+    while not await request.is_disconnected():
+        await anyio.sleep(0.1)
+    scope.cancel()

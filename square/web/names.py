@@ -4,6 +4,10 @@ import os
 import re
 from urllib.parse import quote, unquote
 
+from square.system.progress import readable
+
+__all__ = ["id_of", "name_of", "readable"]
+
 
 def id_of(name: str) -> str:
     """The name itself, with percent signs for bytes that are not UTF-8. It never looks like an upload's."""
@@ -12,7 +16,3 @@ def id_of(name: str) -> str:
 
 def name_of(picture_id: str) -> str:
     return unquote(picture_id, errors="surrogateescape")
-
-
-def readable(name: object) -> str:
-    return re.sub("[\udc80-\udcff]", lambda match: f"\\x{ord(match[0]) - 0xDC00:02x}", str(name))

@@ -2,28 +2,28 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
+from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from square.assistant import Assistant
-from square.data import Caption, Query
+from square.data import Caption
 from square.errors import SquareError, first_line
-from square.files import encodable
+from square.folder.hits import Hits
 from square.gallery.exact import Gallery, Positions
-from square.index import Hit, Index, make_query
-from square.progress import log, shown
-from square.sqaf.custom import FusionLike, as_fusion
+from square.index import Index, make_query
+from square.sqaf.custom import FusionLike, fusion_for
+from square.sqaf.default import Default
 from square.sqaf.linear import Sqaf, Sum
+from square.system.files import encodable
+from square.system.progress import log, shown
 from square.web import schemas as s
-from square.web.embedder import ServingEmbedder
+from square.web.library import Library
 from square.web.names import id_of, name_of, readable
-from square.web.pictures import Library
 
 MAX_FOLDERS = 1000
 
@@ -44,8 +44,7 @@ class Service:
         update: bool = True,
     ) -> None:
         self.index = index
-        index.embedder = ServingEmbedder(index.embedder.encoder, index.cache)
-        self.fusion = as_fusion(fusion)
+        self.fusion = fusion_for(fusion, index.embedder.whole_queries)
         self.assistant = assistant
         self.captions = assistant is not None and assistant.captions
         self.library = Library(index)
@@ -68,7 +67,7 @@ class Service:
             name=readable(self.index.folder.resolve().name),
             images=len(self.index.gallery),
             columns=self.index.columns,
-            steering=not isinstance(self.fusion, Sum | Sqaf),
+            steering=not isinstance(self.fusion, Sum | Sqaf | None),
             captions=self.captions,
             topk=self.assistant.topk if self.assistant else None,
             **progress,
@@ -85,12 +84,9 @@ class Service:
         return [s.Folder(id=id_of(name), name=readable(name), images=counts[name]) for name in shallow]
 
     def browse(self, under: str, where: str, offset: int, top: int) -> s.Pictures:
-        self.index.check(where)
-        gallery, prefix = self.index.gallery, name_of(under).strip("/") + "/"
-        catalogue = self.index.catalogue(gallery)
-        allowed = catalogue.mask(where) if catalogue and where.strip() else np.ones(len(gallery), bool)
-        if prefix != "/":
-            allowed = allowed & np.array([name.startswith(prefix) for name in gallery.ids], bool)
+        collection = self.index.collection(name_of(under), where)
+        gallery, catalogue = collection.gallery, self.index.catalogue(collection.gallery)
+        allowed = np.ones(len(gallery), bool) if collection.mask is None else collection.mask
         order = _by_name(gallery)
         positions, total = order[allowed[order]][offset:][:top], int(allowed.sum())
         records = catalogue.records(positions) if catalogue else [{} for _ in positions]
@@ -101,15 +97,16 @@ class Service:
         return s.Pictures(results=page, more=offset + top < total, total=total)
 
     def search(self, wanted: s.Search) -> s.Results:
-        hits = self._first_pass(wanted, self._query(wanted))
-        return s.Results(**self._page(wanted, hits, hits))
+        return s.Results(**self._page(wanted, self._search(wanted)))
 
     def caption(self, wanted: s.Search) -> s.Captioned:
         if not (self.assistant and self.captions):
             raise SquareError("this server writes no captions; start it with --mllm")
         self.index.check(wanted.where, wanted.group_by)
         notes: list[str] = []
-        written = self.assistant.caption(self._query(wanted), partial(_note, notes))
+        written = self.assistant.caption(
+            make_query(self._files(wanted), wanted.text, wanted.avoid, wanted.keep), partial(_note, notes)
+        )
         if written is None:
             return s.Captioned(caption=None, notes=notes)
         # What is given out must be fit to be sent back.
@@ -124,38 +121,43 @@ class Service:
     def rerank(self, wanted: s.Search) -> s.Reranked:
         if not (self.assistant and self.assistant.topk):
             raise SquareError("this server does not rerank; start it with --topk")
-        query = self._query(wanted)
-        first = self._first_pass(wanted, query, self.assistant.topk)
-        grids: list[Image.Image] = []
-        notes: list[str] = []
-        hits = self.assistant.rerank(
-            query, _written(wanted), first, lambda *seen: grids.append(seen[2]), partial(_note, notes)
+        hits = self._search(wanted, self.assistant)
+        grids, notes = (hits.outcome.grids, hits.outcome.notes) if hits else ([], [])
+        return s.Reranked(
+            **self._page(wanted, hits),
+            method=self.assistant.reranker.name if hits and len(hits) > 1 and not notes else "none",
+            grid=f"/api/grid/{self.library.keep_grid(grids[0])}" if grids else None,
+            notes=list(map(shown, notes)),
         )
-        method = self.assistant.reranker.method if len(first) > 1 and not notes else "none"
-        grid = f"/api/grid/{self.library.keep_grid(grids[0])}" if grids else None
-        return s.Reranked(**self._page(wanted, first, hits), method=method, grid=grid, notes=notes)
 
-    def _query(self, wanted: s.Search) -> Query:
-        paths = [self.library.find(picture_id)[0] for picture_id in wanted.images]
-        return make_query(paths, wanted.text, wanted.avoid, wanted.keep)
+    def _files(self, wanted: s.Search) -> list[Path]:
+        return [self.library.find(picture_id)[0] for picture_id in wanted.images]
 
-    def _first_pass(self, wanted: s.Search, query: Query, least: int = 0) -> list[Hit]:
+    def _search(self, wanted: s.Search, assistant: Assistant | None = None) -> Hits | None:
         if self._progress["state"] == "indexing" and not len(self.index.gallery):
-            return []
-        return self.index.rank(
-            query,
-            _written(wanted),
+            return None
+        return self.index.search(
+            self._files(wanted),
+            wanted.text,
             # One more than is shown tells whether there are more.
-            top=max(least, wanted.offset + wanted.top + 1),
+            top=wanted.offset + wanted.top + 1,
+            avoid=wanted.avoid,
+            keep=wanted.keep,
             fusion=self.fusion,
+            assistant=assistant,
+            # The page asks for the caption apart, so that it can show the first pass meanwhile.
+            caption=_written(wanted) or False,
             under=name_of(wanted.under),
-            where=wanted.where or None,
-            group_by=wanted.group_by or None,
+            where=wanted.where,
+            group_by=wanted.group_by,
+            remember=False,
         )
 
-    def _page(self, wanted: s.Search, first: Sequence[Hit], hits: Sequence[Hit]) -> dict[str, Any]:
+    def _page(self, wanted: s.Search, hits: Hits | None) -> dict[str, Any]:
+        if not hits:
+            return {"results": [], "more": False, "images": wanted.images}
         gallery, end = self.index.gallery, wanted.offset + wanted.top
-        ranks = {hit.id: rank for rank, hit in enumerate(first, 1)}
+        ranks = {name: rank for rank, name in enumerate(hits.outcome.first.ranking, 1)}
         results = [
             s.Result(
                 **self.library.describe(hit.id, gallery),
@@ -174,7 +176,7 @@ class Service:
             self._progress.update(done=done, total=total)
 
         try:
-            self._warm()
+            self.index.embedder.forgetful.warm(Default.vocabulary())
             if update:
                 summary = self.index.update(on_progress, remember=False)
                 log.info(f"{summary}" + (" `square index` names the skipped." if summary.skipped else ""))
@@ -188,13 +190,6 @@ class Service:
         except Exception as error:  # Whatever it is, the page must not wait for ever.
             log.warning(f"Indexing stopped: {first_line(error)}")
             self._progress.update(state="failed", message=shown(first_line(error)))
-
-    def _warm(self) -> None:
-        """Loads both towers now, past the vector cache, so that the first search does not have to."""
-        encoder = self.index.embedder.encoder
-        side = encoder.decode_side or 224
-        encoder.encode_images([encoder.prepare(Image.new("RGB", (side, side)))])
-        encoder.encode_texts(["a photo"])
 
 
 @lru_cache(1)

@@ -1,6 +1,13 @@
 """SigLIP in int8 on ONNX Runtime. Nothing here imports torch or transformers."""
 
-from square.encoders.fast.encoder import FastEncoder
-from square.encoders.fast.siglip import Unsupported
+from pathlib import Path
 
-__all__ = ["FastEncoder", "Unsupported"]
+from square.encoders.base import Unsupported
+from square.encoders.fast.encoder import FastEncoder
+from square.system.hub import locate
+
+__all__ = ["FastEncoder", "Unsupported", "load"]
+
+
+def load(name: str, precision: str, cache: Path) -> FastEncoder | None:
+    return FastEncoder(locate(name, cache), cache) if precision == "int8" else None

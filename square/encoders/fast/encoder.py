@@ -13,7 +13,7 @@ from square.encoders.base import EncoderInfo
 from square.encoders.fast.runtime import Tower, cores
 from square.encoders.fast.siglip import Siglip
 from square.encoders.fast.tokenizer import Tokenizer
-from square.hub import Checkpoint
+from square.system.hub import Checkpoint
 
 # The version of the prepared files and of the vectors that they give.
 RECIPE = 3

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from square.encoders.fast.runtime import Tower
 from square.encoders.fast.siglip import Siglip, Unsupported
 from square.encoders.fast.towers import write_tower
-from square.files import locked, write_json
-from square.progress import log
+from square.system.files import locked, write_json
+from square.system.progress import log
 
 MIN_COSINE = 0.99
 

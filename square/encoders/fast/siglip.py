@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 
 from square.data import Vectors
+from square.encoders.base import Unsupported
 from square.errors import SquareError, first_line
-from square.files import read_json
-from square.hub import Checkpoint
+from square.system.files import read_json
+from square.system.hub import Checkpoint
 
 VOCABULARIES = {"GemmaTokenizer": "tokenizer.model", "SiglipTokenizer": "spiece.model"}
 _WEIGHTS, _SHARDS = "model.safetensors", "model.safetensors.index.json"
@@ -23,12 +24,6 @@ _PREPROCESSING = {
     "do_center_crop": False,
     "rescale_factor": 1 / 255,
 }
-
-
-class Unsupported(SquareError):
-    def __init__(self, name: str, reason: str) -> None:
-        super().__init__(f"{name} cannot run in int8: {reason}; use --precision exact")
-        self.reason = reason
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,51 @@
+"""What a reranker is given, and what it must provide."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from PIL.Image import Image
+
+from square.data import Caption, Item, Query
+from square.ebr.parsing import Order
+from square.mllms.base import Job
+from square.mllms.prompts import Prompts
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """One query's candidates, best first. There are at least two."""
+
+    query: Query
+    written: Caption | None
+    items: Sequence[Item]
+    # The first pass's. Empty where a ranking came without them.
+    scores: Sequence[float]
+    # Takes each picture that a model is shown, with a suffix that tells the pictures apart.
+    show: Callable[[str, Image], None]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user chose. A reranker reads those that apply to it."""
+
+    prompts: Prompts
+    topk: int
+    passes: int
+    cache: Path | None = None
+
+
+class Reranker(Protocol):
+    @property
+    def needs_mllm(self) -> bool: ...
+
+    @property
+    def label(self) -> str:
+        """Its name in tables. It mentions only the options that took effect."""
+
+    def settings(self, queries: Sequence[Query]) -> dict[str, Any] | None:
+        """What else decides its order, for a run's record. With None, a run never reuses its results."""
+
+    def job(self, shortlist: Shortlist) -> Job[Order]:
+        """Its requests to the MLLM, if it has any, and how their answers make an order."""

@@ -1,0 +1,119 @@
+"""The reranking stage: picks a reranker, and applies it to the top of a ranking."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from PIL.Image import Image
+
+from square import defaults
+from square.data import Caption, Item, Query, Ranking, own_name
+from square.ebr.base import Options, Reranker, Shortlist
+from square.ebr.grid import Grid
+from square.ebr.parsing import STATUSES, Order
+from square.ebr.pointwise import Pointwise
+from square.ebr.scored import Score, Scored
+from square.errors import SquareError
+from square.mllms.base import Answer, Job
+from square.mllms.prompts import Prompts
+
+RERANKERS: dict[str, Callable[[Options], Reranker]] = {
+    "grid": Grid,
+    "pointwise": Pointwise,
+}
+# `probe.choose` turns `auto` into one of the others, or into `none`, which keeps the first pass.
+METHODS = ("auto", *RERANKERS)
+MAX_PASSES = 10
+
+Method = str | Score
+
+
+@dataclass(frozen=True)
+class Reranked:
+    ranking: Ranking
+    status: str
+    answers: list[str]
+
+
+@dataclass(frozen=True)
+class Reranking:
+    prompts: Prompts
+    method: Method = "auto"
+    topk: int = defaults.TOPK
+    passes: int = 1
+    # Is shown every grid, with the query and a suffix that tells its grids apart.
+    on_grid: Callable[[Query, str, Image], None] | None = None
+    cache: Path | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.method) and self.method not in ("auto", "none", *RERANKERS):
+            raise SquareError(
+                f"unknown method {self.method}; choose from {', '.join(METHODS)}, "
+                "or in Python give a function of a query and its candidates"
+            )
+        if not 2 <= self.topk <= defaults.MAX_TOPK:
+            raise SquareError(f"--topk must be from 2 to {defaults.MAX_TOPK}, not {self.topk}")
+        if not 1 <= self.passes <= MAX_PASSES:
+            raise SquareError(f"--passes must be from 1 to {MAX_PASSES}, not {self.passes}")
+
+    @cached_property
+    def reranker(self) -> Reranker | None:
+        options = Options(self.prompts, self.topk, self.passes, self.cache)
+        if callable(self.method):
+            return Scored(self.method, options)
+        return RERANKERS[self.method](options) if self.method in RERANKERS else None
+
+    @property
+    def name(self) -> str:
+        return own_name(self.method) if callable(self.method) else self.method
+
+    @property
+    def label(self) -> str:
+        return self.reranker.label if self.reranker else "not reranked"
+
+    @property
+    def needs_mllm(self) -> bool:
+        return self.reranker is None or self.reranker.needs_mllm
+
+    def settings(self, queries: Sequence[Query]) -> dict[str, Any] | None:
+        return self.reranker.settings(queries) if self.reranker else {"prompts": {}}
+
+    def prompt_names(self, queries: Sequence[Query]) -> list[str]:
+        return list((self.settings(queries) or {}).get("prompts", ()))
+
+    def job(
+        self, query: Query, written: Caption | None, first: Ranking, item: Callable[[str], Item]
+    ) -> Job[Reranked]:
+        """The top K in a new order, then the untouched tail. A subset is reranked on its own."""
+
+        def order(ids: list[str], scores: list[float] | None, suffix: str) -> Job[Order]:
+            def show(more: str, grid: Image) -> None:
+                if self.on_grid:
+                    self.on_grid(query, suffix + more, grid)
+
+            if len(ids) < 2 or self.reranker is None:
+                return Job([], lambda _: Order(list(range(len(ids)))))
+            items = [item(name) for name in ids]
+            return self.reranker.job(Shortlist(query, written, items, (scores or [])[: len(ids)], show))
+
+        top = order(first.ranking[: self.topk], first.scores, "")
+        subset = order((first.subset_ranking or [])[: defaults.MAX_TOPK], first.subset_scores, "-subset")
+
+        def finish(answers: Sequence[Answer]) -> Reranked:
+            cut = len(top.requests)
+            main, inner = top.finish(answers[:cut]), subset.finish(answers[cut:])
+            ranking = Ranking(
+                first.id,
+                _permuted(first.ranking, main),
+                subset_ranking=first.subset_ranking and _permuted(first.subset_ranking, inner),
+            )
+            status = max(main.status, inner.status, key=STATUSES.index)
+            return Reranked(ranking, status, [answer.text for answer in answers if answer.text])
+
+        return Job([*top.requests, *subset.requests], finish)
+
+
+def _permuted(ids: list[str], order: Order) -> list[str]:
+    return [ids[position] for position in order.positions] + ids[len(order.positions) :]

@@ -1,0 +1,1 @@
+"""A user's folder: its files, its settings and the results found in it."""

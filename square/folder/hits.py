@@ -1,0 +1,54 @@
+"""The results of a folder search. A notebook shows them as pictures."""
+
+import base64
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from square.data import WHOLE, Outcome
+from square.errors import ImageError
+from square.pictures.images import jpeg_bytes, thumbnail
+from square.system.progress import shown
+
+SIDE = 160
+MAX_SHOWN = 60
+
+
+@dataclass(frozen=True)
+class Hit:
+    # The file's path inside the folder.
+    id: str
+    path: Path
+    # The first pass's score. Reranking changes the order and not the scores.
+    score: float
+    # The named parts that add up to the score.
+    terms: dict[str, float] = field(default_factory=dict)
+    # The image's row of the catalogue: text, numbers, booleans and None. Empty if it has no row.
+    columns: dict[str, Any] = field(default_factory=dict)
+
+    def _repr_html_(self) -> str:
+        try:
+            data = base64.b64encode(jpeg_bytes(thumbnail(self.path, WHOLE, SIDE), 80)).decode()
+            picture = f'<img src="data:image/jpeg;base64,{data}" alt="" style="margin:auto">'
+        except ImageError as error:  # The drive may be away.
+            picture = escape(error.reason)
+        return (
+            f'<figure style="width:{SIDE}px;margin:4px;font-size:12px;overflow-wrap:anywhere">'
+            f'<div style="height:{SIDE}px;display:flex">{picture}</div>'
+            f"<figcaption>{escape(shown(self.id))}<br>{self.score:.3f}</figcaption></figure>"
+        )
+
+
+class Hits(list[Hit]):
+    """A list of hits, best first, with the `outcome` that they came from."""
+
+    def __init__(self, hits: Iterable[Hit], outcome: Outcome) -> None:
+        super().__init__(hits)
+        self.outcome = outcome
+
+    def _repr_html_(self) -> str:
+        figures = "".join(hit._repr_html_() for hit in self[:MAX_SHOWN]) or "No results."
+        more = f"<p>And {len(self) - MAX_SHOWN:,} more.</p>" if len(self) > MAX_SHOWN else ""
+        return f'<div style="display:flex;flex-wrap:wrap">{figures}</div>{more}'

@@ -1,0 +1,85 @@
+"""Lists the image files in a folder."""
+
+import fnmatch
+import os
+import re
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from square.errors import SquareError
+from square.system.cache import MARKER
+
+EXTENSIONS = frozenset(
+    "jpg jpeg jpe jfif mpo png apng webp gif tif tiff bmp avif heic heif hif ppm pgm pbm jp2".split()  # noqa: SIM905
+)
+# Thumbnails and deleted files, kept by NAS devices and operating systems.
+_JUNK = {
+    "@eadir",
+    "#recycle",
+    "#snapshot",
+    "@recycle",
+    "$recycle.bin",
+    "system volume information",
+    "__macosx",
+}
+
+
+@dataclass
+class Scan:
+    """Parallel lists, in directory order. Names are relative to the folder, with forward slashes."""
+
+    names: list[str] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    mtimes: list[int] = field(default_factory=list)
+    # Files of other kinds, counted by extension.
+    ignored: Counter[str] = field(default_factory=Counter)
+    # Subfolders and links that could not be read, with the reason.
+    unreadable: dict[str, str] = field(default_factory=dict)
+
+
+def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
+    """`exclude` holds glob patterns, matched against each file's and subfolder's name and relative path."""
+    patterns = [fnmatch.translate(pattern.removeprefix("./").rstrip("/")) for pattern in exclude]
+    excluded = re.compile("|".join(patterns)).match if patterns else None
+    found = Scan()
+    seen: set[tuple[int, int]] = set()
+    # Linked folders wait at the back, so that a folder reachable both ways keeps its real name.
+    pending = deque([""])
+    while pending:
+        prefix = pending.popleft()
+        try:
+            status = os.stat(folder / prefix)
+            if (status.st_dev, status.st_ino) in seen:
+                continue
+            seen.add((status.st_dev, status.st_ino))
+            with os.scandir(folder / prefix) as listing:
+                entries = {entry.name: entry for entry in listing}
+        except OSError as error:
+            if not prefix:
+                raise SquareError(f"cannot read the folder {folder}: {error.strerror}") from None
+            found.unreadable[prefix[:-1]] = str(error.strerror)
+            continue
+        if prefix and MARKER in entries:
+            continue
+        for name, entry in entries.items():
+            if name[0] == "." or (excluded and (excluded(name) or excluded(prefix + name))):
+                continue
+            _, dot, extension = name.rpartition(".")
+            try:
+                if entry.is_dir():
+                    if name.lower() not in _JUNK:
+                        (pending.append if entry.is_symlink() else pending.appendleft)(f"{prefix}{name}/")
+                elif dot and extension.lower() in EXTENSIONS:
+                    status = entry.stat()
+                    found.names.append(prefix + name)
+                    found.sizes.append(status.st_size)
+                    found.mtimes.append(status.st_mtime_ns)
+                else:
+                    if entry.is_symlink():
+                        entry.stat()  # A dangling link may be a drive that is away.
+                    found.ignored[f".{extension.lower()}" if dot else "no extension"] += 1
+            except OSError as error:
+                found.unreadable[prefix + name] = str(error.strerror)
+    return found

@@ -1,0 +1,241 @@
+"""Approximate search: LanceDB proposes candidates, and the fusion scores them exactly."""
+
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from square.data import Vectors, unit
+from square.errors import SquareError, first_line
+from square.gallery.exact import BLOCK, Gallery, Mask, Positions
+from square.gallery.scoring import Scorer
+from square.system.files import check_format, read_json, write_json
+from square.system.progress import log, plural
+
+FORMAT = 1
+# Names the table, and the version of it that searches may read.
+STATE = "table.json"
+# Up to this many items, scanning is as quick. It holds for a gallery and for what a filter leaves of one.
+SMALL = 20_000
+# So many new or deleted items wait for the next change to the table. New ones are scanned meanwhile.
+BACKLOG = 2_000
+# A filter that keeps less than this share of the gallery is scanned.
+SELECTIVE = 0.1
+# What one query fetches at least. It reads this share of the partitions, and no fewer than so many.
+DEPTH = 250
+PROBED, LEAST_PROBED = 0.06, 16
+BITS = 4
+# Queries for one search, at most. Most searches take two.
+ROUNDS = 5
+# Among unit vectors, the nearest to a query of any length has the largest dot product with it. A long query
+# also picks the partitions that way.
+SCALE = 4
+
+
+def require() -> None:
+    if not find_spec("lancedb"):
+        raise SquareError(
+            "approximate search needs LanceDB: pip install 'square-cir[lance]', or index with --search exact"
+        )
+
+
+def update(gallery: Gallery, folder: Path) -> None:
+    """Brings the table in `folder` up to date with the gallery."""
+    wanted = np.unique(gallery.rows)
+    if len(wanted) <= SMALL:
+        return
+    state = _state(folder)
+    if (table := _open(folder, state)) is not None:
+        held = _contents(table)[1]
+        new, gone = np.setdiff1d(wanted, held, True), np.setdiff1d(held, wanted, True)
+        if len(new) + len(gone) <= BACKLOG:
+            return
+        state["changed"] += len(new) + len(gone)
+    # The partitions were fitted to the gallery as it was.
+    if table is None or state["changed"] > state["trained"]:
+        log.info(f"Building the approximate index of {plural(len(wanted), 'vector')}.")
+        table, state = _build(gallery.matrix, wanted, folder)
+    else:
+        # This undoes whatever a killed update left.
+        table.restore()
+        for start in range(0, len(gone), BLOCK):
+            table.delete(f"row IN ({', '.join(map(str, gone[start : start + BLOCK]))})")
+        if len(new):
+            table.add(_batches(gallery.matrix, new))
+        # A running search may still read the version before.
+        table.optimize(cleanup_older_than=timedelta(days=1))
+    write_json(folder / STATE, {**state, "format": FORMAT, "version": table.version})
+    for other in folder.glob("*.lance"):
+        if other.stem != state["name"]:
+            shutil.rmtree(other)
+
+
+class LanceGallery(Gallery):
+    """`search` may miss an item. The scores that it gives, and every other method, are exact."""
+
+    def __init__(self, gallery: Gallery, folder: Path) -> None:
+        super().__init__(gallery.ids, gallery.matrix, gallery.rows, gallery.keys)
+        self.folder = folder
+
+    def search(
+        self, scorers: Sequence[Scorer], k: int, mask: Mask | None = None
+    ) -> Iterator[tuple[Positions, Vectors]]:
+        count = len(self) if mask is None else int(mask.sum())
+        worthwhile = count > max(SMALL, SELECTIVE * len(self), 100 * k)
+        for scorer in scorers:
+            found = self._candidates(scorer, k, mask, count / len(self)) if worthwhile else None
+            if found is None:
+                yield from super().search([scorer], k, mask)
+            else:
+                positions, scores = self.order(scorer, found)
+                yield positions[:k], scores[:k]
+
+    def _candidates(self, scorer: Scorer, k: int, mask: Mask | None, share: float) -> Positions | None:
+        """The best that LanceDB leads to, or None where only a scan can tell."""
+        if (table := self._table) is None:
+            return None
+        depth = max(DEPTH, 4 * k)
+        found = table.waiting if mask is None else table.waiting[mask[table.waiting]]
+        dots = _dots(scorer, self.vectors(found))
+        # Near the best items, the score is close to a dot product with its gradient there.
+        slopes = _slopes(scorer, _best(scorer, _dots(scorer, self.sample.vectors), 3)[1])
+        for attempt in range(ROUNDS):
+            direction = unit(slopes @ scorer.probes)
+            try:
+                near = table.nearest(direction, depth, share)
+            except (RuntimeError, OSError):
+                # An update has replaced the table since this search began.
+                return None
+            near = near if mask is None else near[mask[near]]
+            # The filter leaves out just what the query leads to.
+            if len(near) < max(k, depth / 4):
+                return None
+            known, new = len(found), np.setdiff1d(near, found)
+            found = np.concatenate([found, new])
+            dots = np.hstack([dots, _dots(scorer, self.vectors(new))])
+            best, leaders = _best(scorer, dots, k)
+            tail = np.quantile(slopes @ dots[:, np.isin(found, near)], 0.2)
+            # Where good items lie at the end of the list or past it, so may better ones.
+            shallow = (slopes @ leaders < tail).mean() > 0.1
+            slopes = _slopes(scorer, leaders)
+            settled = unit(slopes @ scorer.probes) @ direction > 0.999
+            if shallow:
+                depth *= 3
+            elif settled or (attempt and (best >= known).mean() <= 0.1):
+                break
+        return found[_best(scorer, dots, 2 * k)[0]]
+
+    @cached_property
+    def _table(self) -> "_Table | None":
+        state = _state(self.folder)
+        table = _open(self.folder, state)
+        return None if table is None else _Table(table, state["partitions"], self.rows)
+
+
+class _Table:
+    """One version of a table, whose rows are told as a gallery's positions."""
+
+    def __init__(self, table: Any, partitions: int, rows: NDArray[np.int64]) -> None:
+        self.table = table
+        self.probed = max(LEAST_PROBED, PROBED * partitions)
+        self.row_ids, self.held = _contents(table)
+        self.order = np.argsort(rows, kind="stable")
+        self.sorted_rows = rows[self.order]
+        self.waiting = np.flatnonzero(~np.isin(rows, self.held))
+
+    def nearest(self, direction: Vectors, count: int, share: float) -> Positions:
+        """Enough positions that `count` remain after a filter that keeps `share` of them."""
+        query = self.table.search(_padded(SCALE * direction), "vector", "vector").limit(int(count / share))
+        query = query.nprobes(int(self.probed / share**0.5))
+        # Lance's own ids come with the index. Any column would be read from the disk, row by row.
+        ids = query.select(["_distance"]).with_row_id(True).to_arrow()["_rowid"].to_numpy()
+        rows = self.held[np.searchsorted(self.row_ids, ids)]
+        # Copies of one file share a row, and a deleted file's row has no position.
+        first, last = (np.searchsorted(self.sorted_rows, rows, side) for side in ("left", "right"))
+        ends = np.cumsum(last - first)
+        return self.order[np.repeat(last - ends, last - first) + np.arange((last - first).sum())]
+
+
+def _dots(scorer: Scorer, vectors: Vectors) -> Vectors:
+    # With so few probes, this is quicker than one matrix product.
+    return np.stack([vectors @ probe for probe in scorer.probes])
+
+
+def _best(scorer: Scorer, dots: Vectors, k: int) -> tuple[Positions, Vectors]:
+    best = np.argsort(-scorer.combine(dots))[:k]
+    return best, dots[:, best]
+
+
+def _slopes(scorer: Scorer, dots: Vectors) -> Vectors:
+    """How the score changes with each probe's dot product, on average over these items."""
+    steps = 1e-3 * np.linalg.norm(scorer.probes, axis=1) + np.float32(1e-9)
+    rises = [scorer.combine(dots + d[:, None]) - scorer.combine(dots - d[:, None]) for d in np.diag(steps)]
+    return np.mean(rises, axis=1) / (2 * steps)
+
+
+def _build(matrix: Vectors, rows: NDArray[np.int64], folder: Path) -> tuple[Any, dict[str, Any]]:
+    import lancedb
+    from lancedb.index import IvfRq
+
+    name = uuid.uuid4().hex
+    table = lancedb.connect(folder).create_table(name, _batches(matrix, rows))
+    partitions = max(1, int(len(rows) ** 0.5 / 2))
+    config = IvfRq("l2", num_partitions=partitions, num_bits=BITS, max_iterations=10, sample_rate=64)
+    table.create_index("vector", config=config)
+    return table, {"name": name, "trained": len(rows), "changed": 0, "partitions": partitions}
+
+
+def _batches(matrix: Vectors, rows: NDArray[np.int64]) -> Any:
+    import pyarrow as pa
+
+    width = len(_padded(matrix[0]))
+    schema = pa.schema({"row": pa.int64(), "vector": pa.list_(pa.float32(), width)})
+
+    def batch(part: NDArray[np.int64]) -> Any:
+        vectors = pa.FixedSizeListArray.from_arrays(_padded(matrix[part]).ravel(), width)
+        return pa.record_batch([part, vectors], schema=schema)
+
+    parts = (rows[start : start + BLOCK] for start in range(0, len(rows), BLOCK))
+    return pa.RecordBatchReader.from_batches(schema, map(batch, parts))
+
+
+def _padded(vectors: Vectors) -> Vectors:
+    """The index takes only widths that are multiples of 8."""
+    spare = -vectors.shape[-1] % 8
+    return np.pad(vectors, [(0, 0)] * (vectors.ndim - 1) + [(0, spare)]) if spare else vectors
+
+
+def _contents(table: Any) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
+    """Lance's id of each vector, in order, and its row in the vector store."""
+    found = table.search().select(["row"]).with_row_id(True).limit(None).to_arrow().sort_by("_rowid")
+    return found["_rowid"].to_numpy(), found["row"].to_numpy()
+
+
+def _state(folder: Path) -> dict[str, Any]:
+    if not (folder / STATE).exists():
+        return {}
+    state = dict(read_json(folder / STATE))
+    check_format(f"the approximate index {folder}", state.get("format"), FORMAT)
+    return state
+
+
+def _open(folder: Path, state: dict[str, Any]) -> Any:
+    if not state:
+        return None
+    require()
+    import lancedb
+
+    try:
+        table = lancedb.connect(folder).open_table(state["name"])
+        table.checkout(state["version"])
+    except (ValueError, RuntimeError, OSError) as error:
+        log.warning(f"Cannot read the approximate index ({first_line(error)}); `square index` rebuilds it.")
+        return None
+    return table

@@ -1,0 +1,180 @@
+"""A run's folder: its record, its stage files and its lock. It knows nothing of what the stages do."""
+
+import json
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any, TypedDict
+
+from square.datasets.base import Source
+from square.errors import SquareError
+from square.system.files import check_format, json_line, locked, read_json, read_jsonl, replacing, write_json
+
+FORMAT = 1
+STAGES = ("caption", "retrieve", "rerank")
+FILES = {"caption": "captions.jsonl", "retrieve": "retrieve.jsonl", "rerank": "rerank.jsonl"}
+RUNS = Path("runs")
+_PACKAGES = (
+    "square-cir",
+    "torch",
+    "transformers",
+    "open_clip_torch",
+    "onnxruntime",
+    "pillow",
+    "numpy",
+    "openai",
+)
+
+Row = dict[str, Any]
+
+
+class StageRecord(TypedDict, total=False):
+    """A stage's entry in run.json. All but the counts is written before the stage's first row."""
+
+    # All that decides its rows: what the user chose, and a hash of what it read.
+    settings: dict[str, Any]
+    inputs: str
+    # Its name in tables.
+    label: str
+    # What a later command needs to go on: the model, and the arguments that were given.
+    mllm: dict[str, Any] | str
+    options: dict[str, Any]
+    packages: dict[str, str]
+    finished: bool
+    seconds: float
+    usage: dict[str, int]
+    answers: dict[str, int]
+
+
+def answer_status(row: Row) -> str:
+    return "failed" if row.get("error") else str(row.get("status", "clean"))
+
+
+class RunFolder:
+    def __init__(self, path: Path, record: dict[str, Any], claimed: bool = True) -> None:
+        self.path = path
+        self.record = record
+        self._claimed = claimed
+
+    @classmethod
+    def read(cls, path: Path) -> "RunFolder":
+        if not (path / "run.json").is_file():
+            raise SquareError(f"{path} is not a run; start one with --dataset")
+        record = read_json(path / "run.json")
+        check_format(f"the run {path}", record.get("format"), FORMAT)
+        return cls(path, record)
+
+    @classmethod
+    def new(cls, source: Source, name: str, path: Path | None = None) -> "RunFolder":
+        """Nothing is written until a stage begins."""
+        if path and any((path / file).exists() for file in FILES.values()):
+            raise SquareError(f"{path} is not a run, and holds files that a run would replace")
+        record = {"format": FORMAT, "name": name, "source": asdict(source), "stages": {}}
+        return cls(path or _free_path(name), json.loads(json.dumps(record)), claimed=path is not None)
+
+    @classmethod
+    def of(cls, source: Source, name: str, path: Path | None) -> "RunFolder":
+        """The run at `path`, or without one the newest of this data; else a new one."""
+        if path and (path / "run.json").exists():
+            if (found := cls.read(path)).source != source:
+                raise SquareError(f"{path} is a run of other data, split or limit; name another --run")
+            return found
+        return (None if path else cls.newest(source)) or cls.new(source, name, path)
+
+    @classmethod
+    def newest(cls, source: Source) -> "RunFolder | None":
+        runs = [cls.read(path.parent) for path in RUNS.glob("*/run.json")]
+        matching = [run for run in runs if run.source == source]
+        return max(matching, key=lambda run: run.record["updated"], default=None)
+
+    @classmethod
+    def last(cls) -> "RunFolder":
+        if not (RUNS / ".last").exists():
+            raise SquareError("there is no run to continue; start one with --dataset, or name one with --run")
+        return cls.read(Path(os.fsdecode((RUNS / ".last").read_bytes())))
+
+    @property
+    def source(self) -> Source:
+        return Source(**{k: tuple(v) if isinstance(v, list) else v for k, v in self.record["source"].items()})  # type: ignore[arg-type]
+
+    def stage(self, stage: str) -> StageRecord:
+        return self.record["stages"].get(stage, {}).copy()
+
+    def lock(self) -> AbstractContextManager[None]:
+        def busy() -> None:
+            raise SquareError(
+                f"another square is writing the run {self.path}; wait for it, or use another --run"
+            )
+
+        self._claim()
+        return locked(self.path / ".lock", busy)
+
+    def _claim(self) -> None:
+        # Another command may have taken the name since it was chosen.
+        while not self._claimed:
+            try:
+                self.path.mkdir(parents=True)
+                self._claimed = True
+            except FileExistsError:
+                self.path = _free_path(self.record["name"])
+
+    def refresh(self) -> None:
+        if (self.path / "run.json").exists():
+            self.record = self.read(self.path).record
+
+    def save(self, stage: str, entry: Mapping[str, Any]) -> None:
+        self.record["stages"][stage] = dict(entry)
+        self.record["updated"] = datetime.now(UTC).isoformat()
+        write_json(self.path / "run.json", self.record)
+
+    def remember(self) -> None:
+        """Makes this the run that the next command continues."""
+        with replacing(RUNS / ".last") as file:
+            file.write(os.fsencode(self.path))
+
+    def fork(self, before: str) -> "RunFolder":
+        """A new run with copies of the stages that come before this one."""
+        fork = self.new(self.source, self.record["name"])
+        fork._claim()
+        fork.record["forked_from"] = str(self.path)
+        for stage in STAGES[: STAGES.index(before)]:
+            if self.stage(stage) and (self.path / FILES[stage]).exists():
+                shutil.copyfile(self.path / FILES[stage], fork.path / FILES[stage])
+                fork.record["stages"][stage] = self.stage(stage)
+        return fork
+
+    def rows(self, stage: str) -> dict[str, Row]:
+        """A stage's rows by query id. A later row replaces an earlier one."""
+        path = self.path / FILES[stage]
+        if not path.exists():
+            return {}
+        # A kill can tear the last line, but only while the stage is unfinished.
+        rows = read_jsonl(path, torn=not self.stage(stage).get("finished"))
+        return {str(row.get("id")): row for _, row in rows}
+
+    def write_rows(self, stage: str, rows: Iterable[Row]) -> None:
+        with replacing(self.path / FILES[stage]) as file:
+            file.writelines(map(json_line, rows))
+
+    @contextmanager
+    def appending(self, stage: str) -> Iterator[Any]:
+        with (self.path / FILES[stage]).open("ab", buffering=0) as file:
+            yield lambda row: file.write(json_line(row))
+
+
+def package_versions() -> dict[str, str]:
+    found = {name: next(iter(distributions(name=name)), None) for name in _PACKAGES}
+    return {"python": platform.python_version()} | {name: d.version for name, d in found.items() if d}
+
+
+def _free_path(name: str) -> Path:
+    stem = re.sub(r"[^\w.-]+", "-", name).strip("-.") or "run"
+    taken = [path.name.removeprefix(f"{stem}-") for path in RUNS.glob(f"{stem}-*")]
+    return RUNS / f"{stem}-{1 + max((int(n) for n in taken if n.isdecimal()), default=0):03}"

@@ -1,0 +1,62 @@
+"""Files by name that stay within a size: uploads, thumbnails and grids."""
+
+import hashlib
+import io
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from square.system.cache import plain_diskcache
+
+# The version of what is kept under the cache's shelves/ folder. Version 1 was loose files under web/v1/.
+FORMAT = 2
+
+
+class Shelf:
+    """Drops the files that were used longest ago."""
+
+    def __init__(self, folder: Path, capacity: int) -> None:
+        self._files = plain_diskcache(
+            folder, size_limit=capacity, eviction_policy="least-recently-used", cull_limit=0
+        )
+
+    def get(self, name: str) -> Path | None:
+        """Any text may be asked for: only a name that was put here is found."""
+        file = self._files.get(ascii(name), read=True, retry=True)
+        if file is None:
+            return None
+        with file:
+            return Path(file.name)
+
+    def put(self, name: str, data: bytes) -> Path:
+        while not (path := self.get(name)):
+            # Room is made first, so that the new file is never the one to go.
+            self._files.cull(retry=True)
+            self._files.set(ascii(name), io.BytesIO(data), read=True, retry=True)
+        return path
+
+    def add(self, data: bytes) -> Path:
+        return self.put(content_name(data), data)
+
+    def drop(self, name: str) -> None:
+        self._files.delete(ascii(name), retry=True)
+
+
+def content_name(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def open_shelf(cache: Path, name: str, capacity: int) -> Shelf:
+    """Takes over the files of version 1."""
+    shelf = Shelf(cache / "shelves" / f"v{FORMAT}" / name, capacity)
+    for path in (cache / "web" / "v1" / name).glob("*"):
+        if re.fullmatch("[0-9a-f]{32}", path.name):
+            shelf.put(path.name, path.read_bytes())
+            path.unlink(missing_ok=True)
+    return shelf
+
+
+@lru_cache(8)
+def uploads(cache: Path) -> Shelf:
+    """References that came as bytes, from a browser or from Python."""
+    return open_shelf(cache, "uploads", 500_000_000)

@@ -1,0 +1,79 @@
+"""Finds a model's files and its exact revision, without loading it and, once cached, without a network."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from square.errors import SquareError, first_line
+from square.system.digests import file_digests
+from square.system.files import fingerprint, read_json
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    # A hub id, or a local folder's absolute path.
+    name: str
+    # The hub's commit, or a hash of the folder's files.
+    revision: str
+    local: bool
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return dict(read_json(self.file("config.json")))
+
+    def file(self, name: str) -> Path:
+        return Path(self.name, name) if self.local else _hub_file(self.name, name, self.revision)
+
+    def load(self, loader: Any, **options: Any) -> Any:
+        """Calls a transformers class's `from_pretrained` on this very revision."""
+        from transformers.utils import logging
+
+        logging.set_verbosity_error()
+        if not sys.stderr.isatty():
+            logging.disable_progress_bar()
+        try:
+            return loader.from_pretrained(
+                self.name, revision=None if self.local else self.revision, **options
+            )
+        except (OSError, ValueError) as error:
+            raise SquareError(f"cannot load model {self.name}: {first_line(error)}") from None
+
+
+def locate(name: str, cache: Path) -> Checkpoint:
+    """`name` is a local folder or a hub id, which may end in `@REVISION`."""
+    folder = Path(name).expanduser()
+    if (folder / "config.json").is_file():
+        files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
+        return Checkpoint(
+            str(folder.resolve()), fingerprint(list(map(str, file_digests(files, cache)))), True
+        )
+    if name.startswith((".", "/", "~")):
+        raise SquareError(f"unknown model {name}: no such folder with a config.json")
+    repo, _, revision = name.partition("@")
+    return Checkpoint(repo, _hub_file(repo, "config.json", revision or "main").parent.name, False)
+
+
+def pinned(name: str, revision: str | None) -> str:
+    """The name that loads this very revision again. Folders and open_clip models have only one."""
+    return name if not revision or ":" in name or Path(name).is_absolute() else f"{name}@{revision}"
+
+
+def _hub_file(repo: str, name: str, revision: str) -> Path:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    # The hub cache's documented layout. Importing the client to ask takes a fifth of a whole search.
+    home = Path(HF_HUB_CACHE, f"models--{repo.replace('/', '--')}")
+    branch = home / "refs" / revision
+    cached = home / "snapshots" / (branch.read_text().strip() if branch.is_file() else revision) / name
+    if cached.is_file():
+        return cached
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repo, name, revision=revision))
+    except Exception as error:  # The client's errors share no base class.
+        raise SquareError(
+            f"cannot get model {repo}: it is no local folder, and the hub gave no {name} "
+            f"({first_line(error)}); check the name and the network"
+        ) from None

@@ -1,0 +1,102 @@
+"""The pictures that the server knows by id, and their copies for a browser."""
+
+import io
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from PIL import Image
+from pillow_heif import register_heif_opener
+from starlette.exceptions import HTTPException
+
+from square.data import WHOLE, Item
+from square.errors import ImageError
+from square.gallery.exact import Gallery
+from square.index import Index
+from square.pictures import images
+from square.store.shelf import content_name, open_shelf, uploads
+from square.system.digests import file_digests
+from square.web.names import id_of, name_of, readable
+from square.web.schemas import MAX_UPLOAD_PIXELS
+
+SIDES = {"thumbnail": 400, "large": 2000}
+UPLOAD = "upload:"
+
+
+def addresses(picture_id: str, key: str) -> dict[str, str]:
+    """`v` changes with the content, so a browser may keep a picture for good."""
+    query = f"id={quote(picture_id)}&v={key[:12]}"
+    return {"id": picture_id, **{size: f"/api/image?{query}&size={size}" for size in SIDES}}
+
+
+class Library:
+    """No id is ever used as a path: it is looked up in the index or among the uploads."""
+
+    def __init__(self, index: Index) -> None:
+        register_heif_opener()
+        self.index = index
+        self.root = os.path.join(index.folder.absolute(), "")
+        self.uploads = uploads(index.cache)
+        self.thumbnails = open_shelf(index.cache, "thumbnails", 1_000_000_000)
+        self.grids = open_shelf(index.cache, "grids", 100_000_000)
+
+    def describe(self, name: str, gallery: Gallery) -> dict[str, Any]:
+        position = gallery.positions.get(name)
+        key = "" if position is None else gallery.keys[position].decode()
+        return {**addresses(id_of(name), key), "name": readable(name), "path": readable(self.root + name)}
+
+    def find(self, picture_id: str) -> tuple[Path, str]:
+        """The file and its content hash."""
+        if picture_id.startswith(UPLOAD):
+            name = picture_id.removeprefix(UPLOAD)
+            if path := self.uploads.get(name):
+                return path, name
+            raise HTTPException(404, "that upload is no longer kept; upload the picture again")
+        gallery, name = self.index.gallery, name_of(picture_id)
+        if (position := gallery.positions.get(name)) is None:
+            raise HTTPException(404, f"{name[:200]} is not in the index")
+        return self.index.folder / name, gallery.keys[position].decode()
+
+    def jpeg(self, picture_id: str, size: str) -> bytes:
+        """Drawn afresh, so that it is upright, in sRGB, and says nothing of where it was taken."""
+        path, key = self.find(picture_id)
+        if size == "thumbnail" and (kept := self.thumbnails.get(key)):
+            return kept.read_bytes()
+        # The file may have changed since it was indexed.
+        (digest,) = file_digests([path], self.index.cache)
+        if isinstance(digest, OSError):
+            raise HTTPException(404, f"cannot read {name_of(picture_id)}: {digest.strerror}")
+        data = images.jpeg_bytes(images.thumbnail(path, WHOLE, SIDES[size]), 85)
+        if size == "thumbnail":
+            self.thumbnails.put(digest, data)
+        return data
+
+    def upload(self, data: bytes) -> str:
+        """Keeps the very bytes, so that a picture from the folder is known as itself."""
+        _check_header(data)
+        name = content_name(data)
+        try:
+            self.index.embedder.images([Item(name, self.uploads.put(name, data))])
+        except ImageError as error:
+            self.uploads.drop(name)
+            raise HTTPException(415, f"cannot read the upload: {error.reason}") from None
+        return UPLOAD + name
+
+    def keep_grid(self, grid: Image.Image) -> str:
+        data = images.jpeg_bytes(grid)
+        self.grids.put(name := content_name(data), data)
+        return name
+
+
+def _check_header(data: bytes) -> None:
+    try:
+        with Image.open(io.BytesIO(data), formats=images.FORMATS) as opened:
+            if opened.width * opened.height > MAX_UPLOAD_PIXELS:
+                raise Image.DecompressionBombError
+    except Image.DecompressionBombError:
+        raise HTTPException(
+            413, f"an upload may have at most {MAX_UPLOAD_PIXELS // 10**6} megapixels"
+        ) from None
+    except Exception:  # Decoders raise nearly every built-in type on damaged files.
+        raise HTTPException(415, "the upload is not an image in a format that square reads") from None

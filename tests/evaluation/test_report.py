@@ -1,0 +1,151 @@
+"""`square report`, as a file and in a real browser."""
+
+import base64
+import io
+import json
+import re
+
+import pytest
+from browser import chromium, new_page
+from fakes import FakeMLLM, counting_answer, main_colour
+from PIL import Image
+from playwright.sync_api import expect
+
+from square import Run
+from square.evaluation.report import page as report
+from square.evaluation.report.page import write_report
+from square.mllms.base import Answer
+from square.pictures.drawing import draw_shape
+
+MARKUP = "</script><!--<img src=x onerror=alert(1)>"
+
+
+def rewrite(folder, change):
+    queries = [json.loads(line) for line in (folder / "queries.jsonl").read_text().splitlines()]
+    (folder / "queries.jsonl").write_text("".join(json.dumps(query) + "\n" for query in change(queries)))
+
+
+def read(path):
+    page = path.read_text()
+    data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
+    return " ".join(re.sub(r"(?s)<(script|style).*?</\1>|<[^>]*>", " ", page).split()), data
+
+
+@pytest.fixture
+def run(shapes, tmp_path, cache, encoder, monkeypatch):
+    """Five queries whose targets stand at 1, 6, 3, 20 and 2, and a model that reverses the top six."""
+    monkeypatch.chdir(tmp_path)
+    draw_shape("star", "black").rotate(9).save(shapes / "images" / "<img src=x onerror=alert(2)>.png")
+    texts = ["in blue", f"in blue {MARKUP}", "in green", "in black", "in purple"]
+    rewrite(
+        shapes,
+        lambda _: [{"id": f"q{n}", "reference": "red-star.png", "text": t} for n, t in enumerate(texts)],
+    )
+    written = [{"id": f"q{n}", "caption": f"one {text}"} for n, text in enumerate(texts)]
+    (tmp_path / "captions.jsonl").write_text("".join(json.dumps(row) + "\n" for row in written))
+    unlabelled = Run(shapes, folder=tmp_path / "run", remember=True)
+    unlabelled.retrieve(captions=tmp_path / "captions.jsonl")
+    write_report(unlabelled, tmp_path / "unlabelled.html")
+    first = unlabelled.rankings()
+    places = zip((1, 6, 3, 20, 2), ("cold", MARKUP, "cold", "cold", "warm"), strict=True)
+    rewrite(
+        shapes,
+        lambda queries: [
+            {**query, "targets": [first[query["id"]].ranking[rank - 1]], "group": group}
+            for query, (rank, group) in zip(queries, places, strict=True)
+        ],
+    )
+    labelled = Run(shapes, folder=tmp_path / "run", remember=True)
+
+    def answer(parts):
+        return Answer("no idea") if "in purple" in str(parts) else counting_answer(parts)
+
+    labelled.rerank(FakeMLLM(answer), topk=6, method="grid")
+    return labelled
+
+
+def test_metrics_outcomes_and_pictures(run, cli):
+    assert cli("report").out.strip().endswith("report.html")
+    text, data = read(run.path / "report.html")
+    # (1 + 1/6 + 1/3 + 0 + 1/2) / 5, then (1/6 + 1 + 1/4 + 0 + 1/2) / 5.
+    assert "mAP@10 40.00 38.33 −1.67" in text and "R@5 60.00 60.00" in text
+    assert "First pass, R@3: 60.00" in text and "Reranked, R@3: 40.00" in text and "R@20: 100.00" in text
+    assert "1 query without a usable MLLM answer" in text and "nothing was sampled" in text
+    assert [(case["ranks"], case["outcomes"]) for case in data["cases"]] == [
+        ([1, 6], ["hurt", "found"]),
+        ([6, 1], ["helped", "found"]),
+        ([3, 4], ["hurt", "found"]),
+        ([20, 20], ["missed"]),
+        ([2, 2], ["found", "unanswered"]),
+    ]
+    for stage, row in zip(("retrieve", "rerank"), data["cases"][0]["rows"], strict=True):
+        assert [data["pictures"][n][0] for n in row] == run.rankings(stage)["q0"].ranking[:10]
+    for name, pixels in data["pictures"]:
+        assert main_colour(Image.open(io.BytesIO(base64.b64decode(pixels)))) in name.replace("<img", "black")
+    assert str(run.path.parent) not in (run.path / "report.html").read_text()
+    cli("report", "--out", run.path / "run.json", fails="name a .html file")
+
+
+def test_a_stale_stage_is_never_shown(run, cli, shapes):
+    run.retrieve(fusion="sum")
+    cli("report")
+    text, data = read(run.path / "report.html")
+    assert "The reranking is stale" in text and "Reranked" not in text and "Change" not in text
+    assert data["stages"] == ["First pass"] and all(len(case["rows"]) == 1 for case in data["cases"])
+    draw_shape("star", "red").rotate(5).save(shapes / "images/blue-star.png")
+    cli("report", fails="retrieve is stale")
+
+
+def test_caveats_are_shown(shapes, cli, encoder, tmp_path):
+    cli("retrieve", "--dataset", shapes, "--limit", 2)
+    cli("report", "--out", "out/r.html")
+    assert "Not comparable with published scores: only 2 of 4 queries" in read(tmp_path / "out/r.html")[0]
+
+
+def test_a_sample_keeps_to_the_budget_and_holds_every_kind(run, shapes, tmp_path, monkeypatch):
+    rewrite(shapes, lambda queries: [*({**queries[0], "id": f"copy{n}"} for n in range(150)), *queries])
+    larger = Run(shapes, folder=tmp_path / "run", remember=True)
+    larger.retrieve(captions=False)
+    write_report(larger, tmp_path / "whole.html")
+    whole = read(tmp_path / "whole.html")[1]
+    monkeypatch.setattr(report, "BUDGET", budget := (tmp_path / "whole.html").stat().st_size - 20_000)
+    write_report(larger, tmp_path / "part.html")
+    text, part = read(tmp_path / "part.html")
+    assert (
+        len(part["cases"]) < len(whole["cases"]) == 155
+        and f"shows {len(part['cases'])} of 155 queries" in text
+    )
+    assert (tmp_path / "part.html").stat().st_size <= budget
+    assert {"q1", "q4"} <= {case["id"] for case in part["cases"]} and part["totals"] == whole["totals"]
+
+
+def test_in_a_browser(run, tmp_path):
+    write_report(run, tmp_path / "r.html")
+    with (
+        chromium() as browser,
+        new_page(browser, tmp_path.as_uri(), viewport={"width": 360, "height": 700}) as page,
+    ):
+        page.goto((tmp_path / "r.html").as_uri())
+        listed = page.locator(".case .id")
+        expect(listed).to_have_count(5)
+        for outcome, expected in {"missed": ["q3"], "hurt": ["q0", "q2"], "helped": ["q1"]}.items():
+            page.get_by_role("button", name=outcome).click()
+            expect(listed).to_have_text(expected)
+        expect(page.locator(".case h3")).to_have_text(f"in blue {MARKUP}")
+        expect(page.locator(".case")).to_contain_text(f"Caption one in blue {MARKUP}")
+        for stage, place in enumerate((6, 1)):
+            target = page.locator(".strip").nth(stage).locator(f".target:nth-child({place}) img")
+            expect(target).to_have_js_property("naturalWidth", 160)
+        expect(page.locator(".target")).to_have_count(2)
+        page.get_by_role("button", name="all").click()
+        page.get_by_label("Group").select_option("cold")
+        expect(listed).to_have_text(["q0", "q2", "q3"])
+        page.fill("#find", "GREEN")
+        expect(listed).to_have_text(["q2"])
+        expect(page.locator('img[src="x"]')).to_have_count(0)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+        page.goto((tmp_path / "unlabelled.html").as_uri())
+        expect(page.locator("#metrics")).to_contain_text("No labels, so no metrics.")
+        expect(page.locator(".strip")).to_have_count(5)
+        expect(page.locator(".target, #curve, .tag")).to_have_count(0)

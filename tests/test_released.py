@@ -1,0 +1,128 @@
+"""What the released commit offered, and what it stored, still works. Its code comes from git."""
+
+import ast
+import importlib
+import inspect
+import json
+import os
+import re
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import square
+
+REPO = Path(__file__).parents[1]
+RELEASE = "3213282"
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    archive = ["git", "archive", "--output", folder / "all.tar", RELEASE]
+    if subprocess.run(archive, cwd=REPO, capture_output=True).returncode:
+        pytest.skip(f"needs commit {RELEASE} in the git history")
+    with tarfile.open(folder / "all.tar") as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+def definitions(node):
+    kinds = (ast.FunctionDef, ast.ClassDef)
+    return [one for one in node.body if isinstance(one, kinds) and not re.match("_(?!_init)", one.name)]
+
+
+def lost(owner, node):
+    """The released functions, classes, methods and arguments under `node` that `owner` lacks."""
+    for old in definitions(node):
+        if not hasattr(owner, old.name):
+            yield old.name
+        elif isinstance(old, ast.ClassDef):
+            yield from (f"{old.name}.{name}" for name in lost(getattr(owner, old.name), old))
+        elif inspect.isfunction(new := getattr(owner, old.name)):
+            taken = inspect.signature(new).parameters
+            names = [one.arg for one in (*old.args.args, *old.args.kwonlyargs)]
+            yield from (f"{old.name}({name})" for name in names if name not in taken)
+
+
+def test_every_module_function_class_and_argument(released):
+    missing = []
+    for path in sorted((released / "square").rglob("*.py")):
+        name = ".".join(path.relative_to(released).with_suffix("").parts).removesuffix(".__init__")
+        if name != "square.__main__":
+            found = lost(importlib.import_module(name), ast.parse(path.read_text()))
+            missing += [f"{name}:{one}" for one in found]
+    assert missing == []
+
+
+def test_setting_a_name_under_its_old_path_reaches_the_code(monkeypatch):
+    from square import images
+    from square.pictures import images as moved
+
+    monkeypatch.setattr(images, "MAX_PIXELS", 5)
+    assert moved.MAX_PIXELS == 5
+    with pytest.raises(ImportError):
+        from square.images import nothing  # noqa: F401
+
+
+def test_every_flag(released):
+    def flags(repo):
+        _, *sections = (repo / "docs/cli.md").read_text().split("## square ")
+        lines = [
+            (text.split()[0], line)
+            for text in sections
+            for line in re.findall(r"^  (-.*?)(?:  |$)", text, re.M)
+        ]
+        return {(command, flag) for command, line in lines for flag in re.findall(r"--[a-z-]+", line)}
+
+    assert len(flags(released)) > 100 and flags(released) <= flags(REPO)
+
+
+WRITER = """
+import json, sys
+import fakes, square, square.encoders, square.mllms.local
+from square.cli import main
+
+assert square.__file__.startswith(sys.argv[1])
+precisions = {"exact": "fp32", "fast": "int8"}
+square.encoders.load_encoder = lambda name, precision, cache: fakes.ColourEncoder(
+    name.partition("@")[0], precisions.get(precision, precision)
+)
+square.mllms.local.load_local = lambda name, cache: fakes.FakeMLLM(name=name)
+for words in json.loads(sys.argv[2]):
+    try:
+        main(words)
+    except SystemExit as stop:
+        assert not stop.code, words
+"""
+CAPTION = ["caption", "--dataset", "shapes", "--mllm", "a/model"]
+RERANK = ["rerank", "--topk", "9"]
+SEARCH = ["search", "shapes/images", "--image", "shapes/images/red-star.png", "--text", "in green", "--json"]
+SEARCH += ["--where", "price < 30", "--fusion", "sqaf", "--mllm", "a/model", "--topk", "5"]
+
+
+def test_what_it_stored_opens_and_nothing_is_paid_for_again(released, cli, shapes, encoder, mllm):
+    names = sorted(path.name for path in (shapes / "images").iterdir())
+    Path("shop.csv").write_text("file,price\n" + "".join(f"{name},{2 * n}\n" for n, name in enumerate(names)))
+    commands = [["index", "shapes/images", "--metadata", "shop.csv"], CAPTION, ["retrieve"], RERANK, SEARCH]
+    path = os.pathsep.join([str(released), str(released / "tests")])
+    printed = subprocess.check_output(
+        [sys.executable, "-c", WRITER, released, json.dumps(commands)],
+        env={**os.environ, "PYTHONPATH": path},
+        text=True,
+    )
+    metrics = Path("runs/shapes-001/metrics.json").read_text()
+
+    assert cli(*SEARCH).out.splitlines() == [line for line in printed.splitlines() if line.startswith("{")]
+    for words in (CAPTION, RERANK, ["evaluate"], ["report"], ["export", "--format", "trec"]):
+        assert "runs/shapes-001" in cli(*words).err
+    assert Path("runs/shapes-001/metrics.json").read_text() == metrics
+    assert [path.name for path in Path("runs").glob("shapes*")] == ["shapes-001"]
+    # A new run finds the answers and the vectors too.
+    cli(*CAPTION, "--run", "new")
+    cli("retrieve")
+    assert square.Run().captions()["q0"].caption == "a blue thing"
+    assert (mllm.requests, encoder.embedded()) == ([], 0)
