@@ -1,97 +1,84 @@
-"""Prints the accuracy tables of docs/accuracy.md. Uncached, the SmolVLM rows take about an hour."""
+"""Prints the first-pass tables of docs/accuracy.md: python bench/accuracy.py [--encoder MODEL] [--small]"""
 
-import contextlib
-import logging
-import tempfile
-from pathlib import Path
-from statistics import fmean
 from typing import Annotated
 
-import ablation
-import small_model
+import numpy as np
 import typer
-from harness import REPO, SETS
+from labelled import CACHE, FREE_FORM, TEMPLATED, LabelledSet
 
-import square
-from square import defaults
-from square.evaluation import Scores, paired_interval
-from square.system.cache import cache_dir
+from square import defaults, pipeline
+from square.data import Caption
+from square.evaluation import paired_interval
+from square.mllms import load_mllm
+from square.mllms.client import Client
+from square.mllms.prompts import Prompts
+from square.sqaf.captioning import Captioner
+from square.sqaf.default import Default
+from square.sqaf.linear import Sqaf, Sum
 
-NAMES = ("clothing", "grocery", "recolour")
-FEW = 40
-Results = dict[str, Scores]
+FEW = 60
+# Each idea, with the setting that turns it off.
+IDEAS = {
+    "reading the text's wording": {"parse": False},
+    "telling descriptions from tests": {"description": Default.text},
+    "whitening": {"whiten": 0, "whiten_person": 0},
+    "centring texts": {"centre": 0},
+    "words for the subject": {"subject": 0},
+    "words for what is kept": {"kept": 0},
+    "raising the bar past the reference": {"rise": 0},
+    "the penalty for what is rejected": {"unwanted": 0},
+    "comparisons": {"compare": 0, "direction": 0},
+}
 
 
-def line(label: str, results: Results, baseline: Results | None = None) -> str:
-    """Each set's mAP@10 and their mean, with the paired gain and its 95% interval."""
-    cells = [f"{results[name].overall['mAP@10']:.1f}" for name in NAMES]
-    cells.append(f"**{fmean(results[name].overall['mAP@10'] for name in NAMES):.1f}**")
-    if baseline is None:
-        return f"| {label} | {' | '.join(cells)} | |"
+def heading(*columns: str) -> str:
+    return f"\n| {' | '.join(columns)} |\n|---{'|---:' * (len(columns) - 1)}|"
 
-    def values(scores: Scores, weight: float = 1) -> list[float]:
-        return [weight * value for value in scores.per_query["mAP@10"].values()]
 
-    def pooled(by_set: Results) -> list[float]:
-        # Each set counts the same, whatever its size.
-        total = sum(len(values(scores)) for scores in by_set.values())
-        return [v for s in by_set.values() for v in values(s, total / len(NAMES) / len(values(s)))]
+def compared(label: str, ours: np.ndarray, baseline: np.ndarray) -> str:
+    gain = "{:+.1f} ({:+.1f} to {:+.1f})".format(*paired_interval(ours, baseline))
+    return f"| {label} | {baseline.mean():.1f} | **{ours.mean():.1f}** | {gain} |"
 
-    for n, name in enumerate(NAMES):
-        if paired_interval(values(results[name]), values(baseline[name]))[2] < 0:
-            cells[n] += " (worse)"
-    gain, low, high = paired_interval(pooled(results), pooled(baseline))
-    return f"| {label} | {' | '.join(cells)} | {gain:+.1f} ({low:+.1f} to {high:+.1f}) |"
+
+def small_model(names: list[str], encoder: str) -> None:
+    client = Client(load_mllm(defaults.SMALL_MLLM, CACHE), CACHE)
+    print(heading(f"First {FEW} queries", "No MLLM", "SmolVLM-500M's captions", "Gain (95% interval)"))
+    pairs = []
+    for name in names:
+        one = LabelledSet(name, encoder, FEW)
+        written = zip(
+            one.queries, pipeline.caption(one.queries, Captioner(Prompts(), "describe"), client), strict=True
+        )
+        one.captions = {query.id: caption for query, caption in written if isinstance(caption, Caption)}
+        pairs.append((one.precisions(Default(), True), one.precisions(Default())))
+        print(compared(f"`{name}`", *pairs[-1]), flush=True)
+    print(compared("Mean", *map(np.concatenate, zip(*pairs, strict=True))))
 
 
 def main(
-    small: Annotated[bool, typer.Option(help="Measure SmolVLM-500M.")] = True,
-    mllm: Annotated[str | None, typer.Option(help="Also measure this capable model.")] = None,
-    base_url: Annotated[str | None, typer.Option(help="Its server. Default: imported batch answers.")] = None,
+    encoder: str = defaults.ENCODER,
+    templated: Annotated[bool, typer.Option(help="Also measure the templated sets.")] = True,
+    captions: Annotated[bool, typer.Option(help="Also measure with the sets' captions.")] = True,
+    ideas: Annotated[bool, typer.Option(help="Also turn each idea off in turn.")] = False,
+    small: Annotated[list[str] | None, typer.Option(help="Measure SmolVLM's captions on this set.")] = None,
 ) -> None:
-    logging.basicConfig(level=logging.WARNING)
-    cache = cache_dir(REPO / "cache")
-
-    def runs(limit: int | None) -> dict[str, square.Run]:
-        return {name: square.Run(square.Source(str(SETS / name), limit=limit), cache=cache) for name in NAMES}
-
-    def retrieve(by_set: dict[str, square.Run], given: bool = False, **options: object) -> Results:
-        for name, run in by_set.items():
-            run.retrieve(**({"captions": SETS / name / "captions.jsonl"} if given else {}), **options)
-        return {name: run.evaluate()["retrieve"].scores for name, run in by_set.items()}
-
-    def stages(label: str, model: str | square.Server, method: str, baseline: Results) -> None:
-        by_set = runs(FEW)
-        for run in by_set.values():
-            run.caption(model)
-        first = retrieve(by_set)
-        print(line(f"Captions from {label}", first, baseline), flush=True)
-        for run in by_set.values():
-            run.rerank(method=method)
-        second = {name: run.evaluate()["rerank"].scores for name, run in by_set.items()}
-        print(line(f"Then its {method} reranking, against the row above", second, first), flush=True)
-
-    header = f"| mAP@10 | {' | '.join(NAMES)} | mean | gain (95% interval) |\n|---|---:|---:|---:|---:|---:|"
-    with tempfile.TemporaryDirectory() as work, contextlib.chdir(Path(work)):
-        print(header)
-        whole = runs(None)
-        plain = retrieve(whole, fusion="sum", captions=False)
-        print(line("No MLLM: `--fusion sum`", plain))
-        print(line("No MLLM: default", retrieve(whole, captions=False), plain))
-        sqaf = retrieve(whole, given=True, fusion="sqaf")
-        print(line("The sets' captions: `--fusion sqaf`", sqaf))
-        print(line("The sets' captions: default", retrieve(whole, given=True), sqaf))
-
-        print(f"\nThe first {FEW} queries of each set:\n\n{header}")
-        alone = retrieve(runs(FEW), captions=False)
-        print(line("No MLLM: default", alone), flush=True)
-        if small:
-            stages("SmolVLM-500M", defaults.SMALL_MLLM, "pointwise", alone)
-        if mllm:
-            stages(mllm, square.Server(mllm, base_url), "grid", alone)
-    print(f"\n{ablation.table(cache)}")
     if small:
-        print(f"\n{small_model.table(cache)}")
+        return small_model(small, encoder)
+    sets = [LabelledSet(name, encoder) for name in (*FREE_FORM, *(TEMPLATED if templated else ()))]
+    print(heading("No MLLM", "Vector sum", "Default", "Gain (95% interval)"))
+    for one in sets:
+        print(compared(f"`{one.name}`", one.precisions(Default()), one.precisions(Sum())), flush=True)
+    if captions:
+        print(heading("With the sets' captions", "SQAF", "Default", "Gain (95% interval)"))
+        for one in (one for one in sets if one.captions):
+            print(compared(f"`{one.name}`", one.precisions(Default(), True), one.precisions(Sqaf(), True)))
+    if ideas:
+        print(heading("Change without", *(one.name for one in sets)))
+        for idea, off in IDEAS.items():
+            changes = [
+                one.precisions(Default(**off)).mean() - one.precisions(Default()).mean() for one in sets
+            ]
+            print(f"| {idea} | {' | '.join(f'{change:+z.1f}' for change in changes)} |", flush=True)
 
 
 if __name__ == "__main__":

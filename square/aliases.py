@@ -43,6 +43,7 @@ MOVED = {
     "scoring": "gallery.scoring",
     "sheet": "cli.sheet",
     "sqaf.describe": "sqaf.small_model",
+    "sqaf.described": "sqaf.retired",
     "web.cases": "evaluation.report.cases",
     "web.embedder": "store.embedder",
     "web.embedder:ServingEmbedder": "store.embedder:ForgetfulEmbedder",

@@ -147,7 +147,7 @@ class CaptionFlags:
     heading: ClassVar[str] = "MLLM"
     style: Annotated[
         str | None,
-        flag("plain, detailed, or describe (for small models). Default: by the model's size.", "NAME"),
+        flag("brief, plain, detailed, or describe (for small models). Default: by the model's size.", "NAME"),
     ] = None
 
 

@@ -14,7 +14,8 @@ from square.mllms.base import Answer, Job, Request
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import REFERENCE_SIDE
 from square.pictures.images import thumbnail
-from square.sqaf.default import Default
+from square.sqaf.edits import read_query
+from square.sqaf.small_model import quotes_reference
 
 PROMPTS = ("pointwise",)
 # A new picture costs seconds on a CPU.
@@ -57,8 +58,8 @@ def pointwise_job(
     weight: float = WEIGHT,
 ) -> Job[list[int]]:
     """`scores` are the first pass's, best first, on any scale."""
-    caption = written.caption.strip() if written else ""
-    wanted = " ".join((caption or Default().edit(query).wanted).split()[:MAX_WORDS]).rstrip(".")[:400]
+    caption = written.caption.strip() if written and not quotes_reference(written) else ""
+    wanted = " ".join((caption or read_query(query).wanted).split()[:MAX_WORDS]).rstrip(".")[:400]
     # Ranks stand in where a ranking came without scores.
     top = (scores if len(scores) == len(candidates) else range(0, -len(candidates), -1))[:SCALE_DEPTH]
     # A short list's own spread overstates its gaps: any two scores are two deviations apart.

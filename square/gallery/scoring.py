@@ -47,6 +47,8 @@ class Sample:
     """A fixed sample of a gallery: the only source of a fusion's statistics."""
 
     SIZE = 2048
+    # Whitening leaves alone the axes whose variance is well below this many times the mean.
+    RIDGE = 4
 
     def __init__(self, vectors: Vectors) -> None:
         self.vectors = vectors
@@ -59,3 +61,19 @@ class Sample:
     @cached_property
     def mean(self) -> Vectors:
         return self.vectors.mean(axis=0, dtype=np.float64).astype(np.float32)
+
+    def whitened(self, probe: Vectors, power: float) -> Vectors:
+        """Shrinks a probe along the directions in which the gallery varies most, so that details count."""
+        if not power or len(self) < 2:
+            return probe
+        variances, axes = self._axes
+        return axes @ ((variances + self.RIDGE) ** -power * (probe @ axes))
+
+    @cached_property
+    def _axes(self) -> tuple[Vectors, Vectors]:
+        """The principal axes as columns, and their variances in units of the mean variance."""
+        centred = self.vectors - self.mean
+        variances, axes = np.linalg.eigh(centred.T @ centred)
+        # A small sample spans only as many axes as it has images.
+        mean = max(float(variances.sum()) / min(centred.shape), 1e-12)
+        return variances.clip(0) / np.float32(mean), axes

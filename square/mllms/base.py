@@ -19,6 +19,8 @@ class Request:
     max_tokens: int = 256
     # Words that the answer is made to start with. Only local models obey.
     prefill: str = ""
+    # Other requests whose cached answers would do as well. They are never sent.
+    equivalents: tuple["Request", ...] = ()
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class Client:
         for job in jobs:
             for request in job.requests:
                 key = request_key(self.mllm.identity, request)
-                if key not in seen and self.answers.get(key) is None:
+                if key not in seen and self._cached(key, request) is None:
                     seen.add(key)
                     yield key, request
 
@@ -82,7 +83,7 @@ class Client:
             keys = [request_key(self.mllm.identity, request) for request in job.requests]
             waiting.append((job.finish, keys))
             for key, request in zip(keys, job.requests, strict=True):
-                if answer := self.answers.get(key):
+                if answer := self._cached(key, request):
                     answers[key] = answer
                     self.usage.cached += 1
                 else:
@@ -91,6 +92,10 @@ class Client:
                 yield waiting, answers, wanted
                 waiting, answers, wanted = [], {}, {}
         yield waiting, answers, wanted
+
+    def _cached(self, key: str, request: Request) -> Answer | None:
+        keys = chain([key], (request_key(self.mllm.identity, other) for other in request.equivalents))
+        return next(filter(None, map(self.answers.get, keys)), None)
 
     def _call(self, wanted: dict[str, Request]) -> Iterator[tuple[str, Answer]]:
         for operation in ("generate", "score"):

@@ -29,10 +29,13 @@ class Prompts:
             ):
                 raise SquareError(f"{self.folder} holds no file named like a prompt in {BUILT_IN}")
 
+    def is_own(self, name: str) -> bool:
+        return self.folder is not None and (self.folder / f"{name}.txt").exists()
+
     def text(self, name: str) -> str:
         if name not in self._read:
-            own = self.folder / f"{name}.txt" if self.folder else None
-            self._read[name] = read_text(own if own and own.exists() else BUILT_IN / f"{name}.txt").strip()
+            folder = self.folder if self.folder and self.is_own(name) else BUILT_IN
+            self._read[name] = read_text(folder / f"{name}.txt").strip()
         return self._read[name]
 
     def hashes(self, names: list[str]) -> dict[str, str]:

@@ -100,7 +100,9 @@ class RunState:
         entry = self.folder.stage(stage)
         work_left = batch or not entry.get("finished") or entry.get("answers", {}).get("failed")
         same_model = model in (None, entry.get("settings", {}).get("model"))
-        kept = entry.get("options", {}) if work_left and same_model else {}
+        # The first release, which recorded no labels, captioned in another style by default.
+        earlier_default = "label" not in entry and entry.get("options") == {"style": "detailed"}
+        kept = entry.get("options", {}) if (work_left or earlier_default) and same_model else {}
         return {**kept, **{name: value for name, value in given.items() if value is not None}}
 
     @contextmanager

@@ -16,7 +16,11 @@ from square.sqaf import small_model
 from square.system.files import read_jsonl, typed
 
 # Each style that takes one call: its prompt, and the tokens that a local model may write.
-_ONE_CALL = {"plain": ("caption", 128), "detailed": ("caption_detailed", 400)}
+_ONE_CALL = {
+    "plain": ("caption", 128),
+    "brief": ("caption_brief", 128),
+    "detailed": ("caption_detailed", 400),
+}
 STYLES = ("auto", "describe", *_ONE_CALL)
 
 
@@ -33,7 +37,10 @@ class Captioner:
         """Resolves `auto`: a small model describes well and follows instructions badly."""
         if self.style != "auto":
             return self
-        return replace(self, style="describe" if getattr(mllm, "small", False) else "detailed")
+        if getattr(mllm, "small", False):
+            return replace(self, style="describe")
+        own = self.prompts.is_own("caption_detailed") and not self.prompts.is_own("caption_brief")
+        return replace(self, style="detailed" if own else "brief")
 
     def prompt_names(self, queries: Sequence[Query]) -> list[str]:
         if self.style == "describe":
@@ -46,10 +53,18 @@ class Captioner:
         if not query.text.strip():
             # With no change asked for, the image says all that a caption could.
             return Job([], lambda _: Caption(""))
-        name, max_tokens = _ONE_CALL[self.style]
         # What to avoid stays out: a caption that names it would attract it.
-        parts = self.prompts.render(name, **query_fields(replace(query, avoid=()), self.prompts))
-        return Job([Request(parts, max_tokens=max_tokens)], lambda answers: parse_caption(answers[0].text))
+        fields = query_fields(replace(query, avoid=()), self.prompts)
+
+        def request(style: str) -> Request:
+            name, max_tokens = _ONE_CALL[style]
+            return Request(self.prompts.render(name, **fields), max_tokens=max_tokens)
+
+        asked = request(self.style)
+        if self.style == "brief" and not self.prompts.is_own("caption_brief"):
+            # A detailed answer holds the same two captions, so one that was paid for serves.
+            asked = replace(asked, equivalents=(request("detailed"),))
+        return Job([asked], lambda answers: parse_caption(answers[0].text))
 
 
 def parse_caption(answer: str) -> Caption | Failure:

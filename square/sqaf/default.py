@@ -1,58 +1,69 @@
-"""The default fusion: a result must look like the reference and pass the text. See docs/fusion.md."""
+"""The default fusion: be like the reference, follow the text, lack what it rejects. See docs/fusion.md."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import InitVar, dataclass
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from square.data import Caption, Query, Vectors, unit
-from square.gallery.scoring import Sample, Scorer
-from square.sqaf.described import Described, is_described
-from square.sqaf.edits import Edit, parse
+from square.gallery.scoring import Scorer
+from square.sqaf.edits import Edit, read_query
 from square.sqaf.evidence import Evidence
+from square.sqaf.small_model import is_described, quotes_reference
 from square.sqaf.terms import Axis, Term, scorer
-from square.sqaf.vocabulary import FACETS, WORDS, Lexicon
+from square.sqaf.vocabulary import FACETS, PEOPLE, WORDS, Lexicon
 
 # Images vary more along another image than along a text.
 IMAGE_PRIOR = 2.5
-# A caption is trusted least and fully at these cosines to the edit.
-AGREEMENT = (0.1, 0.25)
-# The least trust: in a lone caption, and in one whose writer told it apart from the reference's.
-LEAST_TRUST = (0.15, 0.5)
-# How many of the sample's best images stand for a query's likely results.
-LIKELY = 32
+# A text of this many words, or more, is wholly a description. One word is wholly a test.
+DESCRIPTION_WORDS = 5
 
 
 @dataclass(frozen=True)
 class Default:
-    name: ClassVar[str] = "default"
-    version: ClassVar[int] = 2
+    """bench/fit.py chooses the weights."""
 
-    # The slopes of the image's and the text's z-scores, beside their gates.
+    name: ClassVar[str] = "default"
+    version: ClassVar[int] = 3
+
+    # The slope of the image's z-score.
     image: float = 0.8
+    # The slope of the text's z-score, where it is a test and where it is a description.
     text: float = 0.15
-    # The text's bar, as a share of a good match's z-score.
+    description: float = 1.3
+    # A test's bar, as a share of a good match's z-score, and how far it rises towards beating the reference.
     bar: float = 0.5
-    # How far the bar rises towards beating the reference's own match to the text.
     rise: float = 0.6
-    # How much of the vocabulary's mean is taken from each text.
-    centre: float = 0.7
-    # The text's gate where it is not in Latin letters. Encoders read those less surely.
+    # How far a text in other letters than Latin may count as a test. Encoders read those less surely.
     other_script: float = 0.3
-    parse: bool = True
-    # The weight, in the text probe, of vocabulary words that say the same.
-    gist: float = 0.2
-    unwanted: float = 0.5
-    # The weights, in the image probe, of words for the reference's subject and for what the edit keeps.
+    # How much of the typical text is taken from each text.
+    centre: float = 0.7
+    # How far the gallery's largest directions are shrunk, and the same for the image of a person.
+    whiten: float = 0.25
+    whiten_person: float = 1.0
+    # The weights, in the image probe, of words for the reference's subject and for what the text keeps.
     subject: float = 1.25
-    kept: float = 3.0
+    kept: float = 4.0
+    # The gates on what is rejected, and on what is compared with the reference.
+    unwanted: float = 2.0
+    compare: float = 1.0
+    # The weight, in the text probe, of the direction that a comparison points in.
+    direction: float = 0.5
+    # The slope of a caption's z-score beside a test and beside a description, and a small model's share.
     caption: float = 2.0
-    # The weight, in the text probe, of the step from the reference's caption to the wanted image's.
-    change: float = 0.5
+    long_caption: float = 4.0
+    small_caption: float = 0.25
+    # How much of the reference's caption is taken from the caption, and from one that quotes it.
+    change: float = 0.15
+    quoted_change: float = 0.4
+    # How much more the image counts for each unit of the caption's slope.
+    caption_image: float = 0.1
+    parse: bool = True
+    # Programs may still pass it. It has no effect.
+    gist: InitVar[float] = 0.0
 
     @staticmethod
     def vocabulary() -> Sequence[str]:
@@ -60,106 +71,151 @@ class Default:
         return WORDS
 
     def texts(self, query: Query, written: Caption | None) -> Sequence[str]:
-        if is_described(written):
-            return Described(self).texts(query, written)
         edit = self.edit(query)
-        texts = [edit.wanted, ", ".join(edit.unwanted), *query.avoid, *_captions(query, written)]
+        texts = [edit.wanted, *edit.unwanted, *query.avoid, *_captions(query, written)]
+        texts += [text for comparison in edit.comparisons for text in comparison.texts]
+        texts += PEOPLE if query.traits.person else ()
         return [text for text in dict.fromkeys(texts) if text.strip()]
 
     def edit(self, query: Query) -> Edit:
-        # With no reference there is nothing to edit, and the text is a description.
-        if not query.references or not self.parse:
-            return Edit(query.text if query.text.strip() else "")
-        # This task's text is the bare name of what must stay.
-        return parse(f"same {query.text}" if query.traits.text_is_kept else query.text)
+        return read_query(query) if self.parse else Edit(query.text if query.text.strip() else "")
 
     def __call__(self, evidence: Evidence) -> Scorer:
-        if is_described(evidence.written):
-            return Described(self)(evidence)
         query = evidence.query
-        if not any(map(str.strip, query.avoid)) and not (query.references and query.text.strip()):
-            name, vector = ("image", evidence.image) if query.references else ("text", evidence.text)
-            return Scorer(np.asarray(vector)[None], lambda dots: {name: dots[0]})
+        if not query.text.strip() and not any(map(str.strip, query.avoid)):
+            return _cosine("image", evidence.image)
+        # A text alone, in which there is nothing to read.
+        if not query.references and self.texts(query, evidence.written) == [query.text]:
+            return _cosine("text", evidence.text)
         return scorer(self.terms(evidence))
 
     def terms(self, evidence: Evidence) -> list[Term]:
         """What the score adds up. Another fusion may append its own and hand them to `scorer`."""
-        query, sample, image = evidence.query, evidence.sample, evidence.image
-        edit, lexicon = self.edit(query), Lexicon.of(evidence)
-        texts = self.texts(query, evidence.written)
-        vectors = dict(zip(texts, evidence.embed(texts), strict=True)) if texts else {}
-        centred = {text: vector - self.centre * lexicon.centre for text, vector in vectors.items()}
+        reading = _Reading(self, evidence)
+        terms = [reading.likeness(), reading.text(), reading.comparison(), reading.caption()]
+        return [term for term in terms if term] + reading.rejections()
 
-        shunned = [{f"avoid: {text}": centred[text]} for text in dict.fromkeys(query.avoid) if text.strip()]
+
+class _Reading:
+    """One query's terms."""
+
+    def __init__(self, weights: Default, evidence: Evidence) -> None:
+        self.weights, self.evidence = weights, evidence
+        self.query, self.sample, self.image = evidence.query, evidence.sample, evidence.image
+        self.edit, self.lexicon = weights.edit(self.query), Lexicon.of(evidence)
+        texts = weights.texts(self.query, evidence.written)
+        self.vectors = dict(zip(texts, evidence.embed(texts), strict=True)) if texts else {}
+        # What all such texts have in common. It favours the same few images whatever is asked.
+        self.typical = (
+            evidence.embed(PEOPLE).mean(axis=0) if self.query.traits.person else self.lexicon.centre
+        )
+        # "In blue" is a test: once it is passed, the image decides. Of a description, more is better.
+        words = len(self.edit.wanted.split())
+        self.test = 0.0 if self.image is None else float(np.interp(words, (1, DESCRIPTION_WORDS), (1, 0)))
+        if not _latin(self.query.text):
+            self.test = min(self.test, weights.other_script)
+
+    def likeness(self) -> Term | None:
+        """The reference as a picture, and in words for what the text leaves alone."""
+        weights, sample, lexicon, image = self.weights, self.sample, self.lexicon, self.image
         if image is None:
-            liked = [Term(Axis.over(sample, {"text": vectors[edit.wanted]}), 1.0)]
-            return liked + _shun(sample, liked, shunned)
-
-        def said(text: str, centre: float) -> Vectors:
-            return vectors[text] - centre * lexicon.centre + self.gist * lexicon.gist(vectors[text])
-
-        asked = {"text": said(edit.wanted, self.centre)} if edit.wanted else {}
-        rejected = {f"not the same {facet}": lexicon.describe(image, facet) for facet in _known(edit.changed)}
-        if unwanted := ", ".join(edit.unwanted):
-            rejected[f"not: {unwanted}"] = said(unwanted, 1)
-        against = {name: -self.unwanted * vector for name, vector in rejected.items()}
-
-        terms = [self._likeness(evidence, image, edit, vectors.get(edit.wanted))]
-        caption, before = map(centred.get, _captions(query, evidence.written))
-        if caption is not None:
-            step = None if before is None else caption - before
-            trust = _trust(sum([*asked.values(), *against.values()], np.zeros_like(image)), caption, step)
-            terms.append(Term(Axis.over(sample, {"caption": caption}), trust * self.caption))
-            if asked and step is not None:
-                against["caption change"] = trust * self.change * step
-        if asked:
-            terms.insert(1, self._demand(evidence, image, asked | against))
-        elif rejected:
-            # Nothing is asked for, so it is enough to lack the thing: its opposite earns no more.
-            shunned.insert(0, rejected)
-        return terms + _shun(sample, terms, shunned)
-
-    def _likeness(self, evidence: Evidence, image: Vectors, edit: Edit, wanted: Vectors | None) -> Term:
-        """The reference as a picture, and in words for what the edit leaves alone."""
-        sample, lexicon = evidence.sample, Lexicon.of(evidence)
-        keep = 0.5 if evidence.query.keep is None else evidence.query.keep
+            return None
+        keep = 0.5 if self.query.keep is None else self.query.keep
         # Both are 1 at the middle of the dial. Words fit a whole kind of thing, so they fade towards 1.
         hold, words = min(1.0, 2 * keep), min(1.0, 2 - 2 * keep)
         # A tiny gallery's mean is largely the reference itself.
-        typical = sample.mean * (len(sample) / (len(sample) + 1)) if len(sample) else 0
-        parts: dict[str, NDArray[Any]] = {"image": hold * (image - typical)}
-        if evidence.query.text.strip():
-            untouched = 1.0 if wanted is None else 1 - lexicon.about(wanted, "subject")
-            parts["same subject"] = (
-                hold * words * self.subject * untouched * lexicon.describe(image, "subject")
-            )
-        kept = _known(edit.kept)
-        parts |= {f"same {facet}": words * self.kept * lexicon.describe(image, facet) for facet in kept}
+        mean = sample.mean * (len(sample) / (len(sample) + 1)) if len(sample) else 0
+        parts = {"image": hold * (image - mean)}
+        if self.test and self.query.text.strip():
+            named = lexicon.about(self.vectors[self.edit.wanted], "subject") if self.edit.wanted else 0.0
+            share = hold * words * self.test * (1 - named)
+            parts["same subject"] = share * weights.subject * lexicon.describe(image, "subject")
+        kept = _known(self.edit.kept)
+        parts |= {f"same {facet}": words * weights.kept * lexicon.describe(image, facet) for facet in kept}
         # "The same colour" is part of the text, so it counts even where the reference does not.
         weight = (1.0 if kept else hold) * max(1.0, 2 * keep) ** 2
-        return Term(Axis.over(sample, parts, IMAGE_PRIOR), weight * self.image, gate=weight, sharpness=2)
+        power = weights.whiten_person if self.query.traits.person else weights.whiten
+        slope = weights.image + weights.caption_image * self._caption_weight()
+        axis = Axis.over(sample, self._whitened(parts, power), IMAGE_PRIOR)
+        return Term(axis, weight * slope, gate=weight, sharpness=2)
 
-    def _demand(self, evidence: Evidence, image: Vectors, parts: dict[str, Vectors]) -> Term:
-        """The text as a test to pass. An edit asks for more of something than the reference has."""
-        axis = Axis.over(evidence.sample, parts)
-        bar = self.bar * axis.best
-        # This task's text names something that the reference has already.
-        if not evidence.query.traits.text_is_present:
-            bar += self.rise * max(0.0, axis.z(image) + 1 - bar)
-        return Term(axis, self.text, gate=1 if _latin(evidence.query.text) else self.other_script, bar=bar)
+    def text(self) -> Term | None:
+        weights = self.weights
+        if not self.edit.wanted:
+            return None
+        parts = {"text": self.vectors[self.edit.wanted] - weights.centre * self.typical}
+        if self.edit.comparisons:
+            parts["text's direction"] = weights.direction * self.edit.compared_share * self._direction()
+        axis = Axis.over(self.sample, self._whitened(parts, weights.whiten))
+        bar = weights.bar * axis.best
+        if self.image is not None and not self.query.traits.text_is_present:
+            # An edit asks for more of something than the reference has.
+            bar += weights.rise * max(0.0, axis.z(self.image) + 1 - bar)
+        slope = self.test * weights.text + (1 - self.test) * weights.description
+        return Term(axis, slope, gate=self.test, bar=bar)
+
+    def comparison(self) -> Term | None:
+        """A test whose bar is the reference's own value."""
+        if self.image is None or not self.edit.comparisons:
+            return None
+        axis = Axis.over(self.sample, {"compared with the reference": self._direction()})
+        return Term(axis, 0, self.weights.compare * self.edit.compared_share, axis.z(self.image))
+
+    def caption(self) -> Term | None:
+        caption, before = _captions(self.query, self.evidence.written)
+        if not caption:
+            return None
+        probe = self.vectors[caption] - self.weights.centre * self.typical
+        if before:
+            written = self.evidence.written
+            quoted = written is not None and quotes_reference(written)
+            change = self.weights.quoted_change if quoted else self.weights.change
+            probe -= change * (self.vectors[before] - self.weights.centre * self.typical)
+        return Term(Axis.over(self.sample, {"caption": probe}), self._caption_weight())
+
+    def rejections(self) -> list[Term]:
+        """A penalty for showing each thing. Its opposite earns nothing."""
+        things = {f"not: {text}": self._rejected(text) for text in self.edit.unwanted}
+        things |= {f"avoid: {text}": self._rejected(text) for text in self.query.avoid if text.strip()}
+        if self.image is not None:
+            changed = _known(self.edit.changed)
+            things |= {f"not the same {facet}": self.lexicon.describe(self.image, facet) for facet in changed}
+        axes = [Axis.over(self.sample, {name: probe}) for name, probe in things.items()]
+        # Halfway between the gallery's extremes is low for a common thing, and high for a rare one.
+        return [
+            Term(axis, 0, self.weights.unwanted, (axis.best + axis.worst) / 2, sharpness=-3) for axis in axes
+        ]
+
+    def _rejected(self, text: str) -> Vectors:
+        probe = self.lexicon.contrasted(self.vectors[text])
+        if not self.edit.wanted:
+            return probe
+        # In "blue, not teal", what teal shares with blue is wanted.
+        wanted = unit(self.vectors[self.edit.wanted] - self.lexicon.centre)
+        return probe - max(0.0, float(probe @ wanted)) * wanted
+
+    def _direction(self) -> Vectors:
+        """From less of what is compared to more of it."""
+        ends = [[self.vectors.get(text, self.typical) for text in one.texts] for one in self.edit.comparisons]
+        return np.sum([more - less for more, less in ends], axis=0)
+
+    def _caption_weight(self) -> float:
+        written = self.evidence.written
+        if not _captions(self.query, written)[0]:
+            return 0.0
+        weight = self.test * self.weights.caption + (1 - self.test) * self.weights.long_caption
+        if not is_described(written):
+            return weight
+        # A small model's caption is mostly of the reference, so it fades as the reference stops mattering.
+        hold = 1.0 if self.query.keep is None else min(1.0, 2 * self.query.keep)
+        return weight * self.weights.small_caption * hold
+
+    def _whitened(self, parts: dict[str, Vectors], power: float) -> dict[str, Vectors]:
+        return {name: self.sample.whitened(part, power) for name, part in parts.items()}
 
 
-def _shun(sample: Sample, terms: list[Term], things: list[dict[str, Vectors]]) -> list[Term]:
-    """A penalty for showing each thing more than the average image does."""
-    if not things:
-        return []
-    rest = scorer(terms)
-    order = np.argsort(rest.combine(rest.probes @ sample.vectors.T))
-    likely = sample.vectors[order[-min(LIKELY, len(sample) // 4 + 1) :]]
-    axes = [Axis.over(sample, parts) for parts in things]
-    # Any shirt suggests sleeves more than a landscape does, so a quarter of likely results must pass.
-    bars = [float(np.quantile([axis.z(vector) for vector in likely] or [0], 0.25)) for axis in axes]
-    return [Term(axis, 0, 1, max(0.0, bar), sharpness=-3) for axis, bar in zip(axes, bars, strict=True)]
+def _cosine(name: str, vector: Vectors | None) -> Scorer:
+    return Scorer(np.asarray(vector)[None], lambda dots: {name: dots[0]})
 
 
 def _latin(text: str) -> bool:
@@ -173,18 +229,12 @@ def _known(facets: frozenset[str]) -> list[str]:
 
 def _captions(query: Query, written: Caption | None) -> tuple[str, str]:
     """The wanted image's caption and the reference's, or blanks where they add nothing to the query."""
-    if written is None or not query.references or not query.text.strip():
+    if written is None or not query.text.strip():
         return "", ""
     said, asked = (set(re.findall(r"\w+", text.lower())) for text in (written.caption, query.text))
     # Weak models repeat the instruction, negations and all, or describe the unchanged reference.
     if said <= asked or written.caption == written.reference_caption:
         return "", ""
-    return written.caption, written.reference_caption
-
-
-def _trust(edit: Vectors, caption: Vectors, step: Vectors | None) -> float:
-    """How far a caption shows signs of having followed the edit."""
-    if not edit.any():
-        return 1.0
-    agreement = max(float(unit(edit) @ unit(vector)) for vector in (caption, step) if vector is not None)
-    return float(np.interp(agreement, AGREEMENT, (LEAST_TRUST[step is not None], 1.0)))
+    # "But" is for the reader, and only distracts an encoder.
+    caption = written.caption.replace(", but ", ", ", 1) if quotes_reference(written) else written.caption
+    return caption, written.reference_caption.strip()

@@ -1,117 +1,41 @@
-"""Splits an English edit into what it asks for, what it rejects and what it holds on to.
+"""Splits an English text into what it asks for, what it rejects, what it compares and what it holds on to.
 
 A text encoder reads "red instead of blue" as red and blue. Text with no English cue comes through untouched.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
-# Words that name a respect in which two images can agree, by the vocabulary's facet.
-ASPECTS = {
-    "colour": "colour color colouring coloring hue shade tone palette",
-    "pattern": "pattern print design motif",
-    "material": "material fabric texture finish",
-    "medium": "medium",
-    "scene": "background backdrop setting scene scenery place location surroundings",
-    "other": "shape size style cut fit form length brand make model angle perspective viewpoint view "
-    "distance focus pose position number amount quantity lighting layout",
-}
+from square.data import Query
+from square.sqaf import english
+from square.sqaf.english import ASPECTS
+from square.sqaf.sentence import Sentence
+
 _FACET = {word: facet for facet, words in ASPECTS.items() for word in words.split()}
-_CUT = "\0"
+_OPPOSITE = {one: other for ends in english.SCALES for (one, _), (other, _) in (ends, ends[::-1])}
+# The end of a scale that a comparative points to, and the end that a plain adjective names.
+_COMPARATIVES = {word: end for ends in english.SCALES for end, words in ends for word in words.split()}
+_ADJECTIVES = {word: end for end in _OPPOSITE for word in end.split()}
+# A longer text with no reference is a description, in which a "no" is a detail. So is one of a person.
+LONG, LONG_PERSON = 25, 12
+# Each costs a pass through the text encoder, and a probe.
+MAX_UNWANTED, MAX_COMPARISONS = 6, 3
 
 
-def _any(words: str) -> str:
-    """Whole words, any one of them. An underscore stands for a space."""
-    return rf"(?:{'|'.join(words.split()).replace('_', ' ')})(?![\w-])"
+@dataclass(frozen=True)
+class Comparison:
+    """Results must have more of one thing than the reference has, and less of the other. One may be blank."""
 
+    more: str
+    less: str
+    # What is compared: "sole" in "a thinner sole".
+    of: str = ""
 
-_START = r"(?<![\w'/-])"
-_ARTICLE = _any("a an the any all some its his her their this that these those")
-_LINK = _any("and but while whereas yet so then plus also")
-_VERB = _any(
-    "is are was were be being has have having had shows? showing makes? adds? put use give want need "
-    "keep change turn replace swap remove should must"
-)
-_PREPOSITION = _any("with in on at from to for by into onto near next behind under over around as")
-_STOP = f"{_LINK}|{_VERB}|{_PREPOSITION}|{_any('not no without instead rather just only please that which')}"
-_WORD = r"\w[\w'/-]*+"
-# A noun phrase ends at punctuation or a function word, except within a pair such as "black and white".
-_PAIR = r"(?:black|white|red|blue|green) and (?:black|white|red|blue|green|gold|yellow)\b"
-_PHRASE = rf"(?:(?:{_PAIR}|(?!{_STOP}){_WORD}) ?+){{1,8}}+"
-_OLD = rf"(?P<old>{_PHRASE})"
-# "Remove the dogs and the basket", where the clause ends with the list.
-_OLD_LIST = rf"(?P<old>{_PHRASE}(?:and {_PHRASE}(?=$|[,.;]|from |and ))?)"
-# What follows a negation may open with a verb or preposition: "not on a table", "instead of being red".
-_OLD_CLAUSE = (
-    rf"(?:(?:{_VERB}|{_any('as so too very like')}) )?(?:it )?(?:(?:the )?ones? (?={_PREPOSITION}))?"
-    rf"(?P<old>(?:{_PREPOSITION} )?{_PHRASE})"
-)
-_WHERE = rf"(?P<stays>{_any('in on at near behind under')} {_PHRASE})?"
-_PICTURE = rf"(?:(?:the|this) )?{_any('photo image picture')}"
-
-_ASPECT = rf"(?:{'|'.join(_FACET)})s?(?![\w-])"
-_ASPECTS = rf"(?P<old>{_ASPECT}(?: scheme)?(?:(?:,| and| or) (?:the )?{_ASPECT}){{0,5}})"
-_SHOT = rf"(?:{_PICTURE} is )?{_any('taken shot seen viewed')} "
-_LEAD = rf"(?:{_SHOT})?(?:{_any('in of with from at by has have')} )?(?:{_ARTICLE} )?"
-_AS_BEFORE = r"(?:'s| (?:as|to) (?:this|that|it|before|the (?:original|reference))\b(?: one| image| photo)?)?"
-_SAME = "same identical matching similar original"
-_KEEP = "keeps? keeping retain retaining preserve preserving maintain maintaining"
-_LEAVE = r"(?:do(?:es)? ?n[o']?t|without|never) (?:chang|alter)(?:e|ing)?"
-_SWAP = "replaces? replacing swaps? switch exchange trade"
-_CHANGE = "change[sd]? changing turns? convert transform switch swap"
-_REMOVE = "removes? removing delete erase eliminate exclude get_rid_of take_away take_out leave_out"
-_WITHOUT = "without minus lacks lacking excluding anything_but"
-_INSTEAD = "instead_of rather_than in_place_of as_opposed_to"
-_GONE = "missing gone removed absent not_visible"
-_REQUEST = (
-    "i_want i_need i_would_like i'd_like i'?m_looking_for i_am_looking_for show_me find_me give_me "
-    "can_you could_you do_you_have how_about what_about"
-)
-_THING = "item one thing product object photo image picture"
-# "No" is also Portuguese for "in the", so it counts only where an English clause could have it.
-_NO = (
-    rf"(?P<stays>^|[,.;:({_CUT}] ?|{_START}(?:{_LINK}|{_VERB}|{_any('with wears? wearing contains?')}) )"
-    rf"no (?:more (?!than))?(?!more |less ){_OLD}"
-)
-_PORTUGUESE = re.compile(rf"[ãõçáâéêíóôú]|{_START}{_any('um uma com em da de mas mesm[oa] ele ela o e')}")
-
-# In order: a role, the words without which the rule is not even compiled, and what it cuts from the text.
-_RULES = [
-    ("filler", "any whatever regardless ignore", rf"(?:in |of |with )?@ (?:of )?(?:the )?{_ASPECTS}"),
-    ("filler", "matter", rf"{_LEAD}{_ASPECTS} do(?:es)? ?n[o']?t @"),
-    ("kept", _KEEP, rf"@ (?:{_ARTICLE} )?(?:{_any(_SAME)} )?{_ASPECTS}(?: the same| unchanged| as it is)?"),
-    ("kept", "change changing alter altering", rf"{_LEAVE} (?:{_ARTICLE} )?{_ASPECTS}"),
-    ("kept", _SAME, rf"{_LEAD}(?:exact |very )?@ {_ASPECTS}{_AS_BEFORE}"),
-    ("kept", "this that", rf"(?:in|of|with) @ {_ASPECTS}"),
-    ("kept", "same unchanged", rf"{_LEAD}{_ASPECTS} (?:(?:is|are|stays?|remains?) (?:the )?)?@(?! \w+$)"),
-    ("changed", "different another other", rf"{_LEAD}@ {_ASPECTS}"),
-    ("unwanted", _INSTEAD, rf"@ {_OLD_CLAUSE}"),
-    ("unwanted", _SWAP, rf"@ (?:out )?{_OLD}{_WHERE}{_any('with by for')}"),
-    ("unwanted", _CHANGE, rf"@ (?P<stays>(?:{_WORD} ){{0,4}})from {_OLD}{_any('to into')}"),
-    ("unwanted", "from", rf"^@ {_OLD}to\b"),
-    ("unwanted", "replaced swapped", rf"{_OLD}(?:is|are) @ {_any('with by for')}"),
-    ("unwanted", _GONE, rf"{_OLD}(?:is|are) @"),
-    ("unwanted", _REMOVE, rf"@ {_OLD_LIST}(?:from {_PICTURE})?"),
-    ("unwanted", "not(?!_only) no_longer", rf"(?:i )?(?:{_VERB} |do |does )?@ {_OLD_CLAUSE}"),
-    ("unwanted", "isn'?t aren'?t don'?t doesn'?t shouldn'?t", rf"(?:i )?@ {_OLD_CLAUSE}"),
-    ("unwanted", _WITHOUT, rf"@ {_OLD_LIST}"),
-    ("unwanted", "less fewer", rf"@ (?!than){_OLD}"),
-    ("unwanted", "no", _NO),
-    # "Turn the bowl into a pizza" rejects the bowl, but "change the dog to brown" keeps the dog.
-    ("unwanted", _CHANGE, rf"@ {_OLD}(?:into\b|to(?= an? ))"),
-    # Words that say that this is an edit, and nothing about the picture.
-    ("filler", "same exact very", rf"(?:this |that |the )?(?:exact |very )?@ {_any(_THING)}"),
-    ("filler", "same", r"(?:exactly )?(?:the )?@(?= but\b|,|$)"),
-    ("filler", "makes? turn change", rf"@ {_any('it them this')}(?: to\b| into\b)?"),
-    ("filler", "like", r"(?:just )?@ (?:this|that)(?: one)?(?= but\b|,)"),
-    ("filler", _REQUEST, r"@(?: it\b| this\b)?"),
-    ("filler", "instead please", "@"),
-]
-_QUOTED = re.compile(r"""("[^"]*"|“[^“”]*”|(?<!\w)'[^']*'(?!\w))""")
-_DANGLING = {"and", "but", "with", "is", "are", "has", "have", "shows", "also", "while", "there"}
-_PRONOUNS = {"it", "this", "that", "them", "one"}
-_EMPTY = {*_DANGLING, *_PRONOUNS, "the", "a", "in", "on", "photo", "image", "picture", "wearing", "visible"}
+    @property
+    def texts(self) -> list[str]:
+        return [f"{end} {self.of}".strip() if end else "" for end in (self.more, self.less)]
 
 
 @dataclass(frozen=True)
@@ -121,50 +45,261 @@ class Edit:
     # Keys of ASPECTS: those that must stay, and those that must differ.
     kept: frozenset[str] = frozenset()
     changed: frozenset[str] = frozenset()
+    comparisons: tuple[Comparison, ...] = ()
+
+    @property
+    def compared_share(self) -> float:
+        """How much of the text is comparison: all of "a thinner sole", and little of a long description."""
+        compared = {word for one in self.comparisons for word in one.of.split()} | {
+            *_COMPARATIVES,
+            *_ADJECTIVES,
+        }
+        others = set(re.findall(r"[\w'-]+", self.wanted.lower())) - compared - english.EMPTY - {"more", "bit"}
+        return 1 / (1 + len(others))
+
+
+def read_query(query: Query) -> Edit:
+    text, traits = query.text if query.text.strip() else "", query.traits
+    words = len(text.split())
+    if (traits.person and words > LONG_PERSON) or (not query.references and words > LONG):
+        return Edit(text)
+    edit = parse(f"same {text}" if traits.text_is_kept else text, bool(query.references))
+    # With no reference, a text that the rules would leave nothing of is taken as it was typed.
+    return edit if query.references or edit.wanted or edit.unwanted else Edit(text)
 
 
 @lru_cache(maxsize=1024)
-def parse(text: str) -> Edit:
-    plain = " ".join(text.lower().replace(_CUT, " ").replace("’", "'").split())
-    found: dict[str, list[str]] = {"kept": [], "changed": [], "unwanted": [], "filler": []}
-    # Quoted words are printed on something: "no entry" rejects nothing.
-    pieces = _QUOTED.split(plain)
-    for role, cues, rule in _RULES:
-        if not re.search(_START + _any(cues), plain) or (rule is _NO and _PORTUGUESE.search(plain)):
-            continue
-        pattern = re.compile(rule if rule is _NO else _START + rule.replace("@", _any(cues)))
-        pieces[::2] = [pattern.sub(partial(_cut, found[role]), piece) for piece in pieces[::2]]
-    if not any(found.values()):
-        return Edit(text if plain else "")
-    rejected = [re.sub(rf"^(?:{_ARTICLE} )+", "", phrase) for phrase in found["unwanted"]]
-    # "Replace the background with a beach" names a facet that changes. A print is also a thing to shun.
-    named = [phrase for phrase in rejected if re.fullmatch(_ASPECT, phrase)]
-    named = [phrase for phrase in named if _facets([phrase]) != {"pattern"}]
-    unwanted = dict.fromkeys(phrase for phrase in rejected if phrase not in {*named, *_PRONOUNS})
-    kept, changed = _facets(found["kept"]), _facets(found["changed"] + named)
-    return Edit(_mend("".join(pieces)), tuple(unwanted), kept, changed)
+def parse(text: str, has_reference: bool = True) -> Edit:
+    """With no reference there is nothing to keep, swap or compare with, so only negations are read."""
+    reader = _Reader(text)
+    rules = _EDIT_RULES if has_reference else _NEGATION_RULES
+    position = 0
+    while position < len(reader.words):
+        cue, end = reader.cue(position, rules)
+        position = rules[cue](reader, position, end) if cue else position + 1
+    wanted = reader.remainder() if reader.cut else text
+    if has_reference:
+        # "Is red" and "has a bow" become what a caption would say.
+        wanted = re.sub(
+            r"^(?:has|have) ", "with ", re.sub(r"(?i)^(?:is|are) ", "", wanted), flags=re.IGNORECASE
+        )
+    wanted = wanted if wanted.strip() else ""
+    # "Change the bathroom to a bathroom with a tub" does not reject bathrooms.
+    unwanted = [phrase for phrase in reader.unwanted if not re.search(rf"\b{re.escape(phrase)}\b", wanted)]
+    return Edit(
+        wanted,
+        tuple(dict.fromkeys(unwanted))[:MAX_UNWANTED],
+        frozenset(reader.kept),
+        frozenset(reader.changed),
+        tuple(dict.fromkeys(reader.comparisons))[:MAX_COMPARISONS],
+    )
 
 
-def _cut(found: list[str], match: re.Match[str]) -> str:
-    groups = match.groupdict()
-    found.append((groups.get("old") or "").strip())
-    return f"{groups.get('stays') or ''}{_CUT}"
+class _Reader(Sentence):
+    """Each rule is given the start and the end of its cue, and returns where reading goes on."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.unwanted: list[str] = []
+        self.kept: list[str] = []
+        self.changed: list[str] = []
+        self.comparisons: list[Comparison] = []
+
+    def idiom(self, start: int, end: int) -> int:
+        return end
+
+    def negation(self, start: int, end: int) -> int:
+        # "No people in the café" rejects people, and still wants the café.
+        if self.words[start] == "no" and self._foreign_no(start):
+            return end
+        first = self.content_start(end)
+        # "Not looking at the camera" rejects the whole action.
+        action = self.word(first).endswith("ing") and self.words[end - 1] not in ("no", "without")
+        return self.drop(start, self._reject_list(end, whole_clause=action))
+
+    def denial(self, start: int, end: int) -> int:
+        has_own_verb = self.word(end) not in english.EMPTY
+        return self.drop(start, self._reject_list(end, whole_clause=has_own_verb))
+
+    def prefixed(self, start: int, end: int) -> int:
+        self.unwanted.append(self.words[start].removeprefix("non-"))
+        return self.drop(start, end)
+
+    def nobody(self, start: int, end: int) -> int:
+        if self.word(end) != "else":
+            self.unwanted.append("people")
+        return self.drop(start, end)
+
+    def replacement(self, start: int, end: int) -> int:
+        # In "instead of a mug on a tray", the tray is part of the old picture, so it is not wanted either.
+        return self.drop(start, self.clause_end(self._reject(end)))
+
+    def removal(self, start: int, end: int) -> int:
+        if not self.opens_clause(start):
+            return end
+        if self.words[end : end + 2] == ["all", "but"]:
+            return self.drop(start, end + 2)
+        # "Remove one of the dogs" leaves a dog.
+        if self.word(end) in english.NUMBERS:
+            return self.drop(start, self._reject_more(self.phrase_end(end)))
+        return self.drop(start, self._reject_list(end))
+
+    def absence(self, start: int, end: int) -> int:
+        # "The collar is missing", "with the dog removed" and "is missing a collar".
+        first = last = start - (self.word(start - 1) in ("is", "are"))
+        while first - 1 not in self.cut and self.is_content(first - 1):
+            first -= 1
+        if first == last:
+            return self.negation(start, end) if self.words[start] == "missing" else end
+        if last == start and self.is_content(end):
+            return end
+        if self.words[first] not in english.NUMBERS:
+            self._note(first, last)
+        return self.drop(first, end)
+
+    def swap(self, start: int, end: int) -> int:
+        # "Replace the dog on the sofa with a cat" rejects the dog.
+        joint = self.find(end, ("with", "by", "for"))
+        if joint is None or not self.opens_clause(start):
+            return self.change(start, end)
+        self.drop(start, self._reject(end) if joint > end else end)
+        return self.drop(joint, joint + 1)
+
+    def change(self, start: int, end: int) -> int:
+        joint, source = self.find(end, ("to", "into")), self.find(start, ("from",))
+        if joint is None:
+            return end
+        if source is not None and source < joint:
+            self.drop(start, source if source == start else end)
+            self._reject(source + 1)
+            return self.drop(source, joint + 1)
+        # "Turn the bowl into a pizza" rejects the bowl, but "change the dog to brown" keeps the dog.
+        if self.opens_clause(start) and (self.words[joint] == "into" or self.word(joint + 1) in ("a", "an")):
+            if joint > end:
+                self._reject(end)
+            return self.drop(start, joint + 1)
+        return end
+
+    def from_to(self, start: int, end: int) -> int:
+        return self.change(start, end) if start == 0 and self.word(self.phrase_end(end)) == "to" else end
+
+    def less(self, start: int, end: int) -> int:
+        first = self.content_start(end)
+        if (last := self.phrase_end(first)) == first:
+            return end
+        if quality := _ADJECTIVES.get(self.words[first]):
+            self.comparisons.append(Comparison(_OPPOSITE[quality], quality, self.between(first + 1, last)))
+        else:
+            self.comparisons.append(Comparison("", self.between(first, last)))
+        return self.drop(start, last)
+
+    def more(self, start: int, end: int) -> int:
+        # The words stay in what is wanted, since they also describe it.
+        if quality := _COMPARATIVES.get(self.words[start]) or _ADJECTIVES.get(self.word(end)):
+            first = end + (self.words[start] == "more")
+            compared = self.between(first, self.phrase_end(first))
+            self.comparisons.append(Comparison(quality, _OPPOSITE[quality], compared))
+        elif self.is_content(end):
+            self.comparisons.append(Comparison(self.between(end, self.phrase_end(end)), ""))
+        return end
+
+    def same(self, start: int, end: int) -> int:
+        # "The background stays the same".
+        if self.between(start - 2, end) in ("stays the same", "is the same") and _facet(self.word(start - 3)):
+            self._aspects(start - 3, start - 3, self.kept)
+            return self.drop(start - 3, end)
+        return self._aspects(start, end, self.kept)
+
+    def different(self, start: int, end: int) -> int:
+        return self._aspects(start, end, self.changed)
+
+    def any_at_all(self, start: int, end: int) -> int:
+        return self._aspects(start, end, [])
+
+    def _aspects(self, start: int, end: int, facets: list[str]) -> int:
+        """Reads "the colour and pattern" after a cue, and cuts it with the words that lead up to it."""
+        position, last = end, None
+        while self.word(position) in ("the", "same", "and", "or", ",") or _facet(self.word(position)):
+            facet = _facet(self.word(position))
+            position += 1
+            # "Make it blue" names no make.
+            if facet and self.word(position) not in (*english.ARTICLES, "it", "them"):
+                facets.append(facet)
+                last = position
+        if last is None or self.word(end) in ("and", "or", ","):
+            return end
+        while self.word(start - 1) in english.EMPTY - english.LINKS - {"one", "ones", "it", "them"}:
+            start -= 1
+        return self.drop(start, last + (self.word(last) == "scheme"))
+
+    def _reject_list(self, start: int, whole_clause: bool = False) -> int:
+        return self._reject_more(self._reject(start, whole_clause))
+
+    def _reject_more(self, end: int) -> int:
+        while self._list_goes_on(end):
+            end = self._reject(end + 1)
+        return end
+
+    def _list_goes_on(self, position: int) -> bool:
+        """True in "no dogs, cats or birds" and "without cars and people"; not in "no bow and shinier"."""
+        joint, following, end = self.word(position), self.word(position + 1), self.phrase_end(position + 1)
+        if joint == ",":
+            return end == position + 2 and self.word(end) in (",", "or", "nor") and self._list_goes_on(end)
+        if joint == "and":
+            plural = end == position + 2 and re.fullmatch(r".*[^su]s|people", following)
+            return bool(plural or following == "the") and self.word(end) not in english.VERBS
+        return joint in ("or", "nor")
+
+    def _reject(self, start: int, whole_clause: bool = False) -> int:
+        first = self.content_start(start)
+        last = self.clause_end(first) if whole_clause else self.phrase_end(first)
+        self._note(first, last)
+        return last
+
+    def _note(self, first: int, last: int) -> None:
+        first = self.content_start(first)
+        while last > first and self.words[last - 1] in english.EMPTY - {"background"}:
+            last -= 1
+        facet = _facet(self.between(first, last))
+        # "Replace the background" names a respect that changes. A print is also a thing that can be absent.
+        if facet and facet != "pattern":
+            self.changed.append(facet)
+        elif last > first:
+            self.unwanted.append(self.between(first, last))
+
+    def _foreign_no(self, position: int) -> bool:
+        # "No" is also Portuguese for "in the" and Japanese for "of", and their nouns end in a vowel.
+        if english.PORTUGUESE.intersection(self.words):
+            return True
+        surely_english = (english.FUNCTION_WORDS | {"the", "people"}).intersection(self.words)
+        return not surely_english and self.word(position - 1).endswith(("a", "o", "as", "os"))
 
 
-def _facets(phrases: list[str]) -> frozenset[str]:
-    words = re.findall(r"\w+", " ".join(phrases))
-    return frozenset(filter(None, (_FACET.get(word) or _FACET.get(word.removesuffix("s")) for word in words)))
+def _facet(word: str) -> str | None:
+    word = word.removesuffix("'s")
+    return _FACET.get(word) or _FACET.get(word.removesuffix("s"))
 
 
-def _mend(text: str) -> str:
-    """Joins what the cuts left, without the connectives that they left dangling."""
-    parts = []
-    for part in text.split(_CUT):
-        words = part.strip(" ,.;:!?()").split()
-        while words and words[0].strip(",") in {*_DANGLING, "it"}:
-            words.pop(0)
-        while words and words[-1].strip(",") in _DANGLING:
-            words.pop()
-        if not _EMPTY.issuperset(words):
-            parts.append(" ".join(words).strip(" ,.;:"))
-    return ", ".join(filter(None, parts))
+_Rule = Callable[[_Reader, int, int], int]
+_NEGATION_RULES: dict[str, _Rule] = {
+    **dict.fromkeys(english.IDIOMS, _Reader.idiom),
+    **dict.fromkeys(english.NEGATIONS, _Reader.negation),
+    **dict.fromkeys(english.DENIALS, _Reader.denial),
+    **dict.fromkeys(english.NOBODY, _Reader.nobody),
+    **dict.fromkeys(english.REPLACEMENTS, _Reader.replacement),
+    **dict.fromkeys(english.REMOVALS, _Reader.removal),
+    "non-": _Reader.prefixed,
+}
+_EDIT_RULES: dict[str, _Rule] = {
+    **_NEGATION_RULES,
+    **dict.fromkeys(english.FILLERS, _Reader.drop),
+    **dict.fromkeys(english.ABSENCES, _Reader.absence),
+    **dict.fromkeys(english.SWAPS, _Reader.swap),
+    **dict.fromkeys(english.CHANGES, _Reader.change),
+    **dict.fromkeys(english.LESS, _Reader.less),
+    **dict.fromkeys([*_COMPARATIVES, "more"], _Reader.more),
+    **dict.fromkeys(english.SAME, _Reader.same),
+    **dict.fromkeys(english.DIFFERENT, _Reader.different),
+    **dict.fromkeys(english.ANY, _Reader.any_at_all),
+    "from": _Reader.from_to,
+}

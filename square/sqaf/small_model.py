@@ -13,47 +13,60 @@ from square.mllms.base import Answer, Job, Request
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import REFERENCE_SIDE
 from square.pictures.images import thumbnail
-from square.sqaf.default import Default
-from square.sqaf.described import STYLE
-from square.sqaf.edits import ASPECTS, Edit
+from square.sqaf import english
+from square.sqaf.edits import Edit, read_query
+from square.sqaf.english import ASPECTS
 
-PROMPTS = ("describe_object", "describe_colour", "describe_scene", "describe_aspect")
+STYLE = "describe"
+PROMPTS = ("describe_colour", "describe_scene", "describe_aspect")
 MAX_ASPECTS = 2
+# Up to this many words make one phrase with the subject. A longer edit follows the whole description.
+SHORT = 4
 
 _OPENING = "A photo of"
-_HUE = "black|white|gr[ae]y|red|orange|yellow|green|blue|purple|pink|brown|beige|navy|teal"
+_HUE = "black|white|gr[ae]y|red|orange|yellow|green|blue|purple|pink|brown|beige|navy|teal|silver|gold"
 # Only before another word: an orange is a fruit.
 _COLOURS = re.compile(rf"\b(?:(?:light|dark|bright|pale) )?(?:{_HUE})(?:[ -]colou?red)?(?:,| and)? (?=\w)")
-_POSED = "placed|displayed|labell?ed|parked|hanging|lying|laying|sitting|standing"
-_SETTING = re.compile(rf" (?:on|in|with|at|that|against|next|near|under|is|are|{_POSED})\b|[.:;]")
-_HOLDER = re.compile(r"^an? \w+ holding (?=\w)")
-_AMOUNT = re.compile(r"^(?:(?:an?|the|some|many|several|(?:pair|bunch|group|pile) of) )+")
+_POSED = r"placed|displayed|labell?ed|parked|lying|\w{3,}ing"
+_SETTING = re.compile(rf" (?:on|in|with|at|that|against|next|near|under|is|are|{_POSED})\b|,")
+_HOLDER = re.compile(r"^an? (?:hand|person) holding (?=\w)")
+_AMOUNT = re.compile(r"^(?:(?:an?|the|some|many|several|two|three|four|(?:pair|bunch|group|pile)s? of) )+")
 _STAND_IN = re.compile(r"\b(?:(?:one|kind|sort|type|version|variety)$|ones\b)")
 _FOLLOWS = re.compile(r"(?:in|on|at|with|as|from|for|under|near|behind|made|still|\w{3,}ing)\b")
 
 
+def is_described(written: Caption | None) -> bool:
+    """Whether a small model's answers made it. Once a person has corrected it, it counts like any other."""
+    if written is None or written.extra.get("style") != STYLE:
+        return False
+    made = [written.extra.get(name) for name in ("phrasings", "changes")]
+    return any(isinstance(texts, list) and written.caption in texts for texts in made)
+
+
+def quotes_reference(written: Caption) -> bool:
+    """Whether it is the reference's description, followed by the edit."""
+    return is_described(written) and written.caption.startswith(f"{written.reference_caption}, but ")
+
+
 def describe_job(query: Query, prompts: Prompts) -> Job[Caption]:
-    if not query.references or not query.text.strip():
-        # There is nothing to describe, or no change to apply, and the encoder does best alone.
-        return Job([], lambda _: Caption("", extra={"style": STYLE}))
-    edit = Default().edit(query)
+    edit = read_query(query)
     aspects = _kept_aspects(query.text, edit)
-    asked = [_questions(item, aspects, prompts) for item in query.references]
+    if not query.references or not (edit.wanted or aspects):
+        # There is nothing to describe, or nothing to add to a description, and the encoder does best alone.
+        return Job([], lambda _: Caption("", extra={"style": STYLE}))
+    questions = _questions(query.references[0], aspects, prompts)
 
     def finish(answers: Sequence[Answer]) -> Caption:
         texts = (answer.text.removeprefix(_OPENING).strip(" .").lower() for answer in answers)
-        return _compose(query.text, edit, aspects, [{name: next(texts) for name in one} for one in asked])
+        return _compose(query.text, edit, dict(zip(questions, texts, strict=True)))
 
-    return Job([request for questions in asked for request in questions.values()], finish)
+    return Job(list(questions.values()), finish)
 
 
 def _questions(item: Item, aspects: list[str], prompts: Prompts) -> dict[str, Request]:
     image = [thumbnail(item.path, item.view, REFERENCE_SIDE)]
     scene = prompts.render("describe_scene", image=image)
-    questions = {
-        "object": Request(prompts.render("describe_object", image=image), max_tokens=8),
-        "description": Request(scene, max_tokens=12, prefill=_OPENING),
-    }
+    questions = {"description": Request(scene, max_tokens=12, prefill=_OPENING)}
     for aspect in aspects:
         name, max_tokens = ("describe_colour", 4) if aspect == "colour" else ("describe_aspect", 6)
         questions[aspect] = Request(prompts.render(name, image=image, aspect=aspect), max_tokens=max_tokens)
@@ -72,48 +85,50 @@ def _kept_aspects(text: str, edit: Edit) -> list[str]:
     return list(unique_everseen(aspects))[:MAX_ASPECTS]
 
 
-def _compose(text: str, edit: Edit, aspects: list[str], references: list[dict[str, str]]) -> Caption:
+def _compose(text: str, edit: Edit, answers: Mapping[str, str]) -> Caption:
+    description = _finished(answers["description"])
+    kept = [answer for aspect, answer in answers.items() if aspect != "description"]
     wanted = re.sub(r"^add ", "with ", edit.wanted.lower().strip(" ."))
     # The parser drops the word that tells "with a hood" from "a hood".
-    if wanted and not edit.unwanted and re.search(rf"\b(?:with|has|have) {re.escape(wanted)}", text.lower()):
+    if wanted and re.search(rf"\b(?:with|has|have) {re.escape(wanted)}", text.lower()) and not edit.unwanted:
         wanted = f"with {wanted}"
-    # "In red" and "a red one" apply to the subject, and "a dress" replaces it. Grammar does not tell
-    # "shorts" from "shorter", so both readings are kept for `Described` to weigh by meaning.
-    applies = not wanted or _FOLLOWS.match(wanted) or _STAND_IN.search(wanted)
-    replaces = not applies and re.match(r"an? ", wanted)
-    changes, phrasings = [], []
-    for answers in references:
-        kept = " ".join(answers[aspect] for aspect in aspects)
-        alone = _joined(kept, re.sub(r"^an? ", "", wanted) if kept else wanted)
-        for subject in _subjects(answers):
-            rejected = any(old.split()[-1] in subject.split() for old in edit.unwanted)
-            phrasings.append(alone if replaces or rejected else _joined(kept, _applied(wanted, subject)))
-            changes.append(phrasings[-1] if applies else alone)
-    # Where only the surface is said to stay, it is likely the subject that goes.
-    surface = aspects and set(aspects) <= {
-        "colour",
-        *ASPECTS["pattern"].split(),
-        *ASPECTS["material"].split(),
-    }
-    caption = changes[0] if surface else phrasings[0]
-    extra = {"style": STYLE, "changes": changes, "phrasings": phrasings}
-    return Caption(caption or text.strip(), references[0]["description"], extra)
+    phrase = _phrase(wanted, _subject(description), edit)
+    if phrase is None:
+        caption = f"{description}, but {wanted.replace(' but ', ', ')}" if description else wanted
+    elif kept:
+        words = re.sub(r"^an? ", "", phrase).split()
+        caption = " ".join(unique_everseen([*" ".join(kept).split(), *words]))
+    else:
+        caption = phrase
+    caption = caption.strip() or text.strip()
+    return Caption(caption, description, {"style": STYLE, "phrasings": [caption]})
 
 
-def _subjects(answers: Mapping[str, str]) -> list[str]:
-    """Two names for what the picture shows, the likelier first, without the colour that may be changing."""
-    named = _COLOURS.sub("", answers["object"])
-    described = _COLOURS.sub("", _HOLDER.sub("", answers["description"]))
-    described = _AMOUNT.sub("", _SETTING.split(described)[0])
-    return [named, described] if named in answers["description"] else [described, named]
-
-
-def _applied(wanted: str, subject: str) -> str:
+def _phrase(wanted: str, subject: str, edit: Edit) -> str | None:
+    """The edit and the subject as one noun phrase, where the grammar is sure."""
+    words = wanted.split()
+    if len(words) > SHORT or "," in wanted or "and" in words:
+        return None
     if _STAND_IN.search(wanted):
         return _STAND_IN.sub(lambda _: subject, wanted, count=1)
-    return f"{subject} {wanted}" if _FOLLOWS.match(wanted) else f"{wanted} {subject}"
+    if _FOLLOWS.match(wanted):
+        return f"{subject} {wanted}"
+    rejected = any(old.split()[-1] in subject.split() for old in edit.unwanted)
+    # "A dress" and "shorts" replace the subject, and "green" and "shorter" apply to it.
+    if rejected or re.match(r"an? ", wanted) or re.search(r"[^su]s$", wanted):
+        return wanted
+    return f"{wanted} {subject}" if len(words) <= 2 else None
 
 
-def _joined(first: str, rest: str) -> str:
-    """Both phrases, where the second does not repeat the first's words."""
-    return " ".join([*first.split(), *(word for word in rest.split() if word not in first.split())])
+def _finished(description: str) -> str:
+    """Its first sentence, without a studio's wall, or the words that the token limit left hanging."""
+    sentence = re.sub(r" (?:on|against) (?:a|the) \w+ (?:background|surface)", "", description.split(".")[0])
+    words = sentence.split()
+    while words and words[-1] in english.ARTICLES | english.FUNCTION_WORDS | {"of", "such"}:
+        words.pop()
+    return " ".join(words).rstrip(",")
+
+
+def _subject(description: str) -> str:
+    """What the picture shows, without its setting or the colour that may be changing."""
+    return _AMOUNT.sub("", _SETTING.split(_COLOURS.sub("", _HOLDER.sub("", description)))[0])

@@ -23,6 +23,8 @@ class Axis:
     origin: Vectors
     # The z-score of a good match in the sample.
     best: float
+    # And of a poor one.
+    worst: float = 0.0
 
     @staticmethod
     def over(sample: Sample, parts: Mapping[str, Vectors], prior: float = 1.0) -> "Axis":
@@ -36,8 +38,10 @@ class Axis:
         scale = 1 / max(variance**0.5, 1e-6)
         # The third best where there are enough, so that one stray image does not set the standard.
         rank = -1 - min(2, count // 40)
-        best = scale * float(np.partition(seen, rank)[rank])
-        return Axis({name: (scale * part).astype(np.float32) for name, part in parts.items()}, origin, best)
+        worst, best = (scale * np.sort(seen)[[-1 - rank, rank]]).tolist()
+        return Axis(
+            {name: (scale * part).astype(np.float32) for name, part in parts.items()}, origin, best, worst
+        )
 
     @property
     def probe(self) -> Vectors:

@@ -1,5 +1,7 @@
 """A small general vocabulary, to put a reference into words and to tell what an edit is about."""
 
+from itertools import cycle
+
 import numpy as np
 
 from square.data import Vectors, unit
@@ -30,6 +32,16 @@ _LISTS = {
 FACETS = {facet: tuple(word.strip() for word in words.split(",")) for facet, words in _LISTS.items()}
 WORDS = tuple(word for words in FACETS.values() for word in words)
 
+_WHO = "A man; A woman; A young man; A girl; This person; The lady"
+_TOPS = """a black jacket; a white t-shirt; a red shirt; a blue sweater; a grey coat; a yellow blouse;
+    a green top; a striped shirt"""
+_BOTTOMS = "blue jeans; black trousers; grey shorts; a dark skirt; brown pants"
+_DETAILS = """white sneakers; black shoes, and carries a bag; has short dark hair; sandals, with a backpack;
+    is walking. They have long hair; brown boots; glasses"""
+_SLOTS = [cycle(map(str.strip, slot.split(";"))) for slot in (_WHO, _TOPS, _BOTTOMS, _DETAILS)]
+# Their mean is what descriptions of people have in common.
+PEOPLE = tuple("{} is wearing {}, {} and {}.".format(*map(next, _SLOTS)) for _ in range(24))
+
 # Softmax sharpness, per standard deviation of an image's cosines, which suits any encoder's range.
 _IMAGE_SHARPNESS = 3.0
 # Per unit of cosine between centred texts.
@@ -44,6 +56,7 @@ class Lexicon:
     def __init__(self, vectors: Vectors) -> None:
         # What all texts have in common. It favours the same few images whatever is asked.
         self.centre: Vectors = vectors.mean(axis=0)
+        self._plain = vectors[WORDS.index("plain")]
         self._directions = unit(vectors - self.centre)
         self._members = {facet: [WORDS.index(word) for word in words] for facet, words in FACETS.items()}
         self._values = {
@@ -67,6 +80,11 @@ class Lexicon:
         """How much of a text, from 0 to 1, concerns the facet. It needs no English."""
         shares = _softmax(_TEXT_SHARPNESS * (self._directions @ unit(text - self.centre)))
         return float(shares[self._members[facet]].sum())
+
+    def contrasted(self, text: Vectors) -> Vectors:
+        """A thing against its absence. Where it is a print or a pattern, absence has a name: plain."""
+        pattern = min(1.0, 2 * self.about(text, "pattern"))
+        return text - (1 - pattern) * self.centre - pattern * self._plain
 
     def gist(self, text: Vectors) -> Vectors:
         """The words that say what a text says, without its phrasing. It is short when no word is near."""

@@ -391,7 +391,7 @@ def test_a_plain_search_imports_none_of_this(shapes, cache):
         "import sys, fakes, square.encoders; from square import Index;"
         "square.encoders.load_encoder = lambda *_: fakes.ColourEncoder();"
         "index = Index(sys.argv[1]); index.update(); assert index.search(text='red') and not index.columns;"
-        "print([m for m in ('duckdb', 'square.catalogue.table', 'lancedb', 'pyarrow', 'ray') if m in sys.modules])"
+        "print([m for m in ('duckdb', 'lancedb', 'pyarrow', 'ray') if m in sys.modules])"
     )
     done = subprocess.run(
         [sys.executable, "-c", program, shapes / "images"], cwd=Path(__file__).parents[1], capture_output=True

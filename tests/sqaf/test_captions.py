@@ -1,10 +1,14 @@
+import re
+
 import pytest
+from fakes import FakeMLLM
 from PIL import Image
 
 from square.data import Caption, Item, Query
 from square.datasets import TASKS
 from square.errors import SquareError
 from square.mllms.base import Failure
+from square.mllms.client import Client
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import task_prompt
 from square.sqaf.captioning import Captioner, parse_caption
@@ -36,7 +40,7 @@ def test_answers_as_models_write_them(answer, expected):
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("style", ["plain", "detailed"])
+@pytest.mark.parametrize("style", ["plain", "brief", "detailed"])
 def test_every_task_has_a_prompt_and_text_stays_text(tmp_path, task, style):
     Image.new("RGB", (9, 9)).save(tmp_path / "a.png")
     query = Query("q", (Item("a", tmp_path / "a.png"),) * 2, 'say "${references}"\n{0}', task)
@@ -60,3 +64,12 @@ def test_a_prompts_mistake_is_named(tmp_path, text, cause):
     with pytest.raises(SquareError) as error:
         Prompts(tmp_path).render("rerank", text="a", grid=[Image.new("RGB", (1, 1))])
     assert cause in str(error.value)
+
+
+def test_the_default_asks_for_two_captions_and_takes_a_detailed_answer_that_is_paid_for(cache):
+    model, query = FakeMLLM(), Query("q", text="blue")
+    brief = Captioner(Prompts()).suited_to(model)
+    (asked,) = brief.job(query).requests
+    assert re.findall(r'^"(\w+)":', asked.parts[0], re.MULTILINE) == ["reference_caption", "caption"]
+    paid = list(Client(model, cache).run([Captioner(Prompts(), "detailed").job(query)]))
+    assert list(Client(model, cache).run([brief.job(query)])) == paid and len(model.requests) == 1

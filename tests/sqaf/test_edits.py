@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from square.sqaf.edits import ASPECTS, Edit, parse
+from square.data import Query
+from square.sqaf.edits import ASPECTS, Edit, parse, read_query
 from square.sqaf.vocabulary import FACETS
 
 
@@ -15,14 +17,13 @@ from square.sqaf.vocabulary import FACETS
         ("Instead of a cat, a dog.", "a dog", ["cat"]),
         ("oak rather than pine", "oak", ["pine"]),
         ("Green, NOT blue", "green", ["blue"]),
-        ("on stone steps and not on grass", "on stone steps", ["on grass"]),
+        ("on stone steps and not on grass", "on stone steps", ["grass"]),
         ("isn’t black and white", "", ["black and white"]),
         ("I don't want it shiny, I'd like matte", "matte", ["shiny"]),
         ("has no people and more boats", "more boats", ["people"]),
         ("the same but no logo", "", ["logo"]),
         ("without a roof, at night", "at night", ["roof"]),
-        ("less formal and longer", "longer", ["formal"]),
-        ("Remove the dogs and the basket", "", ["dogs and the basket"]),
+        ("Remove the dogs and the basket", "", ["dogs", "basket"]),
         ("remove the carpet and add cardboard", "add cardboard", ["carpet"]),
         ("the collar is missing", "", ["collar"]),
         ("replace the monkey with a mongoose", "a mongoose", ["monkey"]),
@@ -30,6 +31,20 @@ from square.sqaf.vocabulary import FACETS
         ("change the door from white to maroon", "the door, maroon", ["white"]),
         ("from day to night", "night", ["day"]),
         ("turn the bowl into a pizza", "a pizza", ["bowl"]),
+        ("no people in the café", "in the café", ["people"]),
+        ("more or less the same but blue", "blue", []),
+        ("is not looking at the camera", "", ["looking at the camera"]),
+        ("I cannot walk in heels", "", ["walk in heels"]),
+        ("has no collar or buttons and is white", "white", ["collar", "buttons"]),
+        ("no dogs, cats or birds", "", ["dogs", "cats", "birds"]),
+        ("without a bow and shinier", "shinier", ["bow"]),
+        ("shows no people in the background", "", ["people"]),
+        ("Remove one of the dogs and add snow", "add snow", []),
+        ("Remove the rug and replace with tiles", "tiles", ["rug"]),
+        ("change the bathroom to a bathroom with a tub", "a bathroom with a tub", []),
+        ("a cup instead of a mug on a tray", "a cup", ["mug"]),
+        ("is red", "red", []),
+        ("has a bow", "with a bow", []),
         ("make it snowy, please", "snowy", []),
         ("Do you have this in oak?", "in oak", []),
         ("with spots, in any colour", "spots", []),
@@ -37,7 +52,49 @@ from square.sqaf.vocabulary import FACETS
     ],
 )
 def test_wanted_and_unwanted(text, wanted, unwanted):
-    assert parse(text) == Edit(wanted, tuple(unwanted))
+    assert replace(parse(text), comparisons=()) == Edit(wanted, tuple(unwanted))
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted", "unwanted"),
+    [
+        ("shoes, not black", "shoes", ["black"]),
+        ("people but no dogs", "people", ["dogs"]),
+        ("beach no people", "beach", ["people"]),
+        ("a street with nobody on it", "a street", ["people"]),
+        ("a man not wearing a hat", "a man", ["hat"]),
+        ("non-white t-shirt", "t-shirt", ["white"]),
+        ("flat shoes, neither black nor brown", "flat shoes", ["black", "brown"]),
+        ("a light switch with a brass plate", "a light switch with a brass plate", []),
+        ("two cars of the same colour", "two cars of the same colour", []),
+        ("a dog leaping to avoid a wave", "a dog leaping to avoid a wave", []),
+        ("no", "no", []),
+    ],
+)
+def test_a_text_alone_is_read_for_negations_only(text, wanted, unwanted):
+    assert read_query(Query("q", text=text)) == Edit(wanted, tuple(unwanted))
+
+
+def test_a_long_description_keeps_its_no():
+    text = "A man in a white shirt with no sleeves, a pair of gray shorts and a pair of purple shoes."
+    assert read_query(Query("q", text=text, task="person_text")) == Edit(text)
+    assert read_query(Query("q", text=f"{text} {text}")) == Edit(f"{text} {text}")
+
+
+@pytest.mark.parametrize(
+    ("text", "texts"),
+    [
+        ("a lighter wash", ["pale light wash", "dark wash"]),
+        ("has a thinner sole", ["slim thin sole", "chunky thick sole"]),
+        ("more pointed", ["pointy pointed", "rounded round"]),
+        ("is less shiny", ["matte", "glossy shiny"]),
+        ("not as wordy", ["", "wordy"]),
+        ("more colourful", ["colourful", ""]),
+    ],
+)
+def test_comparisons(text, texts):
+    (comparison,) = parse(text).comparisons
+    assert comparison.texts == texts and not parse(text).unwanted
 
 
 @pytest.mark.parametrize(
@@ -84,7 +141,30 @@ def test_aspects_name_the_vocabularys_facets():
 
 @given(
     st.lists(
-        st.sampled_from(["not", "no", "same", "colour", "instead of", "remove", "and", ",", '"', "\0", "red"])
+        st.sampled_from(
+            [
+                "not",
+                "no",
+                "same",
+                "colour",
+                "instead of",
+                "remove",
+                "and",
+                ",",
+                '"',
+                "\0",
+                "red",
+                "from",
+                "to",
+                "change",
+                "less",
+                "more",
+                "missing",
+                "or",
+                "replace",
+                "with",
+            ]
+        )
         | st.text("abcé '", max_size=4)
     ).map(" ".join)
 )
@@ -104,4 +184,4 @@ def test_real_edits_lose_their_negations_and_keep_their_content(shared):
     negated = [edit for text, edit in zip(texts, edits, strict=True) if " instead of " in text]
     assert len(negated) > 50
     assert sum(bool(edit.wanted and edit.unwanted) for edit in negated) >= 0.95 * len(negated)
-    assert all(edit.wanted or edit.unwanted or edit.kept or edit.changed for edit in edits)
+    assert all(edit != Edit("") for edit in edits)

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -184,6 +185,9 @@ def test_a_weak_caption_does_not_undo_the_edit(written):
 QUERIES = [
     {"text": "blue"},
     {"text": "the same"},
+    {"text": "a darker roof, less shiny, not so wordy"},
+    {"text": "not red", "references": ()},
+    {"text": "a man in a blue hat", "references": (), "task": "person_text"},
     {"text": "not red"},
     {"text": "blue instead of blue", "keep": 1.0},
     {"text": "a hat instead of a car, keep the colour", "keep": 0.0},
@@ -216,9 +220,9 @@ def test_texts_announces_all_that_is_encoded(query):
 
 def test_a_plain_query_is_cheap_and_its_terms_are_named():
     fusion, given = make_fusion(None), evidence("a hat, not a car, without a roof, in the same colour")
-    assert fusion.texts(given.query, None) == ["a hat", "car, roof"]
-    assert len(fusion(given).probes) == 2
-    names = ["image", "same subject", "same colour", "text", "not: car, roof"]
+    assert fusion.texts(given.query, None) == ["a hat", "car", "roof"]
+    assert len(fusion(given).probes) == 4
+    names = ["image", "same subject", "same colour", "text", "not: car", "not: roof"]
     assert list(fusion(given).explain(GALLERY)) == names
 
 
@@ -247,4 +251,37 @@ def test_a_script_that_encoders_read_less_surely_rules_out_less():
         changed, unchanged = scores(given, np.array([picture("blue", "car", 0), picture("red", "car", 0)]))
         return changed - unchanged
 
-    assert cost_of_ignoring("bleu foncé") == cost_of_ignoring("blue") > cost_of_ignoring("蓝色") > 0
+    assert cost_of_ignoring("bleuté") == cost_of_ignoring("blue") > cost_of_ignoring("蓝色") > 0
+
+
+def test_a_text_alone_rejects_too():
+    assert kinds(best(evidence("hat, not red or blue", ()), 12)) == {(c, "hat") for c in COLOURS[2:]}
+
+
+def test_a_text_alone_uses_its_caption():
+    found = best(evidence("nicht red", (), written=Caption("a green boat")))
+    assert kinds(found) == {("green", "boat")}
+
+
+def test_a_description_counts_for_more_than_a_test():
+    def follows_text(text):
+        given = evidence(text, encode=lambda texts: embed(["blue boat" if t == text else t for t in texts]))
+        whole, half = scores(given, np.array([picture("blue", "boat", 1), picture("blue", "car", 0)]))
+        return whole - half
+
+    assert follows_text("one two three four five") > follows_text("one")
+
+
+@pytest.mark.parametrize("own", [-0.4, 0, 0.4])
+def test_a_comparative_goes_by_the_references_own_value(own):
+    levels = np.linspace(-0.8, 0.8, 17)
+    scale = unit(direction("dark") - unit(direction("pale") + direction("light")))
+
+    def car(level):
+        return unit(picture(*REFERENCE) + 0.4 * level * scale)
+
+    gallery = np.vstack([GALLERY[3:], [car(level) for level in levels]])
+    given = replace(evidence("darker", gallery=gallery), images=car(own)[None])
+    found = scores(given, gallery)[-len(levels) :]
+    assert levels[found.argmax()] > own
+    assert found[levels > own + 0.05].min() > found[levels < own - 0.05].max()

@@ -16,7 +16,6 @@ from square.sqaf import small_model as describe
 from square.sqaf.captioning import caption_from_row, caption_row
 from square.sqaf.custom import as_fusion
 from square.sqaf.default import Default
-from square.sqaf.described import Described
 from square.sqaf.evidence import Evidence
 
 
@@ -36,7 +35,7 @@ def described(query, thing="lamp", scene="a {colour} {thing} standing on a desk"
         colour = main_colour(image)
         if request.prefill:
             return f"{request.prefill} {scene.format(colour=colour, thing=thing)}."
-        replies = {"color": colour, "brand": "Acme", "material": "Brass", "main object": thing}
+        replies = {"color": colour, "brand": "Acme", "material": "Brass"}
         return next(reply for word, reply in replies.items() if word in question).title() + "."
 
     job = describe.describe_job(query, Prompts())
@@ -59,7 +58,9 @@ def described(query, thing="lamp", scene="a {colour} {thing} standing on a desk"
         ("same colour, with a long arm", "red lamp with a long arm"),
         ("same brand and material, but smaller", "acme brass smaller lamp"),
         ("same brand, any size", "acme lamp"),
-        ("without the cord", "lamp"),
+        ("the same move but inside a gym", "a red lamp standing on a desk, but the same move, inside a gym"),
+        ("is gold, with a chain", "a red lamp standing on a desk, but gold, with a chain"),
+        ("shorts", "shorts"),
         ("en bleu", "en bleu lamp"),
         (r"\1 ${image} ones", r"\1 ${image} lamp"),
     ],
@@ -69,17 +70,17 @@ def test_the_edit_is_applied_to_what_the_model_saw(photos, text, caption):
 
 
 @pytest.mark.parametrize(
-    ("thing", "scene", "subjects"),
+    ("scene", "subject"),
     [
-        ("clothes", "a pair of dark blue jeans placed on a bed", ["jeans", "clothes"]),
-        ("orange", "a hand holding an orange", ["orange", "orange"]),
-        ("red pepper", "a bunch of red and yellow bell peppers in a box", ["pepper", "bell peppers"]),
-        ("dog", "a black and white sheep dog on grass", ["dog", "sheep dog"]),
+        ("a pair of dark blue jeans placed on a bed", "jeans"),
+        ("a hand holding an orange", "orange"),
+        ("a bunch of red and yellow bell peppers in a box", "bell peppers"),
+        ("two black and white sheep dogs running on the", "sheep dogs"),
     ],
 )
-def test_the_subject_loses_its_colour_and_setting(photos, thing, scene, subjects):
-    written = described(Query("q", (photos["red"],), "bigger"), thing, scene)
-    assert written.extra["phrasings"] == [f"bigger {subject}" for subject in subjects]
+def test_the_subject_loses_its_colour_and_setting(photos, scene, subject):
+    written = described(Query("q", (photos["red"],), "bigger"), scene=scene)
+    assert written.caption == f"bigger {subject}"
 
 
 def test_queries_about_one_picture_share_their_requests(photos):
@@ -90,22 +91,20 @@ def test_queries_about_one_picture_share_their_requests(photos):
     assert one == other
 
 
-def test_every_reference_is_described(photos):
-    written = described(Query("q", (photos["red"], photos["blue"]), "a sofa in the same colour"))
-    assert set(written.extra["phrasings"]) == {"red sofa", "blue sofa"}
-
-
 def test_a_query_with_nothing_to_compose_asks_nothing(photos):
-    for query in (Query("q", text="a lamp"), Query("q", (photos["red"],))):
+    for query in (
+        Query("q", text="a lamp"),
+        *(Query("q", (photos["red"],), text) for text in ("", "no cord")),
+    ):
         job = describe.describe_job(query, Prompts())
         assert not job.requests
         assert caption_from_row(caption_row("q", job.finish([]))) is None
 
 
-@given(text=st.text(min_size=1).filter(str.strip), said=st.text(max_size=30))
+@given(text=st.text(min_size=1), said=st.text(max_size=30))
 def test_any_text_and_any_answers_make_a_caption(photos, text, said):
     job = describe.describe_job(Query("q", (photos["red"],), text), Prompts())
-    assert job.finish([Answer(said)] * len(job.requests)).caption.strip()
+    assert bool(job.finish([Answer(said)] * len(job.requests)).caption.strip()) == bool(job.requests)
 
 
 def test_the_prompts_named_are_the_prompts_read(photos):
@@ -139,7 +138,7 @@ class Space:
         return dict(zip(self.names, scorer.combine(scorer.probes @ self.vectors.T).tolist(), strict=True))
 
 
-FUSION = Described(Default())
+FUSION = Default()
 
 
 @pytest.mark.parametrize("thing", ["lamp", "kettle"])
@@ -178,19 +177,13 @@ def test_avoid_and_keep_still_steer(photos):
     assert space.scores(FUSION, free, written) == pytest.approx(space.scores(Default(), free, None))
 
 
-def test_with_nothing_to_compose_the_score_is_the_default(photos):
-    stray = Caption("a sofa", extra={"style": "describe"})
-    for query in (Query("q", text="blue"), Query("q", (photos["red"],))):
-        assert Space().scores(FUSION, query, stray) == Space().scores(Default(), query, None)
-
-
 def test_it_costs_one_probe_and_its_terms_add_up(photos):
     space, query = Space(), Query("q", (photos["red"], photos["green"]), "in blue, not yellow")
     written = described(query)
     scorer = space.scorer(FUSION, query, written)
     assert len(scorer.probes) == len(space.scorer(Default(), query, None).probes) + 1 <= 5
     terms = scorer.explain(space.vectors)
-    assert "description" in terms
+    assert "caption" in terms
     expected = list(space.scores(FUSION, query, written).values())
     assert np.sum(list(terms.values()), axis=0) == pytest.approx(expected, abs=1e-4)
 
