@@ -48,7 +48,7 @@ class Default:
     subject: float = 1.25
     kept: float = 4.0
     # The gates on what is rejected, and on what is compared with the reference.
-    unwanted: float = 2.0
+    unwanted: float = 1.5
     compare: float = 1.0
     # The weight, in the text probe, of the direction that a comparison points in.
     direction: float = 0.5
