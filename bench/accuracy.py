@@ -25,7 +25,6 @@ IDEAS = {
     "centring texts": {"centre": 0},
     "words for the subject": {"subject": 0},
     "words for what is kept": {"kept": 0},
-    "raising the bar past the reference": {"rise": 0},
     "the penalty for what is rejected": {"unwanted": 0},
     "comparisons": {"compare": 0, "direction": 0},
 }

@@ -14,7 +14,7 @@ from square.sqaf.linear import Sqaf, Sum
 
 # The values that fitting chooses among. It starts from the first of each.
 CHOICES = {
-    "description": (1.3, 1.0, 1.6),
+    "description": (1.45, 1.0, 2.0),
     "text": (0.15, 0.4),
     "whiten": (0, 0.25, 0.5),
     "whiten_person": (0, 0.75, 1.0),
@@ -22,10 +22,9 @@ CHOICES = {
     "subject": (0, 1.25),
     "kept": (0, 2, 4),
     "bar": (0.5, 0.35, 0.65),
-    "rise": (0, 0.6),
 }
 # These depend on each other, so every combination is tried.
-CAPTION_CHOICES = {"long_caption": (2, 4, 6), "change": (0, 0.15, 0.3), "caption_image": (0, 0.1)}
+CAPTION_CHOICES = {"long_caption": (2.5, 5), "change": (0, 0.15, 0.3), "caption_image": (0, 0.12, 0.24)}
 # The free-form sets decide, and the templated ones only guard.
 GUARD = 0.25
 # A smaller gain is noise, and moves no weight.

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from square.folder.hits import Hit as Hit
     from square.gallery.scoring import Scorer as Scorer
     from square.index import Index as Index
+    from square.mllms import Local as Local
     from square.mllms import Server as Server
     from square.runs import Run as Run
     from square.runs import compare as compare
@@ -28,6 +29,7 @@ _HOMES = {
     "Hit": "folder.hits",
     "Index": "index",
     "Item": "data",
+    "Local": "mllms",
     "Query": "data",
     "Run": "runs",
     "Scorer": "gallery.scoring",

@@ -42,7 +42,7 @@ class Assistant:
             texts, method, defaults.TOPK if topk is None else topk, passes, cache=folder
         )
         needed = captions or self._reranking.needs_mllm
-        self.client = Client(mllms.load_mllm(mllm, folder), folder) if needed else None
+        self.client = Client(mllms.load_mllm(mllm, folder, interactive=True), folder) if needed else None
         self.captioner = (
             Captioner(texts, style).suited_to(self.client.mllm) if self.client and captions else None
         )
@@ -77,7 +77,7 @@ class Assistant:
         by_id = {hit.id: hit for hit in hits}
         first = Ranking(query.id, list(by_id), [hit.score for hit in hits])
         reranking = replace(self.reranker, on_grid=on_grid)
-        order = pipeline.rerank_or_warn(
+        order, fits = pipeline.rerank_or_warn(
             query, written, first, lambda name: Item(name, by_id[name].path), reranking, self.client, warn
         )
-        return [by_id[name] for name in order]
+        return [replace(by_id[name], fits=fits.get(name)) for name in order]

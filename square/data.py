@@ -49,8 +49,6 @@ class Traits:
     person: bool = False
     # The text is the bare name of a respect in which results must match the reference, such as "colour".
     text_is_kept: bool = False
-    # The text names something that the reference has already.
-    text_is_present: bool = False
 
 
 # Each has a prompt in prompts/tasks/.
@@ -59,7 +57,7 @@ TASKS = {
     "fashion": Traits(),
     "person": Traits(person=True),
     "person_text": Traits(person=True),
-    "focus_object": Traits(text_is_present=True),
+    "focus_object": Traits(),
     "change_object": Traits(),
     "focus_attribute": Traits(text_is_kept=True),
     "change_attribute": Traits(),
@@ -131,6 +129,8 @@ class Ranking:
     # Each target's 1-based rank in the whole gallery. Evaluation adds it.
     target_ranks: dict[str, int] | None = None
     subset_scores: list[float] | None = None
+    # Those of the reranked candidates that really fit, where a model gave its verdict.
+    fits: list[str] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +144,8 @@ class Outcome:
     order: list[str]
     positions: NDArray[np.intp]
     terms: list[dict[str, float]]
+    # Whether each candidate that a model judged really fits.
+    fits: dict[str, bool]
     # What went wrong on the way, and the grids that an MLLM was shown.
     notes: list[str]
     grids: list["Image"]

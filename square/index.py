@@ -276,9 +276,11 @@ class Index:
         records = catalogue.records(outcome.positions) if catalogue else [{} for _ in outcome.order]
         scores = dict(zip(outcome.first.ranking, outcome.first.scores or (), strict=True))
         found = zip(outcome.order, outcome.terms, records, strict=True)
-        return Hits(
-            (Hit(name, self.folder / name, scores[name], terms, row) for name, terms, row in found), outcome
-        )
+        hits = [
+            Hit(name, self.folder / name, scores[name], terms, row, outcome.fits.get(name))
+            for name, terms, row in found
+        ]
+        return Hits(hits, outcome)
 
     def _landmarks(self) -> dict[str, int]:
         ids = self.ids[:: max(1, len(self.ids) // 8)]

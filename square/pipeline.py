@@ -6,7 +6,7 @@ Each step takes many queries. `search` takes one query through all of them, and 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 from more_itertools import chunked
@@ -73,14 +73,15 @@ def search(
     depth = max(top, reranking.topk) if reranking else top
     ((first, scorer, positions),) = first_pass([query], {query.id: written}, fusion, collection, depth)
     order = first.ranking
+    fits: dict[str, bool] = {}
     if reranking:
         reranking = replace(reranking, on_grid=lambda query, suffix, grid: grids.append(grid))
-        order = rerank_or_warn(query, written, first, collection.item, reranking, client, notes.append)
+        order, fits = rerank_or_warn(query, written, first, collection.item, reranking, client, notes.append)
     order, places = order[:top], {name: place for place, name in enumerate(first.ranking)}
     positions = positions[[places[name] for name in order]]
     parts = scorer.explain(collection.gallery.vectors(positions))
     terms = [{name: float(values[n]) for name, values in parts.items()} for n in range(len(order))]
-    return Outcome(query, written, first, order, positions, terms, notes, grids)
+    return Outcome(query, written, first, order, positions, terms, fits, notes, grids)
 
 
 def caption(
@@ -180,13 +181,15 @@ def rerank_or_warn(
     reranking: Reranking,
     client: Client | None,
     warn: Warn,
-) -> list[str]:
+) -> tuple[list[str], dict[str, bool]]:
+    """The new order, and the verdict on each candidate that was judged."""
     (result,) = carry_out([reranking.job(query, written, first, item)], client)
     if isinstance(result, Failure) or result.status == "unusable":
         reason = result.reason if isinstance(result, Failure) else "the model's answer held no ranking"
         warn(f"Keeping the first pass: {reason}")
-        return first.ranking
-    return result.ranking.ranking
+        return first.ranking, {}
+    order, fits = result.ranking.ranking, result.ranking.fits
+    return order, {} if fits is None else {name: name in fits for name in order[: reranking.topk]}
 
 
 def carry_out(jobs: Iterable[Job[T]], client: Client | None) -> Iterator[T | Failure]:
@@ -197,4 +200,4 @@ def carry_out(jobs: Iterable[Job[T]], client: Client | None) -> Iterator[T | Fai
     for job in jobs:
         if job.requests:
             raise SquareError("this stage asks an MLLM, and none was given")
-        yield job.finish([])
+        yield cast(T, job.finish([]))

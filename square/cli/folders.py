@@ -165,22 +165,24 @@ def _print_hits(
     if as_json:
         for hit in hits:
             more = ({"terms": hit.terms} if explain else {}) | ({"columns": hit.columns} if columns else {})
-            print(json.dumps({"path": str(hit.path), "score": hit.score, **more}))
+            print(json.dumps({"path": str(hit.path), "score": hit.score, "fits": hit.fits, **more}))
     elif explain or sys.stdout.isatty():
         from square.evaluation.tables import Cell, Table, terminal
 
         terms = list(hits[0].terms) if explain and hits else []
+        verdict = ["fits"] if any(hit.fits is not None for hit in hits) else []
         rows: list[list[Cell]] = [
             [
                 n,
                 hit.score,
                 *(hit.terms[term] for term in terms),
+                *(_cell(hit.fits) for _ in verdict),
                 str(hit.path),
                 *(_cell(hit.columns.get(name)) for name in columns),
             ]
             for n, hit in enumerate(hits, 1)
         ]
-        sys.stdout.write(terminal(Table(["#", "score", *terms, "path", *columns], rows)))
+        sys.stdout.write(terminal(Table(["#", "score", *terms, *verdict, "path", *columns], rows)))
     else:
         # The very bytes of each name, so that the next program can open it.
         sys.stdout.buffer.write(b"".join(os.fsencode(hit.path) + b"\n" for hit in hits))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from square.assistant import Assistant
     from square.datasets import Source
     from square.index import Index
-    from square.mllms import Server
+    from square.mllms import Local, Server
     from square.runs import Run
     from square.sqaf.custom import FusionLike
 
@@ -89,8 +89,8 @@ class RunFlags(DataFlags):
             self.dataset, self.root, self.split, self.parts, self.limit, self.skip_missing, self.variants
         )
 
-    def open(self) -> "Run":
-        return open_run(self.source(), self.run, self.cache)
+    def open(self, dry_run: bool = False) -> "Run":
+        return open_run(self.source(), self.run, self.cache, dry_run)
 
 
 @dataclass
@@ -172,7 +172,10 @@ class ServerFlags:
     base_url: Annotated[
         str | None, flag("An OpenAI-compatible server. Its key is read from OPENAI_API_KEY.", "URL")
     ] = None
-    max_tokens: Annotated[int | None, flag("The limit on each answer. Default: 2048.", "N", min=1)] = None
+    max_tokens: Annotated[
+        int | None,
+        flag("The limit on each answer, from a local model too. A server's default: 2048.", "N", min=1),
+    ] = None
     detail: Annotated[str | None, flag("The image detail: low, high or auto.", "LEVEL")] = None
     extra: Annotated[str | None, flag("More request fields; null removes one.", "JSON")] = None
     timeout: Annotated[float | None, flag("How long a call may take. Default: 120.", "SECONDS", min=0.01)] = (
@@ -220,21 +223,21 @@ def source(
     return Source(dataset, where, split, tuple(parts or ()), limit, skip_missing, tuple(variants or ()))
 
 
-def open_run(data: "Source | None", folder: Path | None, cache: Path | None) -> "Run":
+def open_run(data: "Source | None", folder: Path | None, cache: Path | None, dry_run: bool = False) -> "Run":
     from square.runs import Run
 
-    run = Run(data, folder=folder, cache=cache, remember=True)
+    run = Run(data, folder=folder, cache=cache, remember=True, annotations_only=dry_run)
     log.info(f"Run {run.path}: {run.dataset.name}, {plural(len(run.dataset.queries), 'query', 'queries')}.")
     return run
 
 
 def model(
-    name: str | None, previous: "str | Server | None" = None, batch: bool = False, **options: Any
-) -> "str | Server":
+    name: str | None, previous: "str | Local | Server | None" = None, batch: bool = False, **options: Any
+) -> "str | Local | Server":
     """The MLLM that the flags name. What they leave out is taken from `previous`."""
     import json
 
-    from square.mllms import Server, default_model
+    from square.mllms import Local, Server, default_model
 
     chosen = given(**options)
     if "extra" in chosen:
@@ -248,11 +251,13 @@ def model(
         raise SquareError("--base-url needs --mllm, the name of the model on that server")
     if "base_url" in chosen or batch:
         return Server(name or default_model(), **chosen)
+    limit = chosen.pop("max_tokens", None)
     if chosen:
         raise SquareError(
             f"--{next(iter(chosen)).replace('_', '-')} is for a model on a server; add --base-url"
         )
-    return name or previous or default_model()
+    found = name or previous or default_model()
+    return Local(found if isinstance(found, str) else found.model, limit) if limit else found
 
 
 def needs_mllm(method: str | None) -> bool:
@@ -262,9 +267,12 @@ def needs_mllm(method: str | None) -> bool:
     return Reranking(Prompts(), method or "auto").needs_mllm
 
 
-def describe_model(chosen: "str | Server") -> str:
-    if isinstance(chosen, str):
-        return f"MLLM: {chosen.partition('@')[0]}, on this machine."
+def describe_model(chosen: "str | Local | Server") -> str:
+    from square.mllms import Server
+
+    if not isinstance(chosen, Server):
+        name = chosen if isinstance(chosen, str) else chosen.model
+        return f"MLLM: {name.partition('@')[0]}, on this machine."
     return f"MLLM: {chosen.model}, " + (
         f"at {chosen.base_url}." if chosen.base_url else "through batch files."
     )

@@ -20,13 +20,20 @@ if TYPE_CHECKING:
 class CallFlags:
     heading: ClassVar[str] = "Cost and batch files"
     dry_run: Annotated[
-        bool, flag("Count the calls that are not cached, and make none.", None, "--dry-run")
+        bool, flag("Count the calls and tokens that are not cached, and make none.", None, "--dry-run")
     ] = False
     max_calls: Annotated[int | None, flag("Stop after this many calls.", "N", min=0)] = None
     export_batch: Annotated[
         Path | None, flag("Write the unanswered requests as an OpenAI batch.", "FILE")
     ] = None
+    batch_tokens: Annotated[
+        int | None, flag("Split an export into files of about this many input tokens at most.", "N", min=1)
+    ] = None
     import_batch: Annotated[list[Path] | None, flag("Read a batch's output. Repeatable.", "FILE")] = None
+
+    def __post_init__(self) -> None:
+        if self.batch_tokens and not self.export_batch:
+            raise SquareError("--batch-tokens goes with --export-batch")
 
     @property
     def batch(self) -> bool:
@@ -35,12 +42,12 @@ class CallFlags:
     def carry_out(self, plan: "Plan") -> bool:
         """Whether the stage now has results to show."""
         if self.dry_run:
-            print(f"{plural(plan.count(), 'call')} to make")
+            print(plan.cost())
             return False
         if self.import_batch:
             plan.take(self.import_batch)
         if self.export_batch:
-            for path, count in plan.export(self.export_batch).items():
+            for path, count in plan.export(self.export_batch, self.batch_tokens).items():
                 print(f"{plural(count, 'request')} in {path}")
             return False
         if not self.import_batch:
@@ -57,7 +64,7 @@ def caption(
     calls: CallFlags,
 ) -> None:
     """Have an MLLM describe each query's wanted image."""
-    run = data.open()
+    run = data.open(calls.dry_run)
     chosen = o.model(model.mllm, run.model("caption"), calls.batch, **vars(server))
     log.info(o.describe_model(chosen))
     plan = run.plan_caption(
@@ -109,7 +116,7 @@ def rerank(
     save_grids: Annotated[bool, flag("Keep each grid in the run's grids/.", None, "--save-grids")] = False,
 ) -> None:
     """Have an MLLM reorder each query's top results."""
-    run = data.open()
+    run = data.open(calls.dry_run)
     chosen = o.model(model.mllm, run.model("rerank"), calls.batch, **vars(server))
     if o.needs_mllm(reranking.method):
         log.info(o.describe_model(chosen))

@@ -11,7 +11,7 @@ from square.data import Item, Query, View
 from square.datasets.base import TASKS, Label, Part, Source
 from square.datasets.benchmark import Annotations
 from square.errors import SquareError
-from square.folder.scan import scan
+from square.folder.scan import Scan, scan
 from square.system.files import read_jsonl, typed
 from square.system.progress import log, plural, shown
 
@@ -26,10 +26,14 @@ SYNONYMS = {
 
 def load(root: Path, source: Source) -> Annotations:
     path = root / "queries.jsonl"
-    if not path.exists() or not (root / "images").is_dir():
-        lacking = "images/" if path.exists() else path.name
-        raise SquareError(f"{root} has no {lacking}; a data set is a folder with images/ and queries.jsonl")
-    gallery = _Gallery(root / "images", source.skip_missing)
+    layout = "a data set is a folder with images/ and queries.jsonl"
+    if not path.exists():
+        raise SquareError(f"{root} has no {path.name}; {layout}")
+    found = scan(root / "images") if (root / "images").is_dir() else None
+    # A dry run needs the queries alone.
+    lacks = "" if found and found.names else f"{root / 'images'} holds no images"
+    lacks = lacks if found else f"{root} has no images/; {layout}"
+    gallery = _Gallery(root / "images", found or Scan(), source.skip_missing or bool(lacks))
     queries, labels = [], {}
     lines: dict[str, int] = {}
     unused: set[str] = set()
@@ -52,7 +56,7 @@ def load(root: Path, source: Source) -> Annotations:
     if any(query.traits.person for query in queries):
         items = _padded(items)
         queries = [replace(query, references=tuple(_padded(list(query.references)))) for query in queries]
-    return Annotations([Part("all", items, queries)], labels)
+    return Annotations([Part("all", items, queries)], labels, lacks)
 
 
 def _padded(items: list[Item]) -> list[Item]:
@@ -62,10 +66,7 @@ def _padded(items: list[Item]) -> list[Item]:
 class _Gallery:
     """Finds images by id, however an operating system spells the path."""
 
-    def __init__(self, folder: Path, skip_missing: bool) -> None:
-        found = scan(folder)
-        if not found.names:
-            raise SquareError(f"{folder} holds no images")
+    def __init__(self, folder: Path, found: Scan, skip_missing: bool) -> None:
         if found.ignored:
             kinds = shown(", ".join(sorted(found.ignored)))
             log.info(

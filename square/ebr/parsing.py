@@ -13,6 +13,7 @@ _BRACKETED = re.compile(rf"\[\s*({_RUN.pattern})\s*,?\s*(?:\]|$)")
 _LIST_ITEM = re.compile(rf"^\W*(?:\d+[.):]|[-*•])\s+({_MARK})", re.MULTILINE)
 _LAST = re.compile(r"\d\W*$")
 _HEADING = re.compile(r"(?:ranking|answer|order)\W{0,4}[:=]")
+_VERDICT = re.compile(r"\bfits\b[\"'* ]{0,4}[:=][* ]*(\[[^\[\]]*\]|none\b|\d[\d, ]*)")
 # From best to worst.
 STATUSES = ("clean", "repaired", "unusable")
 
@@ -26,23 +27,30 @@ class Order:
     status: str = "clean"
     # How many of them the model named. The others follow in their old order.
     listed: int = 0
+    # Those that the model says really fit. None where it gave no verdict.
+    fits: frozenset[int] | None = None
 
 
 def parse_order(answer: str, count: int) -> Order:
-    marks = _marks(answer)
+    text = answer.rpartition("</think>")[2].lower()
+    verdicts = [[int(n[:6]) for n in re.findall(r"-?\d+", found)] for found in _VERDICT.findall(text)]
+    fits = frozenset(mark - 1 for mark in verdicts[-1] if 1 <= mark <= count) if verdicts else None
+    marks = _marks(_VERDICT.sub("", text))
     listed = list(dict.fromkeys(mark - 1 for mark in marks if 1 <= mark <= count))
     status = "clean" if len(marks) == len(listed) == count else "repaired" if listed else "unusable"
-    return Order(
-        listed + [position for position in range(count) if position not in listed], status, len(listed)
-    )
+    rest = [position for position in range(count) if position not in listed]
+    return Order(listed + rest, status, len(listed), fits if listed else None)
 
 
 def consensus(orders: Sequence[Order]) -> Order:
-    """Borda count over the usable orders. Ties keep the first pass's order."""
+    """Borda count over the usable orders. Ties keep the first pass's order. Most verdicts decide a fit."""
     usable = [order for order in orders if order.status != "unusable"]
     positions = sorted(orders[0].positions, key=lambda p: (sum(o.positions.index(p) for o in usable), p))
     clean = all(order.status == "clean" for order in orders)
-    return Order(positions, "clean" if clean else "repaired" if usable else "unusable")
+    verdicts = [order.fits for order in usable if order.fits is not None]
+    most = frozenset(p for p in positions if 2 * sum(p in fits for fits in verdicts) > len(verdicts))
+    status = "clean" if clean else "repaired" if usable else "unusable"
+    return Order(positions, status, fits=most if verdicts else None)
 
 
 def _marks(answer: str) -> list[int]:

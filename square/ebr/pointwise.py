@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from square.data import Caption, Item, Query
 from square.ebr.base import Options, Shortlist
 from square.ebr.parsing import Order
-from square.mllms.base import Answer, Job, Request
+from square.mllms.base import Answer, Job, Request, together
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import REFERENCE_SIDE
 from square.pictures.images import thumbnail
@@ -46,7 +46,7 @@ class Pointwise:
         job = pointwise_job(
             shortlist.query, shortlist.written, shortlist.items, shortlist.scores, self.options.prompts
         )
-        return Job(job.requests, lambda answers: Order(job.finish(answers)))
+        return together([job], lambda orders: Order(*orders))
 
 
 def pointwise_job(

@@ -33,6 +33,8 @@ def reads_grids(client: Client, prompts: Prompts, cached_only: bool = False) -> 
         (result,) = client.run([job])
         if isinstance(result, Failure):
             reason = result.reason
+            if getattr(client.mllm, "interactive", False):
+                break
             continue
         right, wrong = right + result, wrong + (not result)
         if DECISIVE in (right, wrong):

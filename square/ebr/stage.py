@@ -1,7 +1,7 @@
 """The reranking stage: picks a reranker, and applies it to the top of a ranking."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from square.ebr.parsing import STATUSES, Order
 from square.ebr.pointwise import Pointwise
 from square.ebr.scored import Score, Scored
 from square.errors import SquareError
-from square.mllms.base import Answer, Job
+from square.mllms.base import Answer, Job, done, together
 from square.mllms.prompts import Prompts
 
 RERANKERS: dict[str, Callable[[Options], Reranker]] = {
@@ -94,25 +94,39 @@ class Reranking:
                     self.on_grid(query, suffix + more, grid)
 
             if len(ids) < 2 or self.reranker is None:
-                return Job([], lambda _: Order(list(range(len(ids)))))
+                return done(Order(list(range(len(ids)))))
             items = [item(name) for name in ids]
             return self.reranker.job(Shortlist(query, written, items, (scores or [])[: len(ids)], show))
 
         top = order(first.ranking[: self.topk], first.scores, "")
-        subset = order((first.subset_ranking or [])[: defaults.MAX_TOPK], first.subset_scores, "-subset")
+        subset = order((first.subset_ranking or [])[: defaults.ONE_GRID], first.subset_scores, "-subset")
 
-        def finish(answers: Sequence[Answer]) -> Reranked:
-            cut = len(top.requests)
-            main, inner = top.finish(answers[:cut]), subset.finish(answers[cut:])
+        texts: list[str] = []
+
+        def combine(orders: list[Order]) -> Reranked:
+            main, inner = orders
             ranking = Ranking(
                 first.id,
                 _permuted(first.ranking, main),
                 subset_ranking=first.subset_ranking and _permuted(first.subset_ranking, inner),
+                fits=None
+                if main.fits is None
+                else [first.ranking[p] for p in main.positions if p in main.fits],
             )
-            status = max(main.status, inner.status, key=STATUSES.index)
-            return Reranked(ranking, status, [answer.text for answer in answers if answer.text])
+            return Reranked(ranking, max(main.status, inner.status, key=STATUSES.index), texts)
 
-        return Job([*top.requests, *subset.requests], finish)
+        return _noting(together([top, subset], combine), texts)
+
+
+def _noting(job: Job[Reranked], texts: list[str]) -> Job[Reranked]:
+    """The same job, which keeps what the model said in each of its rounds."""
+
+    def finish(answers: Sequence[Answer]) -> Reranked | Job[Reranked]:
+        texts.extend(answer.text for answer in answers if answer.text)
+        result = job.finish(answers)
+        return _noting(result, texts) if isinstance(result, Job) else result
+
+    return replace(job, finish=finish)
 
 
 def _permuted(ids: list[str], order: Order) -> list[str]:

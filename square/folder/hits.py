@@ -27,6 +27,8 @@ class Hit:
     terms: dict[str, float] = field(default_factory=dict)
     # The image's row of the catalogue: text, numbers, booleans and None. Empty if it has no row.
     columns: dict[str, Any] = field(default_factory=dict)
+    # Whether it really fits, by the verdict of the model that reranked it. None where there was none.
+    fits: bool | None = None
 
     def _repr_html_(self) -> str:
         try:
@@ -34,10 +36,11 @@ class Hit:
             picture = f'<img src="data:image/jpeg;base64,{data}" alt="" style="margin:auto">'
         except ImageError as error:  # The drive may be away.
             picture = escape(error.reason)
+        note = f"{self.score:.3f}" + (", fits" if self.fits else "")
         return (
             f'<figure style="width:{SIDE}px;margin:4px;font-size:12px;overflow-wrap:anywhere">'
             f'<div style="height:{SIDE}px;display:flex">{picture}</div>'
-            f"<figcaption>{escape(shown(self.id))}<br>{self.score:.3f}</figcaption></figure>"
+            f"<figcaption>{escape(shown(self.id))}<br>{note}</figcaption></figure>"
         )
 
 

@@ -80,8 +80,10 @@ class Gallery:
         for start in range(0, len(positions), BLOCK):
             block = slice(start, start + BLOCK)
             scores[block] = scorer.combine((probes @ self.vectors(positions[block]).T).astype(np.float32))
-        ties = np.array([tie_key(self.ids[position]) for position in positions], dtype="S8")
-        best = np.lexsort((ties, -scores))
+        best = np.argsort(-scores)
+        if (np.diff(scores[best]) == 0).any():
+            ties = np.array([tie_key(self.ids[position]) for position in positions], dtype="S8")
+            best = np.lexsort((ties, -scores))
         return positions[best], scores[best]
 
     def rank_of(self, scorer: Scorer, scores: Vectors, position: int) -> int:

@@ -27,6 +27,19 @@ def request_key(identity: Mapping[str, Any], request: Request) -> str:
     return fingerprint([dict(identity), request.operation, parts, request.max_tokens, request.prefill])
 
 
+def is_usable(answer: Answer, request: Request, identity: Mapping[str, Any]) -> bool:
+    """Earlier releases cached answers that were cut off, and only their length or their brackets tell."""
+    if request.usable is None:
+        return True
+    limits = {**identity, **identity.get("extra", {})}
+    limit = limits.get("max_completion_tokens") or limits.get("max_tokens")
+    if answer.output_tokens >= limit if limit else answer.output_tokens == request.max_tokens:
+        return False
+    text = answer.text.rpartition("</think>")[2]
+    unclosed = "<think>" in text or text.count("{") > text.count("}") or text.count("[") > text.count("]")
+    return not unclosed and request.usable(text)
+
+
 def is_refusal(text: str) -> bool:
     # "I can't identify people, but: {...}" still answers.
     return bool(_REFUSAL.match(text)) and not re.search(r"[{\[]", text)
@@ -47,3 +60,6 @@ class AnswerCache:
     def put(self, key: str, answer: Answer) -> None:
         fields = {name: getattr(answer, name) for name in ("text", "score", "input_tokens", "output_tokens")}
         self._rows.set(key, json.dumps({"format": FORMAT, **fields}), retry=True)
+
+    def drop(self, key: str) -> None:
+        self._rows.delete(key, retry=True)

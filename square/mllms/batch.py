@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 
 from more_itertools import peekable
@@ -10,37 +11,40 @@ from more_itertools import peekable
 from square.errors import SquareError
 from square.mllms.answers import AnswerCache
 from square.mllms.base import Answer, Request
-from square.mllms.chat import Server, error_message, read_completion
+from square.mllms.chat import Server, read_completion
+from square.mllms.cost import Cost
+from square.mllms.faults import error_message
 from square.system.files import json_line, read_jsonl, replacing
 
 MAX_REQUESTS = 50_000
 MAX_BYTES = 200_000_000
 
 
-def export_batch(requests: Iterable[tuple[str, Request]], server: Server, path: Path) -> dict[Path, int]:
-    """Writes `path`, then `NAME.2.jsonl` and so on past the size limits. Returns each file's line count."""
-    lines = peekable(
-        json_line(
-            {
-                "custom_id": key,
-                "method": "POST",
-                "url": "/v1/chat/completions",
-                "body": server.body(request, "max_completion_tokens"),
-            }
-        )
-        for key, request in requests
-    )
+def export_batch(
+    requests: Iterable[tuple[str, Request]], server: Server, path: Path, max_tokens: int | None = None
+) -> dict[Path, int]:
+    """Writes `path`, then `NAME.2.jsonl` and so on past the limits. Returns each file's line count."""
+
+    def line(key: str, request: Request) -> tuple[bytes, int]:
+        body = server.body(request, "max_completion_tokens")
+        record = {"custom_id": key, "method": "POST", "url": "/v1/chat/completions", "body": body}
+        return json_line(record), Cost.of(request).input_tokens
+
+    lines = peekable(line(*pair) for pair in requests)
     written: dict[Path, int] = {}
     while lines or not written:
         part = _part(path, len(written) + 1)
         check_replaceable(part)
-        count = 0
+        count = tokens = 0
         with replacing(part) as file:
-            while (
-                lines and count < MAX_REQUESTS and (not count or file.tell() + len(lines.peek()) <= MAX_BYTES)
-            ):
-                file.write(next(lines))
-                count += 1
+            while lines and count < MAX_REQUESTS:
+                data, cost = lines.peek()
+                if max_tokens and cost > max_tokens:
+                    raise SquareError(f"one request takes about {cost:,} tokens; raise --batch-tokens")
+                if count and (file.tell() + len(data) > MAX_BYTES or tokens + cost > (max_tokens or inf)):
+                    break
+                file.write(next(lines)[0])
+                count, tokens = count + 1, tokens + cost
         written[part] = count
     # Left over from a larger export, these would be sent and paid for again.
     number = len(written) + 1

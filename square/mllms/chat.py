@@ -2,13 +2,14 @@
 
 import base64
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
 from square.errors import SquareError
 from square.mllms.answers import is_refusal
-from square.mllms.base import Answer, Request
+from square.mllms.base import CUT_OFF, Answer, Request
+from square.mllms.faults import REFUSED, error_message, inner_status, read_error
 from square.pictures.images import jpeg_bytes
 
 
@@ -64,31 +65,26 @@ class Server:
 def read_completion(body: Any) -> Answer:
     try:
         choice, usage = body["choices"][0], body.get("usage") or {}
-        content, finish = choice["message"].get("content") or "", choice.get("finish_reason")
+        message, finish = choice.get("message") or {}, str(choice.get("finish_reason")).lower()
+        content = message.get("content") or ""
         text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-        refused = choice["message"].get("refusal") or finish == "content_filter" or is_refusal(text)
-        used = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
     except (KeyError, IndexError, TypeError, AttributeError):
-        return Answer(error=f"the reply is not a chat completion: {error_message(body)}")
-    error = None
-    if refused:
-        error = "the model refused"
-    elif finish == "length" and (not text.strip() or text.count("<think>") > text.count("</think>")):
-        error = "the answer was cut off at the token limit; raise --max-tokens"
-    elif not text.strip():
-        error = "the answer was empty"
-    return Answer(text, 0.0, error, *used, severity="query" if refused else "streak")
-
-
-def error_message(body: Any) -> str:
-    """The message inside an error body, which servers nest in objects and arrays."""
-    while isinstance(body, list | dict) and body:
-        inner = (
-            body[0]
-            if isinstance(body, list)
-            else body.get("error") or body.get("message") or body.get("detail")
+        return read_error(
+            inner_status(body), body, f"the reply is not a chat completion: {error_message(body)}"
         )
-        if not inner:
-            break
-        body = inner
-    return " ".join(str(body).split())[:300]
+    counts = [
+        usage.get(name) if isinstance(usage, dict) else 0 for name in ("prompt_tokens", "completion_tokens")
+    ]
+    used = [count if isinstance(count, int) else 0 for count in counts]
+    answer = Answer(text, input_tokens=used[0], output_tokens=used[1])
+    if message.get("refusal") or finish.startswith(("content_filter", "refusal")) or is_refusal(text):
+        return replace(answer, error=REFUSED, severity="query")
+    if finish == "error" or choice.get("error"):
+        return read_error(
+            inner_status(choice),
+            choice.get("error"),
+            f"the answer ended in an error: {error_message(choice.get('error') or 'no reason given')}",
+        )
+    if finish in ("length", "max_tokens"):
+        return replace(answer, error=CUT_OFF)
+    return answer if text.strip() else replace(answer, error="the answer was empty")

@@ -15,12 +15,13 @@ from square.system.hub import Checkpoint, locate
 if TYPE_CHECKING:
     from square.mllms.local_runner import Runner
 
-# A config's model_type, and the module and class that run it.
+# The start of a config's model_type, and the module and class that run it. The first that fits is used.
 FAMILIES = {
     "idefics3": ("smolvlm", "SmolVLM"),
     "smolvlm": ("smolvlm", "SmolVLM"),
-    "qwen2_5_vl": ("qwen", "Qwen"),
-    "qwen3_vl": ("qwen", "Qwen"),
+    "qwen2": ("qwen", "Qwen"),
+    "qwen3": ("qwen", "Qwen"),
+    "": ("general", "General"),
 }
 # Raise it when the same request would get another answer: it retires cached answers and image tokens.
 RECIPE = 1
@@ -33,12 +34,18 @@ def load_local(name: str, cache: Path) -> "LocalMLLM":
         raise SquareError(f"unknown model {name}: give a hub id such as OWNER/NAME, a folder, or --base-url")
     checkpoint = locate(name, cache)
     kind = checkpoint.config.get("model_type")
-    if kind not in FAMILIES:
+    if not str(kind).startswith(tuple(filter(None, FAMILIES))) and not _is_chat_model(kind):
         raise SquareError(
-            f"cannot run {name} (model type {kind}) as a local MLLM: choose a SmolVLM, Qwen2.5-VL or "
-            "Qwen3-VL model, or serve it and pass --base-url"
+            f"cannot run {name} (model type {kind}) as a local MLLM: choose a vision model that transformers "
+            "can chat with, or serve it and pass --base-url"
         )
     return LocalMLLM(checkpoint, cache)
+
+
+def _is_chat_model(kind: object) -> bool:
+    from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+
+    return kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
 
 class LocalMLLM:
@@ -69,8 +76,20 @@ class LocalMLLM:
         text = config.get("text_config") or config
         # A config may leave out values that equal its class's defaults, which are those of large models.
         width, inner = text.get("hidden_size", 4096), text.get("intermediate_size", 11008)
+        experts = (text.get("num_experts") or 0) * (text.get("moe_intermediate_size") or 0)
+        inner = max(experts, inner if isinstance(inner, int) else max(inner))
         layer = 3 * width * inner + 3 * width * width
         return bool(text.get("num_hidden_layers", 32) * layer < SMALL_PARAMETERS)
+
+    @cached_property
+    def _family(self) -> tuple[str, str]:
+        kind = self._checkpoint.config["model_type"]
+        return next(family for start, family in FAMILIES.items() if kind.startswith(start))
+
+    @property
+    def resizes(self) -> bool:
+        """Whether it scales every picture to one size, so that enlarging one first would only blur it."""
+        return self._family[0] == "smolvlm"
 
     def generate(self, requests: Sequence[Request]) -> list[Answer]:
         return self._answer(requests, self.runner.generate)
@@ -80,7 +99,7 @@ class LocalMLLM:
 
     @cached_property
     def runner(self) -> "Runner":
-        module, name = FAMILIES[self._checkpoint.config["model_type"]]
+        module, name = self._family
         family = getattr(import_module(f"square.mllms.{module}"), name)
         folder = self._cache / "image-tokens" / fingerprint(self.identity)
         return family(self._checkpoint, self.identity["dtype"], folder)
@@ -91,6 +110,7 @@ class LocalMLLM:
         answers: dict[int, Answer] = {}
         prepared = {}
         with torch.inference_mode():
+            self.runner.foresee(requests)
             for index, request in enumerate(requests):
                 try:
                     prepared[index] = self.runner.prepare(request)

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from square.errors import SquareError, first_line
-from square.mllms.base import Answer, Request
+from square.mllms.base import CUT_OFF, Answer, Request
 from square.system.devices import best_device
 from square.system.files import encodable
 from square.system.hub import Checkpoint
@@ -21,6 +21,10 @@ class Runner(ABC):
     def __init__(self, checkpoint: Checkpoint, dtype: str, folder: Path) -> None:
         """`folder` is for whatever the family keeps between runs."""
         self.processor = checkpoint.load(AutoProcessor)
+        if not getattr(self.processor, "chat_template", None):
+            raise SquareError(
+                f"{checkpoint.name} has no chat template for pictures; choose its instruct version"
+            )
         self.tokenizer = self.processor.tokenizer
         try:
             self.model = checkpoint.load(
@@ -37,7 +41,11 @@ class Runner(ABC):
             ) from None
         ends = self.model.generation_config.eos_token_id
         self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
-        self._yes, self._no = (self._spellings(word) for word in ("yes", "no"))
+        self.context = getattr(self.model.config.get_text_config(), "max_position_embeddings", 32_768)
+        self.yes, self.no = (self._spellings(word) for word in ("yes", "no"))
+
+    def foresee(self, requests: Sequence[Request]) -> None:  # noqa: B027
+        """Does whatever is quicker for all of these requests together than for each alone."""
 
     @abstractmethod
     def prepare(self, request: Request) -> Any:
@@ -57,22 +65,27 @@ class Runner(ABC):
         return self.tokenizer.encode(encodable(text), add_special_tokens=False, split_special_tokens=True)
 
     def check_length(self, request: Request, tokens: int) -> None:
-        limit = self.model.config.text_config.max_position_embeddings
         needed = tokens + (request.max_tokens if request.operation == "generate" else 0)
-        if needed > limit:
-            raise ValueError(f"the request needs {needed:,} tokens, and the model takes {limit:,}")
+        if needed > self.context:
+            raise ValueError(f"the request needs {needed:,} tokens, and the model takes {self.context:,}")
 
     def written(self, request: Request, input_tokens: int, new: Sequence[int]) -> Answer:
         """The answer that these new tokens spell, up to the request's limit or the end of the turn."""
         new = new[: request.max_tokens]
         end = next((index for index, token in enumerate(new) if token in self.ends), len(new))
         text = request.prefill + self.tokenizer.decode(new[:end], skip_special_tokens=True)
-        return Answer(text.strip(), input_tokens=input_tokens, output_tokens=min(end + 1, len(new)))
+        error = CUT_OFF if request.usable and end == len(new) else None
+        return Answer(text.strip(), 0.0, error, input_tokens, min(end + 1, len(new)))
 
     def log_odds(self, states: Any, input_tokens: Sequence[int]) -> list[Answer]:
         """Yes against no, from each request's last hidden state and just those rows of the output layer."""
         weight = self.model.get_output_embeddings().weight
-        yes, no = ((states.float() @ weight[ids].float().T).logsumexp(-1) for ids in (self._yes, self._no))
+        yes, no = (states.float() @ weight[ids].float().T for ids in (self.yes, self.no))
+        return self.verdicts(yes, no, input_tokens)
+
+    def verdicts(self, yes: Any, no: Any, input_tokens: Sequence[int]) -> list[Answer]:
+        """From the logits of each spelling of the two words."""
+        yes, no = yes.float().logsumexp(-1), no.float().logsumexp(-1)
         return [
             Answer(score=score, input_tokens=count)
             if math.isfinite(score)

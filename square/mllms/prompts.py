@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from PIL.Image import Image
@@ -57,6 +58,18 @@ class Prompts:
                 for image in value:
                     parts += [image, ""]
         return tuple(part for part in parts if not isinstance(part, str) or part.strip())
+
+
+def same_prompts(earlier: Mapping[str, str], now: Mapping[str, str]) -> bool:
+    """Whether these hashes name the same prompts, where a built-in one counts as its released wording."""
+    built_in = Prompts()
+
+    def same(name: str) -> bool:
+        if (BUILT_IN / "released" / f"{name}.txt").exists() and now[name] == fingerprint(built_in.text(name)):
+            return earlier.get(name) in (now[name], fingerprint(built_in.text(f"released/{name}")))
+        return earlier.get(name) == now[name]
+
+    return all(map(same, now))
 
 
 def quoted(text: str) -> str:

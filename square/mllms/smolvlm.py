@@ -1,6 +1,6 @@
 """SmolVLM, run so that a CPU does nothing twice: see `ImageTokens` and `PromptTree`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from operator import eq
@@ -32,10 +32,15 @@ class Prompt:
 class SmolVLM(Runner):
     def __init__(self, checkpoint: Checkpoint, dtype: str, folder: Path) -> None:
         super().__init__(checkpoint, dtype, folder)
-        self.images = ImageTokens(self.model, self.processor.image_processor, folder)
+        self.images = ImageTokens(self.model, self.processor.image_processor, folder, checkpoint)
         self._image, self._edge, self._whole = self.tokenizer.convert_tokens_to_ids(
             ["<image>", "<fake_token_around_image>", "<global-img>"]
         )
+
+    def foresee(self, requests: Sequence[Request]) -> None:
+        scored = [part for one in requests if one.operation == "score" for part in one.parts]
+        if pictures := [part for part in scored if not isinstance(part, str)]:
+            self.images.stored(pictures, rough=True)
 
     def prepare(self, request: Request) -> Prompt:
         ids = self.tokenizer.apply_chat_template(
@@ -49,7 +54,7 @@ class SmolVLM(Runner):
         ids += self.plain_ids(f" {request.prefill}") if request.prefill else []
         images = [part for part in request.parts if not isinstance(part, str)]
         self.check_length(request, len(ids) + len(images) * (self.processor.image_seq_len + 2))
-        pictures = [self.images(image) for image in images]
+        pictures = [self.images(image, rough=request.operation == "score") for image in images]
         waiting = iter(pictures)
         names: list[tuple[str, int]] = []
         for token in ids:

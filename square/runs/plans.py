@@ -8,21 +8,23 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from more_itertools import consume, ilen
+from more_itertools import consume
 from PIL.Image import Image
 
-from square import pipeline
-from square.data import Query, Ranking, tie_key
+from square import defaults, pipeline
+from square.data import Item, Query, Ranking, tie_key
 from square.ebr.stage import Reranked, Reranking
 from square.errors import SquareError
 from square.mllms import MLLM, Server
 from square.mllms.base import Failure, Job
 from square.mllms.batch import check_replaceable, export_batch, import_batch
 from square.mllms.client import Client, Usage
-from square.mllms.prompts import Prompts
+from square.mllms.cost import Cost
+from square.mllms.prompts import Prompts, same_prompts
 from square.mllms.server import ServerMLLM
 from square.pictures.images import save_output
-from square.runs.record import Row, StageRecord, answer_status
+from square.runs.forecast import forecast, job_cost
+from square.runs.record import RELEASED_DEPTH, Row, StageRecord, answer_status
 from square.runs.state import RunState, Writing, ranking_row
 from square.sqaf.captioning import Captioner, caption_row
 from square.system.hub import pinned
@@ -45,15 +47,29 @@ class Plan:
     label: str = ""
     # Whether it may give other rows for the same settings, as a user's function may.
     fresh: bool = False
+    # Builds a query's job around a stand-in picture, where the pictures or the first pass are not there yet.
+    stand_in: Callable[[Query, Item], Job[Any]] | None = None
 
     def count(self) -> int:
-        """How many calls `execute` would make. Nothing is called or written."""
-        if self.client is None:
-            return 0
-        waiting = self._open(self.state.resumable(self.stage, self.settings))
-        return self.client.foreseen + ilen(self.client.unanswered(self._shown(waiting, "counting")))
+        return self.cost().calls
 
-    def export(self, path: Path) -> dict[Path, int]:
+    def cost(self) -> Cost:
+        """What `execute` would spend. Nothing is called, and the run is not written."""
+        if self.client is None:
+            return Cost()
+        # A test grid costs about as much as a real one.
+        total = Cost(self.client.foreseen, 2500 * self.client.foreseen, 130 * self.client.foreseen)
+        if self.stand_in:
+            log.info(
+                "The pictures or the first pass are not there yet, so this goes by the annotations alone."
+            )
+            return total + forecast(self.state.dataset.queries, self.stand_in)
+        waiting = self._open(self.state.resumable(self.stage, self.settings))
+        for requests, later in self.client.outstanding(self._shown(waiting, "counting")):
+            total += job_cost(requests.values(), later)
+        return total
+
+    def export(self, path: Path, max_tokens: int | None = None) -> dict[Path, int]:
         """Writes the unanswered requests as batch files, and records the settings for the import."""
         client, server = self._server()
         check_replaceable(path)
@@ -62,7 +78,7 @@ class Plan:
             return export_batch([], server, path)
         with self._writing() as out:
             return export_batch(
-                client.unanswered(self._shown(self._open(out.rows), "exporting")), server, path
+                client.unanswered(self._shown(self._open(out.rows), "exporting")), server, path, max_tokens
             )
 
     def take(self, paths: Sequence[Path]) -> None:
@@ -115,7 +131,7 @@ class Plan:
         # Earlier failures go last, so that a streak of them cannot block the rest.
         queries = self.state.dataset.queries
         return [q for q in queries if q.id not in rows] + [
-            q for q in queries if rows.get(q.id, {}).get("error")
+            q for q in queries if answer_status(rows.get(q.id, {})) in ("failed", "unusable")
         ]
 
     def _shown(self, queries: list[Query], doing: str) -> Iterable[Job[Any]]:
@@ -133,15 +149,17 @@ class Plan:
 def caption_plan(state: RunState, client: Client, captioner: Captioner) -> Plan:
     captioner = captioner.suited_to(client.mllm)
     prompts = captioner.prompts.hashes(captioner.prompt_names(state.dataset.queries))
+    pictured = all(item.path.exists() for query in state.dataset.queries for item in query.references)
     return Plan(
         state,
         client,
         "caption",
-        {**client.mllm.identity, "style": captioner.style, "prompts": prompts},
+        _continued(state, "caption", {**client.mllm.identity, "style": captioner.style, "prompts": prompts}),
         lambda queries: map(captioner.job, queries),
         lambda query, result: caption_row(query.id, result),
         {"style": captioner.style, **_prompts_option(captioner.prompts)},
         label=f"{captioner.style} captions",
+        stand_in=None if pictured else lambda query, _: captioner.job(query),
     )
 
 
@@ -149,7 +167,14 @@ def rerank_plan(state: RunState, client: Client | None, reranker: Reranking, sav
     if save_grids and reranker.method != "grid":
         log.warning("This reranker draws no grids, so there are none to save.")
         save_grids = False
-    first, captions = state.rankings("retrieve"), state.captions_used()
+    ranked = state.status("retrieve") == "current"
+    first, captions = (state.rankings("retrieve"), state.captions_used()) if ranked else ({}, {})
+    kept = state.folder.stage("retrieve").get("depth", RELEASED_DEPTH)
+    if reranker.topk > kept and any(len(ranking.ranking) == kept for ranking in first.values()):
+        raise SquareError(
+            f"this run kept {kept} results for each query; repeat its `square retrieve`, which now keeps "
+            f"{defaults.DEPTH} and embeds nothing again"
+        )
     avoid = state.settings("retrieve").get("avoid", ())
     items = {part.name: {item.id: item for item in part.items} for part in state.dataset.parts}
     parts = {query.id: part.name for part in state.dataset.parts for query in part.queries}
@@ -175,14 +200,31 @@ def rerank_plan(state: RunState, client: Client | None, reranker: Reranking, sav
         ranking = _with_ranks(result.ranking, before)
         return {**ranking_row(ranking), "status": result.status, "answers": result.answers}
 
+    def stand_in(query: Query, blank: Item) -> Job[Reranked]:
+        size = len(query.candidates) if query.candidates else reranker.topk
+        subset = [""] * len(query.subset) if query.subset else None
+        ranking = Ranking(query.id, [""] * min(size, reranker.topk), subset_ranking=subset)
+        return reranker.job(query, None, ranking, lambda _: blank)
+
     options = {"method": reranker.name, "topk": reranker.topk, "passes": reranker.passes}
     own = reranker.settings(state.dataset.queries)
-    settings = {**(client.mllm.identity if client else {}), **options, **(own or {})}
+    settings = _continued(
+        state, "rerank", {**(client.mllm.identity if client else {}), **options, **(own or {})}
+    )
     # A user's function cannot be found again by its name, so no command resumes it.
     options = {} if callable(reranker.method) else options | _prompts_option(reranker.prompts)
-    return Plan(
+    plan = Plan(
         state, client, "rerank", settings, jobs, row, options, save_grids, reranker.label, own is None
     )
+    return plan if ranked else replace(plan, stand_in=stand_in)
+
+
+def _continued(state: RunState, stage: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """The stage's recorded settings, if all that has changed is the wording of a built-in prompt."""
+    earlier = state.settings(stage)
+    prompts = settings.get("prompts", {})
+    same = earlier | {"prompts": prompts} == settings and same_prompts(earlier.get("prompts", {}), prompts)
+    return earlier if same else settings
 
 
 def _prompts_option(prompts: Prompts) -> dict[str, str]:
@@ -202,4 +244,5 @@ def _model_record(mllm: MLLM) -> dict[str, Any] | str:
     """Enough to reach the same model from a later command."""
     if isinstance(mllm, ServerMLLM):
         return asdict(mllm.server)
-    return pinned(mllm.identity["model"], mllm.identity.get("revision"))
+    name = pinned(mllm.identity["model"], mllm.identity.get("revision"))
+    return {"local": name, "max_tokens": limit} if (limit := mllm.identity.get("max_tokens")) else name

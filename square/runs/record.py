@@ -21,6 +21,8 @@ FORMAT = 1
 STAGES = ("caption", "retrieve", "rerank")
 FILES = {"caption": "captions.jsonl", "retrieve": "retrieve.jsonl", "rerank": "rerank.jsonl"}
 RUNS = Path("runs")
+# How many results a run kept before it recorded its depth.
+RELEASED_DEPTH = 50
 _PACKAGES = (
     "square-cir",
     "torch",
@@ -47,6 +49,8 @@ class StageRecord(TypedDict, total=False):
     mllm: dict[str, Any] | str
     options: dict[str, Any]
     packages: dict[str, str]
+    # How many results `retrieve` kept for each query.
+    depth: int
     finished: bool
     seconds: float
     usage: dict[str, int]

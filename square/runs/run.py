@@ -10,6 +10,7 @@ from typing import Any
 from square import defaults, mllms, pipeline
 from square.data import Caption, Ranking, Vectors, things
 from square.datasets import Dataset, Source, load_dataset
+from square.datasets.loading import load_annotations
 from square.ebr.probe import choose
 from square.ebr.stage import Method, Reranking
 from square.encoders.base import EncoderInfo
@@ -38,7 +39,8 @@ class Run:
     """With `dataset`, resumes its newest run or starts one; without, continues the last one written.
 
     New settings for a finished stage fork the run, unless it was named by `folder`. A folder outside runs/
-    becomes the last one written only with `remember`.
+    becomes the last one written only with `remember`. With `annotations_only`, pictures may be lacking, as
+    they may for a dry run.
     """
 
     def __init__(
@@ -48,16 +50,23 @@ class Run:
         folder: str | Path | None = None,
         cache: str | Path | None = None,
         remember: bool = False,
+        annotations_only: bool = False,
     ) -> None:
         self.cache = cache_dir(cache)
         path = Path(folder).expanduser() if folder else None
         if path and dataset is None and not path.exists() and (RUNS / path).exists():
             path = RUNS / path
+
+        def load(source: Source) -> Dataset:
+            if annotations_only and not source.skip_missing:
+                return load_annotations(source)[0]
+            return load_dataset(source, self.cache)
+
         if dataset is None:
             found = RunFolder.read(path) if path else RunFolder.last()
-            data = load_dataset(found.source, self.cache)
+            data = load(found.source)
         else:
-            data = load_dataset(dataset if isinstance(dataset, Source) else Source(str(dataset)), self.cache)
+            data = load(dataset if isinstance(dataset, Source) else Source(str(dataset)))
             found = RunFolder.of(data.source, data.name, path)
         remember = remember or path is None or path.resolve().is_relative_to(RUNS.resolve())
         self.state = RunState(found, data, self.cache, path is not None, remember)
@@ -145,8 +154,12 @@ class Run:
         }
         fresh = "fusion_version" not in settings
         with self.state.writing("retrieve", settings, fresh, {"label": fusion_label(chosen)}) as out:
+            if not out.rows:
+                out.facts["depth"] = defaults.DEPTH
+            # Rows that an earlier release cut short are made again.
+            finished = set(out.rows) if out.facts.get("depth") == defaults.DEPTH else set()
             for part in self.dataset.parts:
-                if queries := [steered[query.id] for query in part.queries if query.id not in out.rows]:
+                if queries := [steered[query.id] for query in part.queries if query.id not in finished]:
                     gallery = part_gallery(part, embedder)
                     with bar("ranking", len(queries), "query") as progress:
                         for ranking in rank_queries(
@@ -154,6 +167,7 @@ class Run:
                         ):
                             out.add({**ranking_row(ranking), "text": steered[ranking.id].text})
                             progress.update()
+            out.facts["depth"] = defaults.DEPTH
         if embedder.chunked_texts:
             log.info(f"{plural(embedder.chunked_texts, 'long text')} went through the encoder in pieces.")
 
@@ -208,7 +222,8 @@ class Run:
         method = "grid" if batch and method in (None, "auto") else method
         given = {"topk": topk, "method": method, "passes": passes, "prompts": prompts}
         chosen = reranking({name: value for name, value in given.items() if value is not None})
-        self.state.require("retrieve")
+        if not dry_run:
+            self.state.require("retrieve")
         client = self.client("rerank", mllm, max_calls) if chosen.needs_mllm else None
         if client:
             chosen = reranking(self.state.resumed("rerank", client.mllm.identity["model"], batch, **given))
@@ -280,16 +295,18 @@ class Run:
             defaults.ENCODER if encoder is None else encoder, precision or "exact", self.cache
         )
 
-    def model(self, stage: str) -> str | mllms.Server | None:
+    def model(self, stage: str) -> str | mllms.Local | mllms.Server | None:
         """The MLLM that this stage last used, else the one that wrote the captions."""
         record = self.state.folder.stage(stage).get("mllm") or self.state.folder.stage("caption").get("mllm")
+        if isinstance(record, dict) and "local" in record:
+            return mllms.Local(record["local"], record["max_tokens"])
         return mllms.Server(**record) if isinstance(record, dict) else record
 
     def client(self, stage: str, mllm: mllms.Model | None = None, max_calls: int | None = None) -> Client:
         if mllm is None:
             mllm = self.model(stage)
             mllm = self._mllms.get(mllm, mllm) if isinstance(mllm, str) else mllm
-        elif not isinstance(mllm, str | mllms.Server):
+        elif not isinstance(mllm, str | mllms.Local | mllms.Server):
             self._mllms[pinned(mllm.identity["model"], mllm.identity.get("revision"))] = mllm
         return Client(mllms.load_mllm(mllm, self.cache), self.cache, max_calls)
 

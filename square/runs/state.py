@@ -14,7 +14,7 @@ from more_itertools import chunked
 from square.data import Caption, Item, Ranking
 from square.datasets import Dataset
 from square.errors import SquareError
-from square.runs.record import STAGES, Row, RunFolder, StageRecord, package_versions
+from square.runs.record import RELEASED_DEPTH, STAGES, Row, RunFolder, StageRecord, package_versions
 from square.sqaf.captioning import caption_from_row
 from square.system.digests import file_digests
 from square.system.files import fingerprint
@@ -86,7 +86,12 @@ class RunState:
             written = self.captions() if settings.get("captions") else {}
             captions = {key: [c.caption, c.reference_caption, c.extra] for key, c in written.items() if c}
             return fingerprint([self._queries, self._gallery, captions])
-        first = {key: [r.ranking, r.scores, r.subset_ranking] for key, r in self.rankings("retrieve").items()}
+        # Keeping more results than it reads does not make a rerank stale.
+        depth = max(RELEASED_DEPTH, settings.get("topk", 0))
+        first = {
+            key: [r.ranking[:depth], r.scores and r.scores[:depth], r.subset_ranking]
+            for key, r in self.rankings("retrieve").items()
+        }
         settings = self.settings("retrieve")
         return fingerprint([self.inputs("retrieve", settings), settings, first])
 
@@ -98,7 +103,9 @@ class RunState:
     def resumed(self, stage: str, model: str | None, batch: bool, **given: Any) -> dict[str, Any]:
         """The options that were given. A stage with work left keeps its earlier ones for the others."""
         entry = self.folder.stage(stage)
-        work_left = batch or not entry.get("finished") or entry.get("answers", {}).get("failed")
+        work_left = (
+            batch or not entry.get("finished") or entry.get("answers", {}).keys() & {"failed", "unusable"}
+        )
         same_model = model in (None, entry.get("settings", {}).get("model"))
         # The first release, which recorded no labels, captioned in another style by default.
         earlier_default = "label" not in entry and entry.get("options") == {"style": "detailed"}

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from square import defaults, pipeline
+from square import pipeline
 from square.datasets import Dataset
 from square.evaluation import Scores, evaluate
 from square.runs.retrieving import part_gallery, with_target_ranks
 from square.sqaf.linear import Sqaf
 from square.store.embedder import Embedder
 from square.system.progress import bar
+
+# No metric looks deeper.
+DEPTH = 50
 
 
 def sweep(
@@ -25,7 +28,7 @@ def sweep(
             rankings = []
             for part, gallery, gathered in zip(dataset.parts, galleries, evidence, strict=True):
                 scorers = list(map(Sqaf(alpha, beta), gathered))
-                found = list(pipeline.retrieve(part.queries, scorers, gallery, defaults.DEPTH))
+                found = list(pipeline.retrieve(part.queries, scorers, gallery, DEPTH))
                 if whole_gallery:
                     found = list(with_target_ranks(part.queries, scorers, found, dataset.labels, gallery))
                 rankings += found

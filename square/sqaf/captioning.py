@@ -9,7 +9,7 @@ from typing import Any
 from square.data import Caption, Query
 from square.errors import SquareError
 from square.mllms.answers import is_refusal
-from square.mllms.base import MLLM, Failure, Job, Request
+from square.mllms.base import CUT_OFF, MLLM, Failure, Job, Request
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import query_fields, task_prompt
 from square.sqaf import small_model
@@ -21,6 +21,7 @@ _ONE_CALL = {
     "brief": ("caption_brief", 128),
     "detailed": ("caption_detailed", 400),
 }
+MAX_PROSE = 120
 STYLES = ("auto", "describe", *_ONE_CALL)
 
 
@@ -60,7 +61,7 @@ class Captioner:
             name, max_tokens = _ONE_CALL[style]
             return Request(self.prompts.render(name, **fields), max_tokens=max_tokens)
 
-        asked = request(self.style)
+        asked = replace(request(self.style), usable=lambda text: isinstance(parse_caption(text), Caption))
         if self.style == "brief" and not self.prompts.is_own("caption_brief"):
             # A detailed answer holds the same two captions, so one that was paid for serves.
             asked = replace(asked, equivalents=(request("detailed"),))
@@ -72,6 +73,8 @@ def parse_caption(answer: str) -> Caption | Failure:
     text = answer.rpartition("</think>")[2]
     if is_refusal(text):
         return Failure("the model refused")
+    if "<think>" in text:
+        return Failure(CUT_OFF)
     fields = _json_fields(text) if re.search(r'\{|"\w+"\s*:', text) else _prose_fields(text)
     caption, reference = fields.pop("caption", None), fields.pop("reference_caption", "")
     if not isinstance(caption, str) or not re.search(r"\w", caption):
@@ -102,7 +105,8 @@ def _prose_fields(text: str) -> dict[str, Any]:
         name = "_".join(re.findall("[a-z]+", label.lower())).removeprefix("target_")
         if colon and name in ("caption", "reference_caption"):
             fields[name] = value.strip('"* ')
-    return fields or {"caption": text.strip('"`\n ')}
+    # Longer prose is a model's reasoning.
+    return fields or ({"caption": text.strip('"`\n ')} if len(text.split()) <= MAX_PROSE else {})
 
 
 def caption_row(query_id: str, result: Caption | Failure) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import InitVar, dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from square.sqaf.vocabulary import FACETS, PEOPLE, WORDS, Lexicon
 IMAGE_PRIOR = 2.5
 # A text of this many words, or more, is wholly a description. One word is wholly a test.
 DESCRIPTION_WORDS = 5
+# What is left of a rejection's gate beside a whole description.
+BESIDE_DESCRIPTION = 0.3
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,9 @@ class Default:
     image: float = 0.8
     # The slope of the text's z-score, where it is a test and where it is a description.
     text: float = 0.15
-    description: float = 1.3
-    # A test's bar, as a share of a good match's z-score, and how far it rises towards beating the reference.
+    description: float = 1.45
+    # A test's bar, as a share of a good match's z-score.
     bar: float = 0.5
-    rise: float = 0.6
     # How far a text in other letters than Latin may count as a test. Encoders read those less surely.
     other_script: float = 0.3
     # How much of the typical text is taken from each text.
@@ -53,16 +54,17 @@ class Default:
     # The weight, in the text probe, of the direction that a comparison points in.
     direction: float = 0.5
     # The slope of a caption's z-score beside a test and beside a description, and a small model's share.
-    caption: float = 2.0
-    long_caption: float = 4.0
-    small_caption: float = 0.25
+    caption: float = 1.5
+    long_caption: float = 5.0
+    small_caption: float = 0.15
     # How much of the reference's caption is taken from the caption, and from one that quotes it.
     change: float = 0.15
     quoted_change: float = 0.4
     # How much more the image counts for each unit of the caption's slope.
-    caption_image: float = 0.1
+    caption_image: float = 0.12
     parse: bool = True
-    # Programs may still pass it. It has no effect.
+    # Programs may still pass these. They have no effect.
+    rise: InitVar[float] = 0.0
     gist: InitVar[float] = 0.0
 
     @staticmethod
@@ -125,7 +127,7 @@ class _Reading:
         hold, words = min(1.0, 2 * keep), min(1.0, 2 - 2 * keep)
         # A tiny gallery's mean is largely the reference itself.
         mean = sample.mean * (len(sample) / (len(sample) + 1)) if len(sample) else 0
-        parts = {"image": hold * (image - mean)}
+        parts: dict[str, Any] = {"image": hold * (image - mean)}
         if self.test and self.query.text.strip():
             named = lexicon.about(self.vectors[self.edit.wanted], "subject") if self.edit.wanted else 0.0
             share = hold * words * self.test * (1 - named)
@@ -147,12 +149,8 @@ class _Reading:
         if self.edit.comparisons:
             parts["text's direction"] = weights.direction * self.edit.compared_share * self._direction()
         axis = Axis.over(self.sample, self._whitened(parts, weights.whiten))
-        bar = weights.bar * axis.best
-        if self.image is not None and not self.query.traits.text_is_present:
-            # An edit asks for more of something than the reference has.
-            bar += weights.rise * max(0.0, axis.z(self.image) + 1 - bar)
         slope = self.test * weights.text + (1 - self.test) * weights.description
-        return Term(axis, slope, gate=self.test, bar=bar)
+        return Term(axis, slope, gate=self.test, bar=weights.bar * axis.best)
 
     def comparison(self) -> Term | None:
         """A test whose bar is the reference's own value."""
@@ -181,10 +179,12 @@ class _Reading:
             changed = _known(self.edit.changed)
             things |= {f"not the same {facet}": self.lexicon.describe(self.image, facet) for facet in changed}
         axes = [Axis.over(self.sample, {name: probe}) for name, probe in things.items()]
+        # A description of what is wanted leads away from the reference by itself.
+        gate = self.weights.unwanted
+        if self.image is not None and not self.query.avoid and not self._caption_weight():
+            gate *= self.test + (1 - self.test) * BESIDE_DESCRIPTION
         # Halfway between the gallery's extremes is low for a common thing, and high for a rare one.
-        return [
-            Term(axis, 0, self.weights.unwanted, (axis.best + axis.worst) / 2, sharpness=-3) for axis in axes
-        ]
+        return [Term(axis, 0, gate, (axis.best + axis.worst) / 2, sharpness=-3) for axis in axes]
 
     def _rejected(self, text: str) -> Vectors:
         probe = self.lexicon.contrasted(self.vectors[text])

@@ -55,7 +55,7 @@ class Edit:
             *_ADJECTIVES,
         }
         others = set(re.findall(r"[\w'-]+", self.wanted.lower())) - compared - english.EMPTY - {"more", "bit"}
-        return 1 / (1 + len(others))
+        return 1 / (1 + len(others)) ** 2
 
 
 def read_query(query: Query) -> Edit:

@@ -32,7 +32,7 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
     local = client is None or client.mllm.local
     searching = Lane("a search", 4, 256)
     drawing = Lane("a picture", 4, 1024)
-    asking = Lane("the MLLM", 1 if local else 4, MLLM_WAITING)
+    asking = Lane("the MLLM", 1 if local else 4, MLLM_WAITING, abandon=not local)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

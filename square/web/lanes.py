@@ -11,8 +11,9 @@ T = TypeVar("T")
 
 
 class Lane:
-    def __init__(self, name: str, workers: int, waiting: int) -> None:
-        self.name = name
+    def __init__(self, name: str, workers: int, waiting: int, abandon: bool = False) -> None:
+        """With `abandon`, even work that has begun gives up its place when its client goes."""
+        self.name, self.abandon = name, abandon
         self._workers = anyio.CapacityLimiter(workers)
         self._places = anyio.CapacityLimiter(workers + waiting)
 
@@ -24,7 +25,9 @@ class Lane:
             try:
                 async with anyio.create_task_group() as group:
                     group.start_soon(_cancel_when_gone, request, group.cancel_scope)
-                    result = await anyio.to_thread.run_sync(work, limiter=self._workers)
+                    result = await anyio.to_thread.run_sync(
+                        work, limiter=self._workers, abandon_on_cancel=self.abandon
+                    )
                     group.cancel_scope.cancel()
                     return result
             except ExceptionGroup as failed:

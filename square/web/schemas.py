@@ -88,7 +88,10 @@ class Picture(Upload):
 
 class Result(Picture):
     score: float = Field(description="The first pass's score. Reranking leaves it as it was.")
-    first_rank: int = Field(description="Its place in the first pass, from 1. This is its mark in the grid.")
+    first_rank: int = Field(
+        description="Its place in the first pass, from 1. In a single grid, this is its mark."
+    )
+    fits: bool | None = Field(default=None, description="The reranking model's verdict, if it gave one.")
 
 
 class Pictures(BaseModel):
@@ -105,7 +108,7 @@ class Results(BaseModel):
 
 class Reranked(Results):
     method: str = Field(description="grid, pointwise, or none where the first pass was kept.")
-    grid: str | None = Field(description="The address of the marked grid that the model saw.")
+    grid: str | None = Field(description="The address of the last marked grid that the model saw.")
     notes: list[str] = Field(description="What went wrong, if anything did.")
 
 

@@ -126,7 +126,9 @@ class Service:
         return s.Reranked(
             **self._page(wanted, hits),
             method=self.assistant.reranker.name if hits and len(hits) > 1 and not notes else "none",
-            grid=f"/api/grid/{self.library.keep_grid(grids[0])}" if grids else None,
+            grid=f"/api/grid/{self.library.keep_grid(grids[-self.assistant.reranker.passes])}"
+            if grids
+            else None,
             notes=list(map(shown, notes)),
         )
 
@@ -164,6 +166,7 @@ class Service:
                 columns=hit.columns,
                 score=hit.score,
                 first_rank=ranks[hit.id],
+                fits=hit.fits,
             )
             for hit in hits[wanted.offset : end]
         ]

@@ -263,7 +263,7 @@ def test_a_researchers_own_fusion_is_never_taken_from_an_earlier_run(cli):
         (["retrieve", "--dataset", "shapes", "--fusion", "best"], "unknown fusion best"),
         (["retrieve", "--dataset", "shapes", "--captions", "gone.jsonl"], "gone.jsonl does not exist"),
         (["caption", "--dataset", "shapes", "--prompts", "gone"], "gone does not exist"),
-        (["caption", "--dataset", "shapes", "--max-tokens", 9], "add --base-url"),
+        (["caption", "--dataset", "shapes", "--detail", "low"], "add --base-url"),
     ],
 )
 def test_a_mistake_gets_one_line_and_starts_no_run(cli, words, cause):

@@ -17,8 +17,8 @@ from square.system.progress import log
 MIN_COSINE = 0.99
 
 
-def prepare(model: Siglip, folder: Path, samples: Mapping[str, Sequence[NDArray[Any]]]) -> None:
-    """`samples` holds inputs for each tower. `folder` appears complete or not at all."""
+def prepare(model: Any, folder: Path, samples: Mapping[str, Sequence[NDArray[Any]]]) -> None:
+    """`model` reads like a `Siglip`. `samples` holds each tower's inputs. `folder` appears whole or never."""
     name = model.checkpoint.name
     with locked(folder.with_suffix(".lock"), lambda: log.info(f"Waiting while {name} is prepared.")):
         if folder.exists():

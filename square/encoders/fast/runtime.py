@@ -31,11 +31,13 @@ class Tower:
         self._lock = Lock()
 
     def __call__(self, inputs: Sequence[NDArray[Any]]) -> Vectors:
-        bulk = len(inputs) > FEW
+        return unit(np.concatenate(self.outputs(inputs, bulk=len(inputs) > FEW)))
+
+    def outputs(self, inputs: Sequence[NDArray[Any]], bulk: bool) -> list[Vectors]:
         session = self._session(bulk)
         # In bulk each core takes whole inputs, so that none waits for another.
         with ThreadPoolExecutor(cores() if bulk else 1) as pool:
-            return unit(np.concatenate(list(pool.map(lambda x: session.run(None, {"x": x})[0], inputs))))
+            return list(pool.map(lambda x: session.run(None, {"x": x})[0], inputs))
 
     def _session(self, bulk: bool) -> Any:
         with self._lock:

@@ -33,7 +33,8 @@ class _Builder:
         x = self.op("Add", self.patches("x"), self.positions)
         for i in range(self.shape.num_hidden_layers):
             x = self.mlp(self.attention(x, f"encoder.layers.{i}"), f"encoder.layers.{i}")
-        return self.pool(self.norm(x, "post_layernorm"))
+        x = self.norm(x, "post_layernorm")
+        return self.pool(x) if self.shape.vision_use_head else x
 
     def text(self) -> str:
         x = self.op("Add", "x", self.positions)

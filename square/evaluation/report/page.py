@@ -13,7 +13,6 @@ import jinja2
 
 from square.data import Ranking
 from square.datasets import Dataset
-from square.defaults import DEPTH
 from square.errors import SquareError
 from square.evaluation import evaluate
 from square.evaluation.report import cases
@@ -26,6 +25,8 @@ HERE = Path(__file__).parent
 THEME = HERE.parents[1] / "web/static/theme.css"
 # In bytes, for the whole file.
 BUDGET = 29_000_000
+# How far the recall curve goes.
+DEPTH = 50
 TITLES = {"retrieve": "First pass", "rerank": "Reranked"}
 
 

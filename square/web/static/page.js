@@ -5,6 +5,7 @@ import { addPictures, showPictures, shownCount, whenUsed } from "./results.js";
 
 const PAGE = 60;
 const MAX_TOP = 200;
+const ONE_GRID = 36;
 let status;
 // The search on show: its request, how far it has been read, and the way to abandon it.
 let current;
@@ -76,7 +77,7 @@ function fetchPage({ browsing, request, controller: { signal } }, offset, top) {
 
 async function assist(search) {
   const { signal } = search.controller;
-  const ask = (path) => call(path, { json: { ...search.request, top: covering(shownCount()) }, signal });
+  const ask = (path) => call(path, { json: { ...search.request, top: covering(Math.max(shownCount(), status.topk ?? 0)) }, signal });
   const notes = [];
   if (status.captions && search.request.text && !search.request.caption) {
     stage("First pass. The model is writing a caption…", true);
@@ -97,10 +98,12 @@ async function assist(search) {
     show(search, reply);
     notes.push(...reply.notes);
     if (reply.method !== "none") done = `The model reranked the top ${best.length}.`;
+    if (best.length && best.every(({ fits }) => fits === false)) done += " It says that none of them really fits.";
     $("#open-grid").hidden = !reply.grid;
     $("#open-grid").onclick = () => {
       $("#grid img").src = reply.grid;
-      $("#order").textContent = reply.method === "none" ? "" : `Its order: ${best.map((r) => r.first_rank).join(", ")}`;
+      $("#order").textContent =
+        reply.method === "none" ? "" : best.length > ONE_GRID ? "The final, among the best of the earlier grids." : `Its order: ${best.map((r) => r.first_rank).join(", ")}`;
       $("#grid").showModal();
     };
   }

@@ -37,6 +37,7 @@ function tile(picture, rank) {
   Object.assign($(".use", item), { ariaLabel: `Search from ${picture.name}`, tabIndex: rank === 1 ? 0 : -1 });
   Object.assign($(".name", item), { textContent: picture.name.split("/").pop(), title: picture.name });
   if (picture.first_rank) $(".rank", item).textContent = rank;
+  $(".fits", item).hidden = !picture.fits;
   if (picture.moved) {
     const text = `${picture.moved > 0 ? "↑" : "↓"}${Math.abs(picture.moved)}`;
     Object.assign($(".moved", item), { textContent: text, title: `Number ${picture.first_rank} in the first pass` });

@@ -1,0 +1,40 @@
+"""What a stage would cost, from the annotations alone. A blank photo stands in for every picture."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from PIL import Image
+
+from square.data import Item, Query
+from square.mllms.base import Job
+from square.mllms.cost import Cost
+from square.mllms.legible import legible
+
+SIZE = (640, 480)
+
+
+def forecast(queries: Sequence[Query], job: Callable[[Query, Item], Job[Any]]) -> Cost:
+    """Queries of one shape cost alike, so only the one with the middle length of text is built."""
+    shapes = defaultdict(list)
+    for query in sorted(queries, key=lambda query: len(query.text)):
+        sizes = [len(ids or ()) for ids in (query.references, query.candidates, query.subset)]
+        shapes[query.task, bool(query.text.strip()), *sizes].append(query)
+    total = Cost()
+    with TemporaryDirectory() as folder:
+        blank = Item("", Path(folder, "blank.jpg"))
+        Image.new("RGB", SIZE).save(blank.path)
+        for alike in shapes.values():
+            typical = alike[len(alike) // 2]
+            built = job(replace(typical, references=(blank,) * len(typical.references)), blank)
+            total += job_cost(map(legible, built.requests), built.later) * len(alike)
+    return total
+
+
+def job_cost(requests: Iterable[Any], later: int) -> Cost:
+    """A request that waits for these is taken to cost as much as the first of them."""
+    costs = list(map(Cost.of, requests))
+    return sum(costs, (costs[0] if costs else Cost(1)) * later)
