@@ -130,7 +130,8 @@ def colour_answer(parts):
         outlines = [np.asarray(i.convert("L").resize((16, 16))) < 225 for i in (tiles[mark], images[0])]
         return main_colour(tiles[mark]) != wanted, (outlines[0] != outlines[1]).sum(), mark
 
-    return json.dumps({"ranking": sorted(tiles, key=unlike)})
+    ranking = sorted(tiles, key=unlike)
+    return json.dumps({"ranking": ranking, "fits": [n for n in ranking if main_colour(tiles[n]) == wanted]})
 
 
 def counting_answer(parts):
@@ -189,6 +190,7 @@ class ScriptedServer(ThreadingHTTPServer):
         self.script = lambda body: (200, completion(colour_answer(parts_of(body))))
         self.bodies = []
         self.keys = []
+        self.headers = {"Retry-After-Ms": "1"}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def handle_error(self, request, address):
@@ -205,7 +207,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))
-        self.send_header("Retry-After-Ms", "1")
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(data)
 

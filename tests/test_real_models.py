@@ -113,7 +113,9 @@ def served(tmp_path):
 
 def test_a_real_server(cli, garments, served, encoder):
     Path("short").mkdir()
-    Path("short/caption.txt").write_text("${references}What garment is this? It should be ${text}.")
+    Path("short/caption.txt").write_text(
+        "${references}Not ${text}: what garment is this? Answer in one word."
+    )
     words = [
         "caption",
         "--dataset",
@@ -135,6 +137,7 @@ def test_a_real_server(cli, garments, served, encoder):
         > 64
     )
     cli("retrieve")
-    assert "1 call to the model" in cli("rerank", "--method", "grid", "--topk", 4).err
-    assert sorted(row("rerank")["ranking"]) == sorted(row("retrieve")["ranking"]) and row("rerank")["answers"]
+    said = cli("rerank", "--method", "grid", "--topk", 4, "--max-tokens", 2).err
+    assert "1 call to the model" in said and "raise --max-tokens" in said
+    assert row("rerank")["ranking"] == row("retrieve")["ranking"]
     assert "0 calls to the model" in cli(*words, "--run", "again").err

@@ -4,7 +4,11 @@ import torch
 import transformers as tf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-KINDS = ("idefics3", "smolvlm", "qwen2_5_vl", "qwen3_vl")
+KINDS = (
+    *("idefics3", "smolvlm", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe", "qwen3_5"),
+    *("gemma3", "internvl", "llava_onevision"),
+)
+VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 # Large weights, so that an answer depends on every token and position of its prompt.
 TEXT = {
     "hidden_size": 32,
@@ -22,11 +26,15 @@ TURN = (
 )
 
 
-def build(kind, folder):
+def build(kind, folder, reply_starts=""):
     """Saves a checkpoint of this model type in `folder`, and returns its name."""
     torch.manual_seed(0)
-    config, processor = (_qwen if kind.startswith("qwen") else _smolvlm)(kind)
+    others = {"gemma3": _gemma, "internvl": _internvl, "llava_onevision": _llava}
+    config, processor = others.get(kind, _qwen if kind.startswith("qwen") else _smolvlm)(kind)
+    processor.chat_template += reply_starts
     model = tf.AutoModelForImageTextToText.from_config(config)
+    if kind == "gemma3":  # It starts at zero, which would leave the model blind.
+        torch.nn.init.normal_(model.model.multi_modal_projector.mm_input_projection_weight)
     # As in the published checkpoints: the runner must decode greedily all the same.
     model.generation_config = tf.GenerationConfig(
         do_sample=True, repetition_penalty=1.5, eos_token_id=processor.tokenizer.eos_token_id
@@ -63,11 +71,10 @@ def _smolvlm(kind):
         "global_image_token": "<global-img>",
     }
     tokenizer = _tokenizer("<end_of_utterance>", [*named.values(), "<video>"], **named)
-    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = tf.AutoConfig.for_model(
         kind,
         text_config={"model_type": "llama", **_text(tokenizer)},
-        vision_config={**vision, "image_size": 64, "patch_size": 16, "initializer_range": 0.3},
+        vision_config={**VISION, "image_size": 64, "patch_size": 16, "initializer_range": 0.3},
         scale_factor=2,
         image_token_id=tokenizer.image_token_id,
         pad_token_id=0,
@@ -96,9 +103,16 @@ def _qwen(kind):
     vision = {"depth": 2, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 32}
     rope = {"rope_type": "default", "rope_theta": 10_000.0, "mrope_section": [4, 2, 2]}
     text = {**_text(tokenizer), "rope_parameters": rope}
-    if kind == "qwen3_vl":
+    if kind.startswith("qwen3"):
         vision |= {"patch_size": 16, "deepstack_visual_indexes": [0], "num_position_embeddings": 16}
         text["head_dim"] = 16
+        if kind == "qwen3_vl_moe":
+            text |= {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+        if kind == "qwen3_5":
+            text["layer_types"] = ["linear_attention", "full_attention"]
+            text |= {f"linear_{part}_head_dim": 8 for part in ("key", "value")}
+            text |= {f"linear_num_{part}_heads": 2 for part in ("key", "value")}
+            rope["partial_rotary_factor"] = 1.0
         processor, video = tf.Qwen3VLProcessor, tf.Qwen3VLVideoProcessor()
     else:
         vision |= {"patch_size": 14, "fullatt_block_indexes": [1]}
@@ -109,10 +123,65 @@ def _qwen(kind):
         vision_config={**vision, "initializer_range": 0.3},
         **{f"{name}_token_id": tokenizer.convert_tokens_to_ids(token) for name, token in special.items()},
     )
-    image = "<|vision_start|><|image_pad|><|vision_end|>"
     return config, processor(
         tf.Qwen2VLImageProcessor(patch_size=vision["patch_size"]),
         tokenizer,
         video,
-        chat_template=TURN % ("<|im_start|>user\n", image, "<|im_end|>", "<|im_start|>assistant\n"),
+        chat_template=_chat_template("<|vision_start|><|image_pad|><|vision_end|>"),
+    )
+
+
+def _chat_template(image):
+    return TURN % ("<|im_start|>user\n", image, "<|im_end|>", "<|im_start|>assistant\n")
+
+
+def _gemma(kind):
+    named = {"boi_token": "<start_of_image>", "eoi_token": "<end_of_image>", "image_token": "<soft>"}
+    tokenizer = _tokenizer("<|im_end|>", named.values(), **named)
+    config = tf.Gemma3Config(
+        text_config={**_text(tokenizer), "head_dim": 16},
+        initializer_range=0.3,
+        tie_word_embeddings=False,
+        vision_config={**VISION, "image_size": 64, "patch_size": 16, "initializer_range": 0.3},
+        mm_tokens_per_image=4,
+        **{f"{name}_index": tokenizer.convert_tokens_to_ids(token) for name, token in named.items()},
+    )
+    images = tf.Gemma3ImageProcessor(size={"height": 64, "width": 64})
+    return config, tf.Gemma3Processor(images, tokenizer, _chat_template("<start_of_image>"), 4)
+
+
+def _internvl(kind):
+    named = {
+        "start_image_token": "<img>",
+        "end_image_token": "</img>",
+        "context_image_token": "<IMG_CONTEXT>",
+        "video_token": "<video>",
+    }
+    tokenizer = _tokenizer("<|im_end|>", named.values(), **named)
+    config = tf.InternVLConfig(
+        text_config={"model_type": "qwen2", **_text(tokenizer)},
+        vision_config={**VISION, "image_size": [64, 64], "patch_size": [16, 16], "initializer_range": 0.3},
+        image_token_id=tokenizer.context_image_token_id,
+        image_seq_length=4,
+    )
+    images = tf.GotOcr2ImageProcessor(size={"height": 64, "width": 64})
+    return config, tf.InternVLProcessor(
+        images, tokenizer, tf.InternVLVideoProcessor(), 4, _chat_template("<IMG_CONTEXT>")
+    )
+
+
+def _llava(kind):
+    tokenizer = _tokenizer("<|im_end|>", ["<image>", "<video>"])
+    tilings = [[64, 64], [64, 128], [128, 64], [128, 128]]
+    vision = {"model_type": "siglip_vision_model", "image_size": 64, "patch_size": 16}
+    config = tf.LlavaOnevisionConfig(
+        text_config={"model_type": "qwen2", **_text(tokenizer)},
+        vision_config={**VISION, **vision},
+        image_token_index=tokenizer.convert_tokens_to_ids("<image>"),
+        video_token_index=tokenizer.convert_tokens_to_ids("<video>"),
+        image_grid_pinpoints=tilings,
+    )
+    images = tf.LlavaOnevisionImageProcessor(size={"height": 64, "width": 64}, image_grid_pinpoints=tilings)
+    return config, tf.LlavaOnevisionProcessor(
+        images, tokenizer, tf.LlavaOnevisionVideoProcessor(), 16, "full", _chat_template("<image>")
     )

@@ -92,16 +92,19 @@ class Grid:
 
 
 def _merged(heats: Sequence[Order], final: Order) -> Order:
-    """The final's order, then the others by their heat's verdict and their place in it."""
+    """The final's order, then the others by their place in their heat."""
     places = {position: place for heat in heats for place, position in enumerate(heat.positions)}
-    others = places.keys() - set(final.positions)
-    fitting = {position for heat in heats for position in heat.fits or ()} & others
-    rest = sorted(others, key=lambda position: (position not in fitting, places[position], position))
-    judged = final.fits is not None and all(heat.fits is not None for heat in heats)
-    status = max((order.status for order in (*heats, final)), key=STATUSES.index)
-    return Order(
-        final.positions + rest, status, fits=frozenset(fitting).union(final.fits or ()) if judged else None
+    finalists, confirmed = set(final.positions), final.fits or frozenset()
+    others = sorted(places.keys() - finalists, key=lambda position: (places[position], position))
+    # Where the final confirms all that a heat sent, the heat had more that fit than it could send.
+    trusted = [heat for heat in heats if finalists.intersection(heat.positions) <= confirmed]
+    spare = [position for position in others if any(position in (heat.fits or ()) for heat in trusted)]
+    cut = max(
+        (place + 1 for place, position in enumerate(final.positions) if position in confirmed), default=0
     )
+    order = [*final.positions[:cut], *spare, *final.positions[cut:], *(p for p in others if p not in spare)]
+    status = max((one.status for one in (*heats, final)), key=STATUSES.index)
+    return Order(order, status, fits=None if final.fits is None else confirmed.union(spare))
 
 
 def grid_request(

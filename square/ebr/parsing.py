@@ -13,7 +13,8 @@ _BRACKETED = re.compile(rf"\[\s*({_RUN.pattern})\s*,?\s*(?:\]|$)")
 _LIST_ITEM = re.compile(rf"^\W*(?:\d+[.):]|[-*•])\s+({_MARK})", re.MULTILINE)
 _LAST = re.compile(r"\d\W*$")
 _HEADING = re.compile(r"(?:ranking|answer|order)\W{0,4}[:=]")
-_VERDICT = re.compile(r"\bfits\b[\"'* ]{0,4}[:=][* ]*(\[[^\[\]]*\]|none\b|\d[\d, ]*)")
+# A bare list of numbers must end its line, or "one that fits: 2 dogs" would be a verdict.
+_VERDICT = re.compile(r"\bfits\b[\"'* ]{0,4}[:=][* ]*(\[[^\[\]]*\]|none\b|\d[\d, ]*\.?$)", re.MULTILINE)
 # From best to worst.
 STATUSES = ("clean", "repaired", "unusable")
 

@@ -1,5 +1,6 @@
 """Any vision model that transformers can chat with, through its auto classes and its chat template."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -44,12 +45,19 @@ class General(Runner):
         self.model.generation_config = GenerationConfig(
             do_sample=False, eos_token_id=sorted(self.ends), pad_token_id=self.pad
         )
+        tokens = [self.tokenizer.eos_token or "</s>", *self.tokenizer.all_special_tokens]
+        self._placeholder = re.compile("|".join(map(re.escape, tokens)))
         self.thinks = any(tag in str(self.processor.chat_template) for tag in THOUGHTS)
 
     def prepare(self, request: Request) -> Prompt:
         direct = request.is_brief
+        turn = chat([part if isinstance(part, str) else self._resized(part) for part in request.parts])
+        # Gemma's and InternVL's processors find their placeholders even in sanitised text.
+        for part in turn[0]["content"]:
+            if "text" in part:
+                part["text"] = self._placeholder.sub(lambda found: " ".join(found[0]), part["text"])
         inputs = self.processor.apply_chat_template(
-            chat([part if isinstance(part, str) else self._resized(part) for part in request.parts]),
+            turn,
             add_generation_prompt=True,
             sanitize_control_tokens=True,
             tokenize=True,

@@ -16,7 +16,7 @@ from square.data import Item, Query, Ranking, tie_key
 from square.ebr.stage import Reranked, Reranking
 from square.errors import SquareError
 from square.mllms import MLLM, Server
-from square.mllms.base import Failure, Job
+from square.mllms.base import NOT_ASKED, Failure, Job
 from square.mllms.batch import check_replaceable, export_batch, import_batch
 from square.mllms.client import Client, Usage
 from square.mllms.cost import Cost
@@ -115,7 +115,13 @@ class Plan:
                 f"{self.stage}: {plural(usage.calls, 'call')} to the model, {plural(usage.cached, 'answer')} "
                 f"from the cache, {usage.input_tokens:,} tokens in and {usage.output_tokens:,} out."
             )
-        if errors := [row["error"] for row in out.rows.values() if row.get("error")]:
+        errors = [row["error"] for row in out.rows.values() if row.get("error")]
+        if waiting := errors.count(NOT_ASKED.error):
+            log.warning(
+                f"Answers are still needed for {plural(waiting, 'query', 'queries')}. "
+                f"`square {self.stage} --export-batch FILE` writes the requests."
+            )
+        if errors := [error for error in errors if error != NOT_ASKED.error]:
             log.warning(
                 f"{plural(len(errors), 'query', 'queries')} went on without an answer ({errors[0]}). "
                 f"`square {self.stage}` tries again."

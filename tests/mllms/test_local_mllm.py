@@ -8,9 +8,10 @@ import tiny_mllms
 import torch
 from PIL import Image
 
-from square import defaults
+from square import Local, defaults
 from square.errors import SquareError
-from square.mllms.base import Request
+from square.mllms import load_mllm, local
+from square.mllms.base import CUT_OFF, Request
 from square.mllms.local import load_local
 
 
@@ -52,7 +53,7 @@ def plain_inputs(mllm, request):
     text += (" " if smol and request.prefill else "") + request.prefill
     images = [view(part) for part in request.parts if not isinstance(part, str)]
     options = {"do_image_splitting": False, "size": {"longest_edge": runner.images.side}} if smol else {}
-    inputs = runner.processor(text=text, images=images or None, return_tensors="pt", **options)
+    inputs = runner.processor(text=text, images=[images] if images else None, return_tensors="pt", **options)
     return inputs.to(runner.model.device)
 
 
@@ -185,6 +186,47 @@ def test_smolvlm_encodes_a_picture_once_even_across_runs(tmp_path, cache):
     assert scores[0] == scores[1]
 
 
+def saying(mllm, monkeypatch, text):
+    """Makes the model write this, as far as its limit lets it."""
+    tokenizer = mllm.runner.tokenizer
+    ids = [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
+
+    def generate(input_ids, max_new_tokens, **_):
+        return torch.cat([input_ids, torch.tensor([ids[:max_new_tokens]]).to(input_ids)], dim=1)
+
+    monkeypatch.setattr(mllm.runner.model, "generate", generate)
+
+
+@pytest.mark.parametrize("opened_by_template", [True, False])
+def test_a_thinking_model_has_room_and_its_reasoning_is_no_answer(
+    opened_by_template, tmp_path, cache, monkeypatch
+):
+    ending = "<think>\n" if opened_by_template else "{# It may write <think> #}"
+    name = tiny_mllms.build("qwen3_vl", tmp_path / "model", ending)
+    said = "<think>" * (not opened_by_template) + "Maybe [1, 2]. " * 30 + "</think>\n[2, 1]"
+    request = Request((A, "Rank them."), max_tokens=40, usable=bool)
+    for model, text, error in [(name, "[2, 1]", None), (Local(name, 100), "", CUT_OFF)]:
+        mllm = load_mllm(model, cache)
+        saying(mllm, monkeypatch, said)
+        (answer,) = mllm.generate([request])
+        assert (answer.text, answer.error) == (text, error)
+    # A yes or no is read from the first token, so the reasoning is closed before it.
+    ids = mllm.runner.prepare(Request((A, "Well?"), "score")).tokens["input_ids"]
+    prompt = mllm.runner.tokenizer.decode(ids)
+    assert prompt.count("<think>") == prompt.count("</think>")
+
+
+def test_max_tokens_limits_a_local_answer_and_is_part_of_its_identity(tmp_path, cache, monkeypatch):
+    name = tiny_mllms.build("gemma3", tmp_path / "model")
+    short, roomy = load_mllm(Local(name, 5), cache), load_mllm(Local(name, 200), cache)
+    answers = []
+    for mllm in (short, roomy):
+        saying(mllm, monkeypatch, "x" * 100)
+        answers += mllm.generate([Request((A, "Describe it."), max_tokens=40, usable=bool)])
+    assert [(answer.text, answer.error) for answer in answers] == [("x" * 5, CUT_OFF), ("x" * 100, None)]
+    assert short.identity != roomy.identity
+
+
 def folder_with(tmp_path, **config):
     (tmp_path / "model").mkdir()
     (tmp_path / "model" / "config.json").write_text(json.dumps(config))
@@ -234,3 +276,18 @@ def test_real_smolvlm_agrees_with_transformers_and_sees(cache):
     assert (answer.text, answer.input_tokens, answer.output_tokens) == plain_text(mllm, ask)
     right, wrong = mllm.score([Request((red, f"Is this {name}?"), "score") for name in ("red", "blue")])
     assert right.score > wrong.score
+    assert right.score == pytest.approx(plain_score(mllm, Request((red, "Is this red?"), "score")), abs=0.3)
+
+
+@pytest.mark.weights
+def test_real_smolvlm_runs_through_the_general_path(cache, monkeypatch):
+    monkeypatch.setattr(local, "FAMILIES", {"": local.FAMILIES[""]})
+    mllm = load_local(defaults.SMALL_MLLM.replace("500M", "256M"), cache)
+    # Its 17 tiles of each picture would take a minute.
+    mllm.runner.processor.image_processor.do_image_splitting = False
+    pictures = [Image.new("RGB", (300, 200), colour) for colour in ("red", "blue")]
+    answers = mllm.generate(
+        [Request((picture, "What colour is this?"), max_tokens=6) for picture in pictures]
+    )
+    assert type(mllm.runner).__name__ == "General"
+    assert "red" in answers[0].text.lower() and "blue" in answers[1].text.lower()
