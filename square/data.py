@@ -29,6 +29,8 @@ class View:
 
     crop: tuple[float, float, float, float] | None = None
     pad: bool = False
+    # Whether the pixels are taken as they are stored, with no EXIF rotation.
+    raw: bool = False
 
 
 WHOLE = View()

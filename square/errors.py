@@ -6,11 +6,15 @@ class SquareError(Exception):
 
 
 class ImageError(SquareError):
-    """A file that cannot be read as an image."""
+    """A file that cannot be read as an image. The cause is `passing` if it is not the file's content."""
 
-    def __init__(self, path: object, reason: str) -> None:
+    def __init__(self, path: object, reason: str, passing: bool = False) -> None:
         super().__init__(f"cannot read image {path}: {reason}")
-        self.reason = reason
+        self.reason, self.passing = reason, passing
+
+
+class DamagedFile(SquareError):
+    """A file of square's own that can no longer be read."""
 
 
 def first_line(error: BaseException) -> str:

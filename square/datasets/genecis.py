@@ -75,7 +75,7 @@ def _names(task: str) -> tuple[str, str]:
 def crop_view(x: float, y: float, width: float, height: float) -> View:
     """The authors' crop. It grows the box only left and up, and published scores depend on that."""
     left, top = max(0.0, x - 0.7 * width), max(0.0, y - 0.7 * height)
-    return View((left, top, left + 1.7 * width, top + 1.7 * height), pad=True)
+    return View((left, top, left + 1.7 * width, top + 1.7 * height), pad=True, raw=True)
 
 
 GENECIS = Benchmark(

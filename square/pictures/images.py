@@ -1,57 +1,89 @@
 """One file in, upright sRGB pixels out."""
 
 import io
-import math
-import warnings
-from functools import cache
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin
 
 from square.data import WHOLE, View
 from square.errors import ImageError, SquareError, first_line
+from square.pictures.colour import srgb
+from square.pictures.decoding import FORMATS as FORMATS
+from square.pictures.decoding import admission, decode, is_passing
 from square.system.files import replacing
 
 MAX_PIXELS = 256_000_000
-# Named, because other Pillow plug-ins run outside programs (EPS) or are rarely exercised.
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "HEIF", "PPM", "JPEG2000")
+# Padding a long strip to a square would take far more memory than the strip.
+MAX_PADDED_SIDE = 4096
 
 # Written near the start of every picture that square draws, so that indexing can leave it out.
 _SIGNATURE = "drawn by square-cir"
+# By EXIF orientation.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 def load(source: Path | IO[bytes], view: View = WHOLE, side: int | None = None) -> Image.Image:
     """Decodes an image. With `side`, a JPEG may be decoded at less than full size, but no smaller."""
-    _configure_pillow()
-    name = source if isinstance(source, Path) else "upload"
-    try:
-        with Image.open(source, formats=FORMATS) as opened:
-            if opened.width * opened.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if side and not view.crop:
-                opened.draft(None, (side, side))
-            opened.load()
-            return _apply(normalised(opened), view)
-    except Image.DecompressionBombError:
-        raise ImageError(name, f"larger than the limit of {MAX_PIXELS // 10**6} megapixels") from None
-    except UnidentifiedImageError:
-        raise ImageError(name, "not an image in a format that square reads") from None
-    except Exception as error:  # Decoders raise nearly every built-in type on damaged files.
-        raise ImageError(name, getattr(error, "strerror", None) or first_line(error)) from None
+    with loaded(source, view, side) as image:
+        # A plain image, with no tie to its file.
+        return image.copy() if image.format else image
+
+
+@contextmanager
+def loaded(source: Path | IO[bytes], view: View = WHOLE, side: int | None = None) -> Iterator[Image.Image]:
+    """Like `load`, but the picture counts against the budget of memory until the block ends."""
+    name = source if isinstance(source, Path | str) else "upload"
+    with ExitStack() as stack:
+        admit = stack.enter_context(admission(MAX_PIXELS))
+        try:
+            file = stack.enter_context(open(source, "rb")) if isinstance(source, Path | str) else source
+            image = decode(file, None if view.crop else side, admit)
+            turn = None if view.raw else _turn(image)
+            image = srgb(image)
+            image.info = {}  # Its tags may say where a person lives.
+            image = _apply(image if turn is None else image.transpose(turn), view)
+        except Image.DecompressionBombError:
+            raise ImageError(name, f"larger than the limit of {MAX_PIXELS // 10**6} megapixels") from None
+        except Exception as error:  # Decoders raise nearly every built-in type on damaged files.
+            reason = "not enough memory" if isinstance(error, MemoryError) else first_line(error)
+            raise ImageError(name, getattr(error, "strerror", None) or reason, is_passing(error)) from None
+        yield image
 
 
 def normalised(image: Image.Image) -> Image.Image:
     """A decoded image as upright sRGB. The original is left as it is."""
-    return _upright(_srgb(image), image)
+    turn = _turn(image)
+    result = srgb(image).copy() if turn is None else srgb(image).transpose(turn)
+    result.info = {}
+    return result
+
+
+def is_turned(path: Path) -> bool:
+    """Whether its EXIF block says that it is stored on its side, upside down or mirrored."""
+    try:
+        with Image.open(path, formats=["JPEG"]) as image:
+            return _turn(image) is not None
+    except OSError:
+        return False
 
 
 def thumbnail(source: Path | IO[bytes], view: View, side: int) -> Image.Image:
     """The picture as a person or an MLLM should see it: cropped, never padded, at most `side` long."""
-    image = load(source, View(view.crop), side)
-    image.thumbnail((side, side), Image.Resampling.LANCZOS)
-    return image
+    with loaded(source, replace(view, pad=False), side) as image:
+        image.thumbnail((side, side), Image.Resampling.LANCZOS)
+        return image.copy()
 
 
 def jpeg_bytes(image: Image.Image, quality: int = 90) -> bytes:
@@ -91,64 +123,11 @@ def is_own_output(path: Path) -> bool:
         return False
 
 
-@cache
-def _configure_pillow() -> None:
-    from pillow_heif import register_heif_opener
-
-    register_heif_opener()
-    Image.init()
-    # Pillow warns above its limit and refuses at twice that. `load` refuses where it would warn.
-    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or math.inf, MAX_PIXELS)  # type: ignore[assignment]
-
-
-def _upright(image: Image.Image, original: Image.Image) -> Image.Image:
-    # Only the orientation is carried over: other tags can be damaged, and may say where a person lives.
-    orientation = original.getexif().get(ExifTags.Base.Orientation)
-    image.info = {}
-    if orientation in range(2, 9):
-        exif = Image.Exif()
-        exif[ExifTags.Base.Orientation] = orientation
-        image.info["exif"] = exif.tobytes()
-        image = ImageOps.exif_transpose(image)
-        image.info = {}
-    return image
-
-
-def _srgb(image: Image.Image) -> Image.Image:
-    profile = image.info.get("icc_profile")
-    if image.mode.startswith("I") or image.mode == "F":
-        image = _eight_bit(image)
-    alpha = None
-    if image.has_transparency_data:
-        image = image.convert("LA" if image.mode in ("L", "LA") else "RGBA")
-        alpha = image.getchannel("A")
-    if image.mode not in ("CMYK", "L", "RGB"):
-        image = image.convert("L" if image.mode == "LA" else "RGB")
-    transform = _transform(profile, image.mode) if profile else None
-    image = transform.apply(image) if transform else image.convert("RGB")
-    if alpha:
-        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
-    return image
-
-
-def _eight_bit(image: Image.Image) -> Image.Image:
-    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    peak = float(values.max())
-    # 32-bit files state no range, so take the smallest usual one that holds them.
-    ranges = (65535,) if image.mode.startswith("I;16") else (1, 255, 65535, peak)
-    top = next(top for top in ranges if peak <= top)
-    return Image.fromarray((values * (255 / top)).round().clip(0, 255).astype(np.uint8))
-
-
-def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+def _turn(image: Image.Image) -> Image.Transpose | None:
     try:
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        if mode == "RGB" and (source.profile.profile_description or "").startswith("sRGB"):
-            return None
-        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
-    except (OSError, ImageCms.PyCMSError):
-        return None  # Viewers also ignore a damaged profile.
+        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # A damaged EXIF block fails in many ways, and does the pixels no harm.
+        return None
 
 
 def _apply(image: Image.Image, view: View) -> Image.Image:
@@ -158,6 +137,7 @@ def _apply(image: Image.Image, view: View) -> Image.Image:
         if not image.width or not image.height:
             raise ValueError("its crop is empty")
     if view.pad:
+        image.thumbnail((MAX_PADDED_SIDE, MAX_PADDED_SIDE), Image.Resampling.LANCZOS)
         side = max(image.size)
         square = Image.new("RGB", (side, side))
         square.paste(image, ((side - image.width) // 2, (side - image.height) // 2))

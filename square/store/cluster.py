@@ -8,6 +8,7 @@ import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import astuple
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -124,8 +125,8 @@ class _Worker:
 
     def __call__(self, task: dict[str, str]) -> dict[str, Any]:
         items = [
-            Item(key, Path(path), View(crop and tuple(crop), pad))
-            for key, path, crop, pad in json.loads(task["items"])
+            Item(key, Path(path), View(crop and tuple(crop), *flags))
+            for key, path, crop, *flags in json.loads(task["items"])
         ]
         report: dict[str, Any] = {"host": socket.gethostname(), "failure": None}
         batch: Batch = {}
@@ -152,7 +153,7 @@ class _Worker:
 
 def _task(items: list[Item]) -> dict[str, str]:
     # As JSON, since Arrow refuses a name that is not UTF-8.
-    return {"items": json.dumps([[i.id, str(i.path.absolute()), i.view.crop, i.view.pad] for i in items])}
+    return {"items": json.dumps([[i.id, str(i.path.absolute()), *astuple(i.view)] for i in items])}
 
 
 def _batch(result: dict[str, Any]) -> Batch:

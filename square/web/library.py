@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import quote
 
 from PIL import Image
-from pillow_heif import register_heif_opener
 from starlette.exceptions import HTTPException
 
 from square.data import WHOLE, Item
@@ -15,6 +14,7 @@ from square.errors import ImageError
 from square.gallery.exact import Gallery
 from square.index import Index
 from square.pictures import images
+from square.pictures.decoding import decode
 from square.store.shelf import content_name, open_shelf, uploads
 from square.system.digests import file_digests
 from square.web.names import id_of, name_of, readable
@@ -34,7 +34,6 @@ class Library:
     """No id is ever used as a path: it is looked up in the index or among the uploads."""
 
     def __init__(self, index: Index) -> None:
-        register_heif_opener()
         self.index = index
         self.root = os.path.join(index.folder.absolute(), "")
         self.uploads = uploads(index.cache)
@@ -90,13 +89,22 @@ class Library:
 
 
 def _check_header(data: bytes) -> None:
+    """Refuses too large a picture before it is decoded."""
+
+    def admit(pixels: int, cost: int) -> None:
+        raise Image.DecompressionBombError if pixels > MAX_UPLOAD_PIXELS else _Admitted
+
     try:
-        with Image.open(io.BytesIO(data), formats=images.FORMATS) as opened:
-            if opened.width * opened.height > MAX_UPLOAD_PIXELS:
-                raise Image.DecompressionBombError
+        decode(io.BytesIO(data), None, admit)
+    except _Admitted:
+        pass
     except Image.DecompressionBombError:
         raise HTTPException(
             413, f"an upload may have at most {MAX_UPLOAD_PIXELS // 10**6} megapixels"
         ) from None
     except Exception:  # Decoders raise nearly every built-in type on damaged files.
         raise HTTPException(415, "the upload is not an image in a format that square reads") from None
+
+
+class _Admitted(BaseException):
+    """Stops the decoding once the header has passed."""

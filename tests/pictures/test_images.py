@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageCms
 
 from square.errors import ImageError
-from square.pictures import images
+from square.pictures import decoding, images
 
 RED = (205, 38, 44)
 
@@ -18,7 +18,7 @@ def near(pixel, expected, tolerance=8):
 
 @pytest.fixture(autouse=True)
 def heif_writer():
-    images._configure_pillow()
+    decoding.configure_pillow()
 
 
 @pytest.mark.parametrize(
