@@ -17,8 +17,9 @@ from square.data import Caption, Outcome, Query, Vectors
 from square.ebr.scored import Score
 from square.ebr.stage import Reranking
 from square.encoders.own import EncoderLike, OwnEncoder
-from square.errors import SquareError
+from square.errors import DamagedFile, SquareError
 from square.folder.collection import FolderCollection, subfolder_mask
+from square.folder.excluding import anchored
 from square.folder.hits import Hit, Hits
 from square.folder.manifest import Manifest
 from square.folder.references import Files, Pictures, as_files, make_query
@@ -35,7 +36,7 @@ from square.store.embedder import Embedder
 from square.store.local import Compute, encode_files
 from square.system.cache import cache_dir
 from square.system.files import fingerprint, locked
-from square.system.progress import log
+from square.system.progress import log, plural
 
 if TYPE_CHECKING:
     from square.catalogue.lookup import Catalogue
@@ -60,7 +61,10 @@ class Index:
         self.settings = FolderSettings(self.folder, self.cache)
         if not self.folder.is_dir() and not self.settings.saved:
             raise SquareError(f"{self.folder} is not a folder")
-        self.exclude = list(self.settings.get("exclude", []) if exclude is None else exclude)
+        self.exclude: list[str] = list(self.settings.get("exclude", []))
+        if exclude is not None:
+            patterns = [exclude] if isinstance(exclude, str) else exclude
+            self.exclude = [anchored(pattern, self.folder) for pattern in patterns if pattern]
         self._encoder = self.settings.get("encoder", defaults.ENCODER) if encoder in (None, "") else encoder
         self._precision = precision
         self._opened: tuple[Any, Gallery] | None = None
@@ -122,9 +126,11 @@ class Index:
                 shutil.rmtree(self._lance_folder, ignore_errors=True)
             if search:
                 self.settings.save(search=search)
-            summary = update_manifest(
-                self.folder, self.manifest_path, self.exclude, self.embedder, compute, on_progress
-            )
+            work = self.folder, self.manifest_path, self.exclude, self.embedder, compute, on_progress
+            try:
+                summary = update_manifest(*work)
+            except DamagedFile:  # It was found midway, and has been cleared.
+                summary = update_manifest(*work)
             if large:
                 approximate.update(self.gallery, self._lance_folder)
         if summary.embedded:
@@ -148,17 +154,23 @@ class Index:
     def gallery(self) -> Gallery:
         """What is indexed at this moment, even while an update runs."""
         with self._opening:
-            version = file_version(self.manifest_path), file_version(self._lance_folder / approximate.STATE)
+            store, table = self.embedder.store, file_version(self._lance_folder / approximate.STATE)
+            version = file_version(self.manifest_path), table, store.epoch
             if self._opened is None or self._opened[0] != version:
                 manifest = Manifest.read(self.manifest_path)
+                held = int((manifest.rows >= 0).sum())
+                moved = manifest.align(store)
                 ready = manifest.rows >= 0
+                if lost := held - int(ready.sum()):
+                    log.warning(
+                        f"The cache has lost the vectors of {plural(lost, 'picture')}, which no search can "
+                        "find until `square index` has run."
+                    )
                 ids = manifest.names if ready.all() else [manifest.names[p] for p in np.flatnonzero(ready)]
-                matrix = self.embedder.store.matrix()
-                gallery = Gallery(ids, matrix, manifest.rows[ready], manifest.keys[ready])
-                self._opened = (
-                    version,
-                    approximate.LanceGallery(gallery, self._lance_folder) if version[1] else gallery,
-                )
+                gallery = Gallery(ids, store.matrix(), manifest.rows[ready], manifest.keys[ready])
+                if table and not moved:
+                    gallery = approximate.LanceGallery(gallery, self._lance_folder)
+                self._opened = version, gallery
             return self._opened[1]
 
     @property

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from square.catalogue.matching import Join
 from square.catalogue.table import FORMAT, Table
 from square.gallery.exact import Mask, Positions
-from square.system.files import replacing
+from square.system.files import NPZ_DAMAGE, replacing
 
 
 class Catalogue:
@@ -43,10 +44,9 @@ class Catalogue:
 def _join(table: Table, ids: Sequence[str], memo: Path) -> Join:
     """Matching a million names takes many seconds, so the last result is kept in `memo`."""
     stamp = f"{FORMAT} {table.id} {hashlib.sha256(os.fsencode(chr(0).join(ids))).hexdigest()}"
-    if memo.exists():
-        with np.load(memo, allow_pickle=False) as kept:
-            if str(kept["stamp"]) == stamp:
-                return Join(kept["rows"], json.loads(str(kept["conflict"])))
+    with suppress(*NPZ_DAMAGE), np.load(memo, allow_pickle=False) as kept:
+        if str(kept["stamp"]) == stamp:
+            return Join(kept["rows"], json.loads(str(kept["conflict"])))
     join = table.join(ids)
     with replacing(memo) as file:
         np.savez(file, stamp=stamp, rows=join.rows, conflict=json.dumps(join.conflict))

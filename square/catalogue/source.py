@@ -35,7 +35,7 @@ def refresh(
         stamp = [hashlib.file_digest(file, "sha256").hexdigest(), FORMAT]
     # A CSV inside the folder moves with it.
     name = str(path.relative_to(settings.folder) if path.is_relative_to(settings.folder) else path)
-    if metadata is None and not path_column and stamp == known["stamp"] and copy.exists():
+    if metadata is None and not path_column and stamp == known["stamp"] and _is_whole(copy):
         return path
     sheet, names = read_sheet(path), Names(images())
     same = name == known.get("file") and known["path_column"] in sheet.cells
@@ -54,6 +54,17 @@ def refresh(
     write_table(copy, sheet.lines, columns, column)
     settings.save(catalogue={"file": name, "path_column": column, "stamp": stamp})
     return path
+
+
+def _is_whole(copy: Path) -> bool:
+    """A Parquet file ends as it begins."""
+    if not copy.exists():
+        return False
+    with copy.open("rb") as file:
+        file.seek(max(0, copy.stat().st_size - 4))
+        if not (whole := file.read() == b"PAR1"):
+            log.warning(f"{copy} is damaged, so the catalogue is read again.")
+    return whole
 
 
 def _absolute(path: str | Path) -> Path:

@@ -67,7 +67,7 @@ class Table:
             db.execute(f"CREATE TABLE stored AS FROM read_parquet({_text(path)}, hive_partitioning=false)")
         except duckdb.Error as error:
             raise SquareError(
-                f"cannot read the stored catalogue ({first_line(error)}); give --metadata again"
+                f"cannot read the stored catalogue {path} ({first_line(error)}); give --metadata again"
             ) from None
         self.id: str = about["id"]
         self.columns: list[str] = about["names"]

@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from square.cli import benchmarks, folders, stages, web
+from square.cli import benchmarks, folders, stages, storage, web
 from square.cli.groups import HeadedCommand
 from square.errors import SquareError, first_line
 from square.system.progress import log, shown
@@ -36,6 +36,7 @@ for command in (
     web.report,
     benchmarks.compare,
     benchmarks.check,
+    storage.cache,
 ):
     app.command(cls=HeadedCommand)(command)
 

@@ -79,10 +79,12 @@ def demo(
     encoder: o.Encoder = None,
     mllm: o.Mllm = None,
     cache: o.Cache = None,
+    device: o.Device = None,
 ) -> None:
     """Draw a small gallery, and search it with all three stages."""
     from square.cli.demo import run_demo
 
+    o.choose_device(device)
     model = o.model(mllm)
     log.info(o.describe_model(model))
     for line in run_demo(out, encoder, model, cache):

@@ -29,6 +29,9 @@ def given(**flags: Any) -> dict[str, Any]:
 
 Folder = Annotated[Path, Argument(help="The folder of pictures. It is never written to.", metavar="FOLDER")]
 Cache = Annotated[Path | None, flag("The cache folder. Also SQUARE_CACHE.", "DIR")]
+Device = Annotated[
+    str | None, flag("cpu, cuda, cuda:N or mps. Also SQUARE_DEVICE. Default: the best.", "NAME")
+]
 RunDir = Annotated[Path | None, flag("The run's folder. Default: the run last written.", "DIR")]
 NoUpdate = Annotated[bool, flag("Use the index as it is.", None, "--no-update")]
 Encoder = Annotated[
@@ -83,6 +86,10 @@ class RunFlags(DataFlags):
     ] = False
     run: RunDir = None
     cache: Cache = None
+    device: Device = None
+
+    def __post_init__(self) -> None:
+        choose_device(self.device)
 
     def source(self) -> "Source | None":
         return source(
@@ -99,14 +106,20 @@ class IndexFlags:
     encoder: Encoder = None
     precision: Precision = None
     exclude: Annotated[
-        list[str] | None, flag("Leave out files and subfolders that match. Repeatable.", "GLOB")
+        list[str] | None, flag("Leave out a name, a path or a glob. Repeatable.", "PATTERN")
     ] = None
     cache: Cache = None
+    device: Device = None
+
+    def __post_init__(self) -> None:
+        choose_device(self.device)
 
     def open(self, folder: Path) -> "Index":
         from square.index import Index
 
-        return Index(folder, **vars(self))
+        return Index(
+            folder, encoder=self.encoder, precision=self.precision, exclude=self.exclude, cache=self.cache
+        )
 
 
 @dataclass
@@ -200,6 +213,13 @@ class AssistantFlags:
     def open(self, cache: Path | None) -> "Assistant | None":
         flags = vars(self.model) | vars(self.captions) | vars(self.reranking) | vars(self.server)
         return assistant(cache=cache, **flags)
+
+
+def choose_device(name: str | None) -> None:
+    if name:
+        from square.system.devices import use_device
+
+        use_device(name)
 
 
 def source(

@@ -12,10 +12,12 @@ from square.data import Vectors
 from square.encoders.base import EncoderInfo
 from square.encoders.torch_base import TorchEncoder
 from square.errors import SquareError
-from square.system.devices import best_device
+from square.system.devices import best_device, within_memory
 from square.system.hub import Checkpoint, locate
 
 MODEL_CLASSES = {"siglip": "SiglipModel", "clip": "CLIPModel", "blip": "BlipForImageTextRetrieval"}
+# BLIP's retrieval was trained on this many, though its tokenizer takes 512.
+BLIP_TOKENS = 35
 
 
 def load(name: str, precision: str, cache: Path) -> "TransformersEncoder":
@@ -41,7 +43,8 @@ class TransformersEncoder(TorchEncoder):
         model, report = self.checkpoint.load(loader, dtype=self.dtype, output_loading_info=True)
         if missing := sorted(report["missing_keys"]):
             raise SquareError(f"{self.info.name} is not a retrieval checkpoint: it lacks {missing[0]}")
-        return model.to(best_device()).eval()
+        with within_memory():
+            return model.to(best_device()).eval()
 
     @cached_property
     def _processor(self) -> Any:
@@ -72,7 +75,7 @@ class TransformersEncoder(TorchEncoder):
     def encode_images(self, prepared: Sequence[NDArray[Any]]) -> Vectors:
         import torch
 
-        with torch.inference_mode():
+        with torch.inference_mode(), within_memory():
             pixels = self._pixels(prepared)
             if self.kind == "blip":
                 hidden = self.model.vision_model(pixel_values=pixels).last_hidden_state
@@ -85,7 +88,12 @@ class TransformersEncoder(TorchEncoder):
             return self._tokenizer([text.lower() for text in texts], split_special_tokens=True, **options)
 
     def fits(self, text: str) -> bool:
-        return len(self._tokenize([text])["input_ids"][0]) <= self._config.text_config.max_position_embeddings
+        return len(self._tokenize([text])["input_ids"][0]) <= self._length
+
+    @property
+    def _length(self) -> int:
+        positions = int(self._config.text_config.max_position_embeddings)
+        return min(positions, BLIP_TOKENS) if self.kind == "blip" else positions
 
     def encode_texts(self, texts: Sequence[str]) -> Vectors:
         import torch
@@ -96,12 +104,12 @@ class TransformersEncoder(TorchEncoder):
             texts,
             padding="max_length" if siglip else True,
             truncation=True,
-            max_length=self._config.text_config.max_position_embeddings,
+            max_length=self._length,
             return_attention_mask=not siglip,
             return_token_type_ids=False,
             return_tensors="pt",
         ).to(best_device())
-        with torch.inference_mode():
+        with torch.inference_mode(), within_memory():
             if self.kind == "blip":
                 hidden = self.model.text_encoder(**tokens).last_hidden_state
                 return self._vectors(self.model.text_proj(hidden[:, 0]))

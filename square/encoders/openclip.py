@@ -1,6 +1,7 @@
-"""Any open_clip model, named `ARCH:PRETRAINED`."""
+"""Any open_clip model, named `ARCH:TAG`, `ARCH:FILE`, `ARCH:FILE@TAG` or `hf-hub:OWNER/NAME`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,12 @@ from square.data import Vectors
 from square.encoders.base import EncoderInfo, Unsupported
 from square.encoders.torch_base import TorchEncoder
 from square.errors import SquareError, first_line
-from square.system.devices import best_device
+from square.system.devices import best_device, within_memory
 from square.system.digests import file_digests
-from square.system.files import fingerprint
+from square.system.files import fingerprint, read_json
+from square.system.hub import hub_file
+
+CONFIG = "open_clip_config.json"
 
 
 def load(name: str, precision: str, cache: Path) -> "OpenClipEncoder | None":
@@ -28,11 +32,22 @@ def load(name: str, precision: str, cache: Path) -> "OpenClipEncoder | None":
 class OpenClipEncoder(TorchEncoder):
     def __init__(self, name: str, precision: str, cache: Path) -> None:
         self.arch, _, self.pretrained = name.partition(":")
-        weights = self._weights()
-        if Path(self.pretrained).is_file():
-            name = f"{self.arch}:{weights.resolve()}"
-        revision = fingerprint([self.arch, str(file_digests([weights], cache)[0])])
-        super().__init__(EncoderInfo(name, revision, precision))
+        # For weights in a file, where it is not open_clip's default.
+        self._preprocessing: dict[str, Any] = {}
+        if self.arch == "hf-hub":
+            weights = _hub_weights(self.pretrained)
+            self.arch, self.pretrained = f"local-dir:{weights.parent}", ""
+            identity = [read_json(weights.with_name(CONFIG))]
+        else:
+            file, _, tag = self.pretrained.rpartition("@")
+            self.pretrained, tag = (file, tag) if Path(file).is_file() else (self.pretrained, "")
+            weights = self._weights()
+            if Path(self.pretrained).is_file():
+                name = f"{self.arch}:{weights.resolve()}" + f"@{tag}" * bool(tag)
+                self._preprocessing = _preprocessing(self.arch, weights, tag)
+            identity = [self.arch]
+        identity += [str(file_digests([weights], cache)[0]), *filter(None, [self._preprocessing])]
+        super().__init__(EncoderInfo(name, fingerprint(identity), precision))
 
     def _weights(self) -> Path:
         import open_clip
@@ -63,7 +78,11 @@ class OpenClipEncoder(TorchEncoder):
 
         try:
             model, _, transform = open_clip.create_model_and_transforms(
-                self.arch, self.pretrained, precision=self.info.precision, device=best_device()
+                self.arch,
+                self.pretrained or None,
+                precision=self.info.precision,
+                device=best_device(),
+                **{f"image_{name}": value for name, value in self._preprocessing.items()},
             )
         except Exception as error:  # A wrong file fails in torch, safetensors or pickle.
             raise SquareError(f"cannot load model {self.info.name}: {first_line(error)}") from None
@@ -86,7 +105,7 @@ class OpenClipEncoder(TorchEncoder):
     def encode_images(self, prepared: Sequence[NDArray[Any]]) -> Vectors:
         import torch
 
-        with torch.inference_mode():
+        with torch.inference_mode(), within_memory():
             return self._vectors(self._loaded[0].encode_image(self._pixels(prepared)))
 
     def _tokenize(self, texts: Sequence[str], length: int | None = None) -> Any:
@@ -101,5 +120,43 @@ class OpenClipEncoder(TorchEncoder):
     def encode_texts(self, texts: Sequence[str]) -> Vectors:
         import torch
 
-        with torch.inference_mode():
+        with torch.inference_mode(), within_memory():
             return self._vectors(self._loaded[0].encode_text(self._tokenize(texts).to(best_device())))
+
+
+def _hub_weights(repo: str) -> Path:
+    folder = hub_file(repo, CONFIG, "main").parent
+    safe, pickled = "open_clip_model.safetensors", "open_clip_pytorch_model.bin"
+    if (folder / safe).exists() or not (folder / pickled).exists():
+        with suppress(SquareError):
+            return hub_file(repo, safe, folder.name)
+    return hub_file(repo, pickled, folder.name)
+
+
+def _preprocessing(arch: str, weights: Path, tag: str) -> dict[str, Any]:
+    """What differs from open_clip's default, which is OpenAI's. A file of weights does not say."""
+    import open_clip
+    from open_clip.transform import PreprocessCfg
+
+    tags = open_clip.list_pretrained_tags_by_model(arch)
+    if tag and tag not in tags:
+        raise SquareError(f"{arch} has no tag {tag}; choose from {', '.join(tags) or 'none'}")
+    if not tag and weights.with_name(CONFIG).is_file():
+        configs = [read_json(weights.with_name(CONFIG)).get("preprocess_cfg", {})]
+    else:
+        configs = [open_clip.get_pretrained_cfg(arch, one) for one in ([tag] if tag else tags)] or [{}]
+
+    def unusual(config: dict[str, Any]) -> dict[str, Any]:
+        values = {name: config.get(name) for name in ("mean", "std", "interpolation", "resize_mode")}
+        values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+        return {
+            name: value for name, value in values.items() if value not in (None, getattr(PreprocessCfg, name))
+        }
+
+    first, *others = map(unusual, configs)
+    if any(other != first for other in others):
+        raise SquareError(
+            f"{arch}'s checkpoints prepare pictures differently, and {weights.name} does not say how; "
+            f"put its {CONFIG} beside it, or add @TAG, one of {', '.join(tags)}"
+        )
+    return first

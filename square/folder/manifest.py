@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from square.folder.scan import Scan
-from square.system.files import check_format, replacing
+from square.store.vectors import VectorStore
+from square.system.files import NPZ_DAMAGE, check_format, replacing
+from square.system.progress import log
 
-FORMAT = 1
+FORMAT = 2
 # Rows that name no vector.
 PENDING, DAMAGED, OWN_OUTPUT = -1, -2, -3
 
@@ -26,6 +28,8 @@ class Manifest:
     rows: NDArray[np.int64]
     # Why a file has no vector, by name.
     errors: dict[str, str] = field(default_factory=dict)
+    # The vector store's, when these rows were taken from it.
+    epoch: str = ""
 
     @classmethod
     def of(cls, found: Scan) -> "Manifest":
@@ -37,18 +41,40 @@ class Manifest:
     def read(cls, path: Path) -> "Manifest":
         if not path.exists():
             return cls.of(Scan())
-        with np.load(path, allow_pickle=False) as table:
-            check_format(f"the index {path}", int(table["format"]), FORMAT)
-            names = os.fsdecode(table["names"].tobytes())
-            columns = [table[name] for name in ("sizes", "mtimes", "keys", "rows")]
-            errors = json.loads(str(table["errors"]))
-            return cls(names.split("\0") if names else [], *columns, errors=errors)  # type: ignore[misc]
+        try:
+            with np.load(path, allow_pickle=False) as table:
+                check_format(f"the index {path}", version := int(table["format"]), FORMAT)
+                names = os.fsdecode(table["names"].tobytes())
+                sizes, mtimes, keys, rows = (table[name] for name in ("sizes", "mtimes", "keys", "rows"))
+                errors, epoch = json.loads(str(table["errors"])), str(table.get("epoch", ""))
+        except NPZ_DAMAGE:
+            log.warning(f"{path} is damaged, so the folder's files will be listed again.")
+            return cls.of(Scan())
+        if version == 1:
+            # It also condemned files that were only out of reach, or of kinds that are read now.
+            rows[rows == DAMAGED] = PENDING
+        return cls(names.split("\0") if names else [], sizes, mtimes, keys, rows, errors, epoch)
 
     def write(self, path: Path) -> None:
         names = np.frombuffer(os.fsencode("\0".join(self.names)), np.uint8)
-        columns = {name: getattr(self, name) for name in ("sizes", "mtimes", "keys", "rows")}
+        columns = {name: getattr(self, name) for name in ("sizes", "mtimes", "keys", "rows", "epoch")}
         with replacing(path) as file:
             np.savez(file, format=FORMAT, names=names, errors=json.dumps(self.errors), **columns)
+
+    def align(self, store: VectorStore) -> bool:
+        """Finds each vector again by its key, unless the store is as it was. Says whether any has moved."""
+        epoch, held = store.epoch, np.flatnonzero(self.rows >= 0)
+        # An older copy of the store has the same epoch, and lacks the newest row.
+        newest = held[[self.rows[held].argmax()]] if len(held) else held
+        if self.epoch == epoch and np.array_equal(self._rows_in(store, newest), self.rows[newest]):
+            return False
+        before, self.rows[held] = self.rows[held], self._rows_in(store, held)
+        moved = bool(self.epoch) or not np.array_equal(before, self.rows[held])
+        self.epoch = epoch
+        return moved
+
+    def _rows_in(self, store: VectorStore, positions: NDArray[np.intp]) -> NDArray[np.int64]:
+        return store.rows([key.decode() for key in self.keys[positions]])
 
     def same_files(self, other: "Manifest") -> bool:
         return (
@@ -59,6 +85,7 @@ class Manifest:
 
     def inherit(self, old: "Manifest") -> None:
         """Takes over what `old` knows of every file with the same name, size and time."""
+        self.epoch = old.epoch
         known = {name: position for position, name in enumerate(old.names)}
         theirs = np.array([known.get(name, -1) for name in self.names], np.intp)
         ours = np.flatnonzero(theirs >= 0)

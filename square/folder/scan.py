@@ -1,29 +1,18 @@
 """Lists the image files in a folder."""
 
-import fnmatch
 import os
-import re
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from square.errors import SquareError
+from square.folder.excluding import Exclusions, holds_no_photos
 from square.system.cache import MARKER
 
 EXTENSIONS = frozenset(
     "jpg jpeg jpe jfif mpo png apng webp gif tif tiff bmp avif heic heif hif ppm pgm pbm jp2".split()  # noqa: SIM905
 )
-# Thumbnails and deleted files, kept by NAS devices and operating systems.
-_JUNK = {
-    "@eadir",
-    "#recycle",
-    "#snapshot",
-    "@recycle",
-    "$recycle.bin",
-    "system volume information",
-    "__macosx",
-}
 
 
 @dataclass
@@ -37,23 +26,23 @@ class Scan:
     ignored: Counter[str] = field(default_factory=Counter)
     # Subfolders and links that could not be read, with the reason.
     unreadable: dict[str, str] = field(default_factory=dict)
+    # Patterns that left nothing out.
+    unmatched: list[str] = field(default_factory=list)
 
 
 def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
-    """`exclude` holds glob patterns, matched against each file's and subfolder's name and relative path."""
-    patterns = [fnmatch.translate(pattern.removeprefix("./").rstrip("/")) for pattern in exclude]
-    excluded = re.compile("|".join(patterns)).match if patterns else None
+    """`exclude` holds the patterns of `Exclusions`."""
+    excluded = Exclusions(exclude)
     found = Scan()
-    seen: set[tuple[int, int]] = set()
+    seen: set[object] = set()
     # Linked folders wait at the back, so that a folder reachable both ways keeps its real name.
     pending = deque([""])
     while pending:
         prefix = pending.popleft()
         try:
-            status = os.stat(folder / prefix)
-            if (status.st_dev, status.st_ino) in seen:
+            if (identity := _identity(folder / prefix)) in seen:
                 continue
-            seen.add((status.st_dev, status.st_ino))
+            seen.add(identity)
             with os.scandir(folder / prefix) as listing:
                 entries = {entry.name: entry for entry in listing}
         except OSError as error:
@@ -64,12 +53,16 @@ def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
         if prefix and MARKER in entries:
             continue
         for name, entry in entries.items():
-            if name[0] == "." or (excluded and (excluded(name) or excluded(prefix + name))):
+            if name[0] == ".":
                 continue
             _, dot, extension = name.rpartition(".")
             try:
-                if entry.is_dir():
-                    if name.lower() not in _JUNK:
+                if excluded and excluded.match(prefix + name):
+                    # No link may lead into it under another name.
+                    if entry.is_dir(follow_symlinks=False):
+                        seen.add(_identity(Path(entry.path)))
+                elif entry.is_dir():
+                    if not holds_no_photos(Path(entry.path).absolute()):
                         (pending.append if entry.is_symlink() else pending.appendleft)(f"{prefix}{name}/")
                 elif dot and extension.lower() in EXTENSIONS:
                     status = entry.stat()
@@ -82,4 +75,11 @@ def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
                     found.ignored[f".{extension.lower()}" if dot else "no extension"] += 1
             except OSError as error:
                 found.unreadable[prefix + name] = str(error.strerror)
+    found.unmatched = excluded.unmatched
     return found
+
+
+def _identity(folder: Path) -> object:
+    status = os.stat(folder)
+    # Some Windows drives give every folder the number 0.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(folder)

@@ -1,5 +1,6 @@
 """Keeps a folder's manifest in step with its files."""
 
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from square.folder.scan import Scan, scan
 from square.pictures.images import is_own_output
 from square.store.embedder import Embedded, Embedder
 from square.store.local import Compute
-from square.system.progress import plural
+from square.system.progress import log, plural
 
 # Is told how many of the new and changed files are done, and how many there are.
 OnProgress = Callable[[int, int], None]
@@ -49,6 +50,8 @@ def update_manifest(
 ) -> Summary:
     old = Manifest.read(path)
     found = scan(folder, exclude)
+    for pattern in found.unmatched:
+        log.warning(f"--exclude {pattern} matches nothing that would be indexed in {folder}.")
     if not found.names:
         kinds = ", ".join(f"{count:,} {extension}" for extension, count in found.ignored.most_common(5))
         advice = (
@@ -58,6 +61,12 @@ def update_manifest(
         )
         raise SquareError(f"no images to index in {folder}; {advice}")
     _keep_unreachable(found, old)
+    epoch, held = old.epoch, int((old.rows >= 0).sum())
+    if moved := old.align(embedder.store):
+        # The approximate index names rows too.
+        shutil.rmtree(path.with_suffix(".approximate"), ignore_errors=True)
+    if lost := held - int((old.rows >= 0).sum()):
+        log.warning(f"The cache has lost the vectors of {plural(lost, 'picture')}; embedding them again.")
     new, removed = Manifest.of(found), 0
     changed = not new.same_files(old)
     if changed:
@@ -75,8 +84,8 @@ def update_manifest(
         new.keys[pending], new.rows[pending] = result.keys, result.rows
         for position, reason in result.errors.items():
             new.errors[new.names[pending[position]]] = reason
-            # A file that could not even be opened stays pending, and is tried again next time.
-            if result.keys[position]:
+            # Any other stays pending, and is tried again next time.
+            if position in result.damaged:
                 new.rows[pending[position]] = DAMAGED
         new.write(path)
         on_progress(result.done, len(pending))
@@ -98,7 +107,7 @@ def update_manifest(
         )
         record(result)
         embedded = result.computed
-    elif changed:
+    elif changed or moved or epoch != new.epoch:
         new.write(path)
     return Summary(
         int((new.rows >= 0).sum()), embedded, removed, found.unreadable | new.errors, found.ignored

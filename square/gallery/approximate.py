@@ -219,9 +219,10 @@ def _contents(table: Any) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
 
 
 def _state(folder: Path) -> dict[str, Any]:
-    if not (folder / STATE).exists():
+    try:
+        state = dict(read_json(folder / STATE))
+    except SquareError:  # It is missing or damaged, and the next update builds the table.
         return {}
-    state = dict(read_json(folder / STATE))
     check_format(f"the approximate index {folder}", state.get("format"), FORMAT)
     return state
 

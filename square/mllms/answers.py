@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from square.errors import DamagedFile, SquareError
 from square.mllms.base import Answer, Request
 from square.system.cache import plain_diskcache
 from square.system.files import check_format, fingerprint
@@ -47,7 +48,13 @@ def is_refusal(text: str) -> bool:
 
 class AnswerCache:
     def __init__(self, cache: Path) -> None:
-        self._rows = plain_diskcache(cache / "answers", eviction_policy="none")
+        try:
+            self._rows = plain_diskcache(cache / "answers", eviction_policy="none")
+        except DamagedFile as error:
+            raise SquareError(
+                f"{error}. It holds paid answers, so it is left as it is: restore it, mend it with sqlite3's "
+                ".recover, or move the folder away"
+            ) from None
 
     def get(self, key: str) -> Answer | None:
         row = self._rows.get(key, retry=True)

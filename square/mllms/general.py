@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import torch
 from PIL.Image import Image
 from torch.nn.utils.rnn import pad_sequence
-from transformers import GenerationConfig
+from transformers import GenerationConfig, LogitsProcessorList
 
 from square.mllms.base import CUT_OFF, Answer, Request
-from square.mllms.local_runner import Runner, chat
+from square.mllms.local_runner import Runner, chat, checked_logits
 from square.system.hub import Checkpoint
 
 # Padded tokens in one batch. A batch that does not fit in memory is halved.
@@ -98,7 +98,11 @@ class General(Runner):
 
     def generate(self, batch: list[Prompt]) -> list[Answer]:
         inputs = self._collate(batch)
-        output = self.model.generate(**inputs, max_new_tokens=max(one.request.max_tokens for one in batch))
+        output = self.model.generate(
+            **inputs,
+            max_new_tokens=max(one.request.max_tokens for one in batch),
+            logits_processor=LogitsProcessorList([lambda ids, logits: checked_logits(logits)]),
+        )
         new = output[:, inputs["input_ids"].shape[1] :].tolist()
         return [self.concluded(one, ids) for one, ids in zip(batch, new, strict=True)]
 

@@ -1,6 +1,7 @@
 """MLLMs that run in this process, through transformers."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -110,7 +111,10 @@ class LocalMLLM:
         answers: dict[int, Answer] = {}
         prepared = {}
         with torch.inference_mode():
-            self.runner.foresee(requests)
+            runner = self.runner
+            # A request that fails here fails again below, alone.
+            with suppress(*_FAILURES):
+                runner.foresee(requests)
             for index, request in enumerate(requests):
                 try:
                     prepared[index] = self.runner.prepare(request)
@@ -145,5 +149,5 @@ def _dtype() -> str:
     import torch
 
     # These models were trained in bfloat16, and float16 can overflow, but older cards only emulate it.
-    old = best_device() == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+    old = best_device().startswith("cuda") and not torch.cuda.is_bf16_supported(including_emulation=False)
     return "float16" if old else "bfloat16"

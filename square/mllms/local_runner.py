@@ -27,9 +27,12 @@ class Runner(ABC):
             )
         self.tokenizer = self.processor.tokenizer
         try:
-            self.model = checkpoint.load(
-                AutoModelForImageTextToText, dtype=getattr(torch, dtype), device_map=best_device()
-            ).eval()
+            # Converting weights while placing them on an Apple GPU is reported to crash.
+            first = "cpu" if best_device() == "mps" else best_device()
+            model = checkpoint.load(
+                AutoModelForImageTextToText, dtype=getattr(torch, dtype), device_map=first
+            )
+            self.model = (model if first == best_device() else model.to(best_device())).eval()
         except (RuntimeError, MemoryError) as error:
             raise SquareError(
                 f"cannot load model {checkpoint.name} ({first_line(error)}); "
@@ -96,6 +99,13 @@ class Runner(ABC):
     def _spellings(self, word: str) -> list[int]:
         forms = [self.plain_ids(space + form) for space in ("", " ") for form in (word, word.title())]
         return sorted({ids[0] for ids in forms if len(ids) == 1})
+
+
+def checked_logits(logits: Any) -> Any:
+    """Half precision can overflow, and the largest of such numbers would still spell an answer."""
+    if logits.isnan().any() or logits.isposinf().any():
+        raise ValueError("the model's arithmetic overflowed")
+    return logits
 
 
 def chat(parts: Sequence[Any]) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from square.mllms.base import Answer, Request
-from square.mllms.local_runner import Runner, chat
+from square.mllms.local_runner import Runner, chat, checked_logits
 from square.mllms.smolvlm_tree import PromptTree
 from square.mllms.smolvlm_vision import ImageTokens
 from square.system.hub import Checkpoint
@@ -94,7 +94,7 @@ class SmolVLM(Runner):
         new: list[list[int]] = [[] for _ in batch]
         live = list(range(len(batch)))
         while live:
-            tokens = self.model.lm_head(tree.states).argmax(dim=-1).tolist()
+            tokens = checked_logits(self.model.lm_head(tree.states)).argmax(dim=-1).tolist()
             going = []
             for row, (index, token) in enumerate(zip(live, tokens, strict=True)):
                 new[index].append(token)

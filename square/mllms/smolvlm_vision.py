@@ -49,6 +49,8 @@ class ImageTokens:
             tokens = [self._model.model.connector(state[None]) for state in states]
         else:
             tokens = list(map(self._exact, new.values()))
+        if not all(one.isfinite().all() for one in tokens):
+            raise ValueError("the model's arithmetic overflowed")
         if tokens:
             self._store.add(list(new), torch.stack(tokens).float().cpu().numpy().reshape(len(new), -1))
         return list(zip(keys, self._store.rows(keys).tolist(), strict=True))

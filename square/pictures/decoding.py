@@ -73,12 +73,16 @@ def decode(file: IO[bytes], side: int | None, admit: Admit) -> Image.Image:
             first, *others = (_pillow(io.BytesIO(variant), side, admit) for variant in variants)
             if all(other == first for other in others):
                 return first
-    raise ValueError(mending.refusal(data, FORMATS)) if isinstance(failure, UnidentifiedImageError) else failure
+    raise (
+        ValueError(mending.refusal(data, FORMATS)) if isinstance(failure, UnidentifiedImageError) else failure
+    )
 
 
 def is_passing(error: BaseException) -> bool:
     """Whether the machine failed, and not the file's content. Decoders' own OSErrors have no number."""
-    lacks_memory = isinstance(error, MemoryError) or re.search("out of memory|alloc", str(error), re.IGNORECASE)
+    lacks_memory = isinstance(error, MemoryError) or re.search(
+        "out of memory|alloc", str(error), re.IGNORECASE
+    )
     return bool(lacks_memory or getattr(error, "errno", None))
 
 

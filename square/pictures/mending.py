@@ -24,7 +24,9 @@ def mended(data: bytes) -> Iterator[list[bytes]]:
         yield [_bare_png(data, (*_PNG_PIXELS, b"eXIf", b"cICP"))]
     elif data.startswith(b"RIFF"):
         cut = max(data.rfind(b"EXIF"), data.rfind(b"XMP "))
-        yield [b"RIFF" + struct.pack("<I", len(body)) + body for body in [data[8:cut] if cut > 30 else data[8:]]]
+        yield [
+            b"RIFF" + struct.pack("<I", len(body)) + body for body in [data[8:cut] if cut > 30 else data[8:]]
+        ]
     elif data[4:8] == b"ftyp":
         # Under another name, the EXIF item is passed over. mif2 adds nothing that decoding needs.
         yield [data[:8] + data[8:12].replace(b"mif2", b"mif1") + data[12:].replace(b"Exif", b"skip", 1)]

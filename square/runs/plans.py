@@ -115,7 +115,7 @@ class Plan:
                 f"{self.stage}: {plural(usage.calls, 'call')} to the model, {plural(usage.cached, 'answer')} "
                 f"from the cache, {usage.input_tokens:,} tokens in and {usage.output_tokens:,} out."
             )
-        errors = [row["error"] for row in out.rows.values() if row.get("error")]
+        errors = [row["error"] for row in out.rows.values() if answer_status(row) == "failed"]
         if waiting := errors.count(NOT_ASKED.error):
             log.warning(
                 f"Answers are still needed for {plural(waiting, 'query', 'queries')}. "

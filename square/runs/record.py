@@ -6,7 +6,7 @@ import platform
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib.metadata import distributions
@@ -15,11 +15,22 @@ from typing import Any, TypedDict
 
 from square.datasets.base import Source
 from square.errors import SquareError
-from square.system.files import check_format, json_line, locked, read_json, read_jsonl, replacing, write_json
+from square.system.files import (
+    check_format,
+    fingerprint,
+    json_line,
+    locked,
+    read_json,
+    read_jsonl,
+    replacing,
+    write_json,
+)
 
 FORMAT = 1
 STAGES = ("caption", "retrieve", "rerank")
 FILES = {"caption": "captions.jsonl", "retrieve": "retrieve.jsonl", "rerank": "rerank.jsonl"}
+# A hash of the query that each caption was written for, and the captions that new ones have replaced.
+ASKED, REPLACED = "captions.queries.json", "captions.replaced.jsonl"
 RUNS = Path("runs")
 # How many results a run kept before it recorded its depth.
 RELEASED_DEPTH = 50
@@ -58,7 +69,8 @@ class StageRecord(TypedDict, total=False):
 
 
 def answer_status(row: Row) -> str:
-    return "failed" if row.get("error") else str(row.get("status", "clean"))
+    # A user may have written a caption where the model's failed.
+    return "failed" if row.get("error") and not row.get("caption") else str(row.get("status", "clean"))
 
 
 class RunFolder:
@@ -66,12 +78,15 @@ class RunFolder:
         self.path = path
         self.record = record
         self._claimed = claimed
+        self._rows: dict[str, tuple[object, dict[str, Row]]] = {}
 
     @classmethod
     def read(cls, path: Path) -> "RunFolder":
         if not (path / "run.json").is_file():
             raise SquareError(f"{path} is not a run; start one with --dataset")
         record = read_json(path / "run.json")
+        if not isinstance(record, dict) or not {"format", "source", "stages"} <= record.keys():
+            raise SquareError(f"{path / 'run.json'} was not written by square; name another --run")
         check_format(f"the run {path}", record.get("format"), FORMAT)
         return cls(path, record)
 
@@ -94,9 +109,15 @@ class RunFolder:
 
     @classmethod
     def newest(cls, source: Source) -> "RunFolder | None":
-        runs = [cls.read(path.parent) for path in RUNS.glob("*/run.json")]
-        matching = [run for run in runs if run.source == source]
+        matching = [run for run in cls.among(RUNS.glob("*/")) if run.source == source]
         return max(matching, key=lambda run: run.record["updated"], default=None)
+
+    @classmethod
+    def among(cls, folders: Iterable[Path]) -> Iterator["RunFolder"]:
+        """Other tools keep their runs under runs/ too."""
+        for folder in folders:
+            with suppress(SquareError, OSError):
+                yield cls.read(folder)
 
     @classmethod
     def last(cls) -> "RunFolder":
@@ -152,6 +173,8 @@ class RunFolder:
             if self.stage(stage) and (self.path / FILES[stage]).exists():
                 shutil.copyfile(self.path / FILES[stage], fork.path / FILES[stage])
                 fork.record["stages"][stage] = self.stage(stage)
+        if "caption" in fork.record["stages"] and (self.path / ASKED).exists():
+            shutil.copyfile(self.path / ASKED, fork.path / ASKED)
         return fork
 
     def rows(self, stage: str) -> dict[str, Row]:
@@ -159,9 +182,16 @@ class RunFolder:
         path = self.path / FILES[stage]
         if not path.exists():
             return {}
-        # A kill can tear the last line, but only while the stage is unfinished.
-        rows = read_jsonl(path, torn=not self.stage(stage).get("finished"))
-        return {str(row.get("id")): row for _, row in rows}
+        status = path.stat()
+        version = status.st_ino, status.st_size, status.st_mtime_ns
+        if stage not in self._rows or self._rows[stage][0] != version:
+            if stage == "caption":
+                # Users edit this file. A kill can tear its last line, but only while the stage is unfinished.
+                rows = [row for _, row in read_jsonl(path, torn=not self.stage(stage).get("finished"))]
+            else:
+                rows = list(_whole_rankings(path))
+            self._rows[stage] = version, {str(row.get("id")): row for row in rows}
+        return dict(self._rows[stage][1])
 
     def write_rows(self, stage: str, rows: Iterable[Row]) -> None:
         with replacing(self.path / FILES[stage]) as file:
@@ -173,6 +203,14 @@ class RunFolder:
             yield lambda row: file.write(json_line(row))
 
 
+def _whole_rankings(path: Path) -> Iterator[Row]:
+    """A damaged line is left out, and its query is then ranked again."""
+    for line in path.read_bytes().splitlines():
+        with suppress(ValueError, RecursionError):
+            if isinstance(row := json.loads(line), dict) and isinstance(row.get("ranking"), list):
+                yield row
+
+
 def package_versions() -> dict[str, str]:
     found = {name: next(iter(distributions(name=name)), None) for name in _PACKAGES}
     return {"python": platform.python_version()} | {name: d.version for name, d in found.items() if d}
@@ -182,3 +220,10 @@ def _free_path(name: str) -> Path:
     stem = re.sub(r"[^\w.-]+", "-", name).strip("-.") or "run"
     taken = [path.name.removeprefix(f"{stem}-") for path in RUNS.glob(f"{stem}-*")]
     return RUNS / f"{stem}-{1 + max((int(n) for n in taken if n.isdecimal()), default=0):03}"
+
+
+def note_run(cache: Path, folder: Path) -> None:
+    """Tells the cache of a run, wherever it is, so that pruning spares its vectors."""
+    where = str(folder.resolve())
+    if not (note := cache / "runs" / f"{fingerprint(where)}.json").exists():
+        write_json(note, {"format": FORMAT, "run": where})

@@ -244,7 +244,10 @@ class Run:
         }
         about = {"format": FORMAT, "dataset": self.dataset.name, "not_comparable": self.dataset.caveats}
         about["reference"] = self.dataset.protocol.reference
-        write_json(self.path / "metrics.json", about | stages)
+        try:
+            write_json(self.path / "metrics.json", about | stages)
+        except OSError as error:
+            log.info(f"metrics.json is not written: {error.strerror}.")
         return results
 
     def rankings(self, stage: str | None = None) -> dict[str, Ranking]:

@@ -9,16 +9,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from more_itertools import chunked
+from more_itertools import chunked, split_into
 
 from square.data import Caption, Item, Ranking
 from square.datasets import Dataset
 from square.errors import SquareError
-from square.runs.record import RELEASED_DEPTH, STAGES, Row, RunFolder, StageRecord, package_versions
+from square.runs.record import (
+    ASKED,
+    RELEASED_DEPTH,
+    REPLACED,
+    STAGES,
+    Row,
+    RunFolder,
+    StageRecord,
+    note_run,
+    package_versions,
+)
 from square.sqaf.captioning import caption_from_row
 from square.system.digests import file_digests
-from square.system.files import fingerprint
-from square.system.progress import bar, log
+from square.system.files import fingerprint, json_line, read_json, write_json
+from square.system.progress import bar, log, plural
 
 
 @dataclass
@@ -54,7 +64,14 @@ class RunState:
             return "absent"
         if entry["inputs"] != self.inputs(stage, entry["settings"]):
             return "stale"
-        return "current" if entry["finished"] else "unfinished"
+        if not entry["finished"]:
+            return "unfinished"
+        if stage == "caption":
+            return "current"
+        rows = self.folder.rows(stage)
+        if any(query.id not in rows for query in self.dataset.queries):
+            return "unfinished"
+        return "stale" if stage == "retrieve" and self._lacks_ranks(rows) else "current"
 
     def require(self, stage: str) -> None:
         problems = {
@@ -74,9 +91,37 @@ class RunState:
     def rankings(self, stage: str) -> dict[str, Ranking]:
         names = [field.name for field in fields(Ranking)]
         return {
-            key: Ranking(**{n: row[n] for n in names if n in row})
-            for key, row in self.folder.rows(stage).items()
+            key: Ranking(**{n: row[n] for n in names if n in row}) for key, row in self._rows(stage).items()
         }
+
+    def _rows(self, stage: str) -> dict[str, Row]:
+        """With `target_ranks` by today's labels. One that lies below the ranking keeps its first rank."""
+        rows = self.folder.rows(stage)
+        if stage == "caption":
+            return rows
+        first = self.folder.rows("retrieve")
+        for key, row in rows.items():
+            rows[key] = {name: value for name, value in row.items() if name != "target_ranks"}
+            if label := self.dataset.labels.get(key):
+                ranks = first.get(key, {}).get("target_ranks", {})
+                ranks = ranks | {name: n for n, name in enumerate(row["ranking"], 1) if name in label.targets}
+                rows[key]["target_ranks"] = {name: n for name, n in ranks.items() if name in label.targets}
+        return rows
+
+    def _lacks_ranks(self, rows: Mapping[str, Row]) -> bool:
+        """Whether a metric needs the rank of a new target, which lies below what was kept."""
+        return not {"mAP", "mINP"}.isdisjoint(self.dataset.protocol.metrics) and bool(self._unranked(rows))
+
+    def _unranked(self, rows: Mapping[str, Row]) -> set[str]:
+        unranked = set()
+        for part in self.dataset.parts:
+            gallery = {item.id for item in part.items}
+            for query in part.queries:
+                if query.id in rows and query.id in self.dataset.labels and query.candidates is None:
+                    targets = gallery.intersection(self.dataset.labels[query.id].targets) - query.exclude
+                    if targets.difference(rows[query.id].get("target_ranks", ()), rows[query.id]["ranking"]):
+                        unranked.add(query.id)
+        return unranked
 
     def inputs(self, stage: str, settings: Mapping[str, Any]) -> str:
         """A hash of all that a stage reads, apart from its settings."""
@@ -97,8 +142,20 @@ class RunState:
 
     def resumable(self, stage: str, settings: Mapping[str, Any]) -> dict[str, Row]:
         """The rows that a stage with these settings would keep."""
-        same = self.settings(stage) == json.loads(json.dumps(settings)) and self.status(stage) != "stale"
-        return self.folder.rows(stage) if same else {}
+        if self.settings(stage) != json.loads(json.dumps(settings)):
+            return {}
+        if self.folder.stage(stage)["inputs"] == self.inputs(stage, settings):
+            rows = self._rows(stage)
+            lacking = self._unranked(rows) if stage == "retrieve" else set()
+            return {key: row for key, row in rows.items() if key not in lacking}
+        if stage != "caption" or not (self.folder.path / ASKED).exists():
+            return {}
+        # A caption, perhaps corrected by hand, stays for as long as its own query does.
+        asked = read_json(self.folder.path / ASKED)
+        rows = self.folder.rows(stage)
+        return {
+            key: rows[key] for key, now in self._each_query.items() if key in rows and asked.get(key) == now
+        }
 
     def resumed(self, stage: str, model: str | None, batch: bool, **given: Any) -> dict[str, Any]:
         """The options that were given. A stage with work left keeps its earlier ones for the others."""
@@ -137,8 +194,13 @@ class RunState:
             if old_entry := self.folder.stage(stage):
                 self.folder.save(stage, {**old_entry, "finished": False})
             (self.folder.path / "metrics.json").unlink(missing_ok=True)
+            if stage == "caption":
+                self._set_aside(rows)
             self.folder.write_rows(stage, rows.values())
+            if stage == "caption":
+                write_json(self.folder.path / ASKED, self._each_query)
             self.folder.save(stage, entry)
+            note_run(self.cache, self.folder.path)
             if self.remember:
                 self.folder.remember()
             append = stack.enter_context(self.folder.appending(stage))
@@ -157,6 +219,13 @@ class RunState:
                 self.folder.write_rows(stage, (rows[key] for key in ids if key in rows))
                 self.folder.save(stage, entry)
 
+    def _set_aside(self, kept: Mapping[str, Row]) -> None:
+        rows = self.folder.rows("caption")
+        if leaving := [row for key, row in rows.items() if key not in kept and row.get("caption")]:
+            with (self.folder.path / REPLACED).open("ab") as file:
+                file.writelines(map(json_line, leaving))
+            log.info(f"Moved {plural(len(leaving), 'earlier caption')} to {self.folder.path / REPLACED}.")
+
     def _must_fork(self, stage: str, settings: Mapping[str, Any], fresh: bool) -> bool:
         if self.in_place or (self.settings(stage) == settings and not fresh):
             return False
@@ -171,11 +240,21 @@ class RunState:
         return fingerprint([facts, self._content([item for query in queries for item in query.references])])
 
     @cached_property
+    def _each_query(self) -> dict[str, str]:
+        queries = self.dataset.queries
+        pictures = self._pictures([item for query in queries for item in query.references])
+        shares = split_into(pictures, [len(query.references) for query in queries])
+        return {q.id: fingerprint([q.text, q.task, share]) for q, share in zip(queries, shares, strict=True)}
+
+    @cached_property
     def _gallery(self) -> str:
         scopes = [[sorted(q.exclude), q.candidates, q.subset] for q in self.dataset.queries]
         return fingerprint([scopes, [self._content(part.items) for part in self.dataset.parts]])
 
     def _content(self, items: Sequence[Item]) -> str:
+        return fingerprint(self._pictures(items))
+
+    def _pictures(self, items: Sequence[Item]) -> list[list[Any]]:
         digests = []
         with bar("checking files", len(items), "file") as progress:
             for group in chunked(items, 1024):
@@ -183,7 +262,7 @@ class RunState:
                     d if isinstance(d, str) else "" for d in file_digests([i.path for i in group], self.cache)
                 ]
                 progress.update(len(group))
-        return fingerprint([[i.id, d, i.view.crop, i.view.pad] for i, d in zip(items, digests, strict=True)])
+        return [[i.id, d, i.view.crop, i.view.pad] for i, d in zip(items, digests, strict=True)]
 
 
 def ranking_row(ranking: Ranking) -> Row:

@@ -15,9 +15,9 @@ from square.data import WHOLE, Item, Query, Vectors, View, unit
 from square.encoders.base import Encoder
 from square.encoders.chunks import chunks, pooled
 from square.errors import ImageError, SquareError
-from square.pictures.images import load
-from square.store.local import Compute, encode_files
-from square.store.vectors import VectorStore
+from square.pictures.images import is_turned, load
+from square.store.local import PASSING, Batch, Compute, encode_files
+from square.store.vectors import UnitVectorStore, finite
 from square.system.digests import file_digests
 from square.system.files import encodable, fingerprint
 from square.system.progress import bar
@@ -35,6 +35,8 @@ class Embedded:
     rows: NDArray[np.int64]
     errors: dict[int, str] = field(default_factory=dict)
     computed: int = 0
+    # Those of the errors that come from the file's own content, and will not pass.
+    damaged: set[int] = field(default_factory=set)
 
     @property
     def done(self) -> int:
@@ -45,8 +47,8 @@ class Embedder:
     def __init__(self, encoder: Encoder, cache: Path) -> None:
         self.encoder = encoder
         self.cache = cache
-        self.store = VectorStore(cache / "vectors" / encoder.info.key / "images")
-        self._texts = VectorStore(cache / "vectors" / encoder.info.key / "texts")
+        self.store = UnitVectorStore(cache / "vectors" / encoder.info.key / "images")
+        self._texts = UnitVectorStore(cache / "vectors" / encoder.info.key / "texts")
         # How many of the texts encoded by this object were too long for one pass.
         self.chunked_texts = 0
 
@@ -86,7 +88,7 @@ class Embedder:
                     if isinstance(digest, OSError):
                         result.errors[position] = digest.strerror or str(digest)
                     else:
-                        keys[position] = result.keys[position] = _key(digest, items[position].view)
+                        keys[position] = result.keys[position] = vector_key(digest, items[position])
                 result.rows[list(keys)] = self.store.rows(list(keys.values()))
                 new = []
                 for position, key in keys.items():
@@ -99,16 +101,34 @@ class Embedder:
 
         with bar("embedding", len(items), "image") as progress:
             for batch in compute(self.encoder, missing()):
+                batch = self._vetted(batch, [items[waiting[key][0]] for key in batch])
                 good = {key: vector for key, vector in batch.items() if not isinstance(vector, str)}
                 rows = self.store.add(list(good), np.stack(list(good.values()))) if good else ()
                 for key, row in zip(good, rows, strict=True):
                     result.rows[waiting.pop(key, [])] = row
                 for key in batch.keys() - good.keys():
-                    result.errors.update(dict.fromkeys(waiting.pop(key, []), str(batch[key])))
+                    reason, positions = str(batch[key]), waiting.pop(key)
+                    result.errors.update(dict.fromkeys(positions, reason.removesuffix(PASSING)))
+                    result.damaged.update(() if reason.endswith(PASSING) else positions)
                 result.computed += len(good)
                 progress.update(len(batch))
                 on_batch(result)
         return result
+
+    def _vetted(self, batch: Batch, items: Sequence[Item]) -> Batch:
+        """A result is kept under a hash only if the file still has it."""
+        vetted = dict(batch)
+        digests = file_digests([item.path for item in items], self.cache, anew=True)
+        for (key, vector), item, digest in zip(batch.items(), items, digests, strict=True):
+            if isinstance(digest, OSError):
+                vetted[key] = f"{digest.strerror}{PASSING}"
+            elif vector_key(digest, item) != key:
+                vetted[key] = f"it changed while it was being read{PASSING}"
+            elif not isinstance(vector, str) and not np.isfinite(vector).all():
+                vetted[key] = (
+                    f"the encoder's arithmetic overflowed, which --precision fp32 may avoid{PASSING}"
+                )
+        return vetted
 
     def require(self, items: Sequence[Item]) -> Embedded:
         """Like `embed`, but an unreadable item is an error."""
@@ -199,7 +219,7 @@ class ForgetfulEmbedder(Embedder):
 
     def __init__(self, encoder: Encoder, cache: Path) -> None:
         super().__init__(encoder, cache)
-        self._text = lru_cache(REMEMBERED)(lambda text: encoder.encode_texts([text])[0])
+        self._text = lru_cache(REMEMBERED)(lambda text: finite(encoder.encode_texts([text]))[0])
 
     def warm(self, vocabulary: Sequence[str]) -> None:
         """Also loads both towers, which the cache would otherwise spare."""
@@ -217,6 +237,11 @@ class ForgetfulEmbedder(Embedder):
 def refuse_steering(query: Query) -> None:
     if query.avoid or query.keep is not None:
         raise SquareError('this encoder embeds a query whole; for avoid or keep, choose the fusion "default"')
+
+
+def vector_key(digest: str, item: Item) -> str:
+    # For a picture that is stored upright, raw pixels are the same pixels.
+    return _key(f"{digest} raw" if item.view.raw and is_turned(item.path) else digest, item.view)
 
 
 def _key(digest: str, view: View) -> str:

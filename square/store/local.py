@@ -14,6 +14,9 @@ from square.encoders.base import Encoder
 from square.errors import ImageError
 from square.pictures import images
 
+# Ends a reason that says nothing against the file's content.
+PASSING = " (it will be tried again)"
+
 # For each item's id, its vector or the reason that it has none.
 Batch = dict[str, Vectors | str]
 # `encode_files`, or a stand-in that does the same work elsewhere. Batches may come in any order.
@@ -23,9 +26,12 @@ Compute = Callable[[Encoder, Iterable[Item]], Iterator[Batch]]
 def encode_files(encoder: Encoder, items: Iterable[Item]) -> Iterator[Batch]:
     def decode(item: Item, side: int | None) -> NDArray[Any] | str:
         try:
-            return encoder.prepare(images.load(item.path, item.view, side))
+            with images.loaded(item.path, item.view, side) as image:
+                return encoder.prepare(image)
         except ImageError as error:
-            return error.reason
+            return error.reason + PASSING * error.passing
+        except MemoryError:
+            return "not enough memory" + PASSING
 
     def encode(futures: dict[str, Future[NDArray[Any] | str]]) -> Batch:
         batch: Batch = {key: future.result() for key, future in futures.items()}

@@ -3,10 +3,13 @@
 import hashlib
 import io
 import re
+import shutil
 from functools import lru_cache
 from pathlib import Path
 
+from square.errors import DamagedFile
 from square.system.cache import plain_diskcache
+from square.system.progress import log
 
 # The version of what is kept under the cache's shelves/ folder. Version 1 was loose files under web/v1/.
 FORMAT = 2
@@ -16,9 +19,13 @@ class Shelf:
     """Drops the files that were used longest ago."""
 
     def __init__(self, folder: Path, capacity: int) -> None:
-        self._files = plain_diskcache(
-            folder, size_limit=capacity, eviction_policy="least-recently-used", cull_limit=0
-        )
+        settings = {"size_limit": capacity, "eviction_policy": "least-recently-used", "cull_limit": 0}
+        try:
+            self._files = plain_diskcache(folder, **settings)
+        except DamagedFile as error:
+            log.warning(f"Starting {folder} afresh: {error}.")
+            shutil.rmtree(folder)
+            self._files = plain_diskcache(folder, **settings)
 
     def get(self, name: str) -> Path | None:
         """Any text may be asked for: only a name that was put here is found."""

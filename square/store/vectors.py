@@ -1,7 +1,10 @@
 """An append-only table of vectors by key, which many processes can read and write at once."""
 
 import os
-from collections.abc import Sequence
+import sqlite3
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +12,16 @@ from numpy.typing import NDArray
 
 from square.data import Vectors
 from square.errors import SquareError
-from square.system.cache import database
+from square.system.cache import database, made_writable
+from square.system.progress import log, plural
 
+# `stamp` is the vector file's size and time when square last wrote it. Any other means a check of every row.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS rows (key TEXT PRIMARY KEY, row INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS shape (id INTEGER PRIMARY KEY, count INTEGER, width INTEGER);
+CREATE TABLE IF NOT EXISTS state (id INTEGER PRIMARY KEY, epoch TEXT, stamp TEXT);
 """
+_BLOCK = 65_536
 
 
 class VectorStore:
@@ -26,42 +33,117 @@ class VectorStore:
         self._keys = folder / "keys.sqlite"
         self._file = folder / "vectors.f32"
 
+    @property
+    def epoch(self) -> str:
+        """Changes whenever rows are lost or renumbered. A row number is good only within its epoch."""
+        with self._table() as db:
+            return str(db.execute("SELECT epoch FROM state").fetchone()[0])
+
+    def keys(self) -> list[str]:
+        with self._table() as db:
+            return [key for (key,) in db.execute("SELECT key FROM rows ORDER BY row")]
+
     def rows(self, keys: Sequence[str]) -> NDArray[np.int64]:
         """Each key's row, or -1."""
-        with database(self._keys, SCHEMA) as db:
-            db.execute("BEGIN")
+        with self._table() as db:
             found = [db.execute("SELECT row FROM rows WHERE key=?", (key,)).fetchone() for key in keys]
         return np.array([row[0] if row else -1 for row in found], dtype=np.int64)
 
     def add(self, keys: Sequence[str], vectors: Vectors) -> NDArray[np.int64]:
         """Stores the vectors and returns their rows. A key that is already there keeps its vector."""
-        with database(self._keys, SCHEMA) as db:
-            db.execute("BEGIN IMMEDIATE")  # Also the lock on the vector file.
-            count, width = db.execute("SELECT count, width FROM shape").fetchone() or (0, vectors.shape[1])
-            if vectors.shape != (len(keys), width):
+        finite(vectors)
+        with self._table(writing=True) as db:
+            count, width = _shape(db)
+            if vectors.shape != (len(keys), width or vectors.shape[1]):
                 raise SquareError(
                     f"the cache holds vectors of {width} numbers for this encoder, and it now gives "
                     f"{vectors.shape[-1]}; an encoder that has changed needs another name"
                 )
+            width = vectors.shape[1]
             new: list[int] = []
             for position, key in enumerate(keys):
                 if db.execute("INSERT OR IGNORE INTO rows VALUES (?, ?)", (key, count + len(new))).rowcount:
                     new.append(position)
-            self._file.touch()
             # Ordinary writes report a full disk, where a mapped one would crash. Seeking by the
             # committed count overwrites whatever a killed writer left.
-            with self._file.open("r+b") as file:
+            with made_writable(self._file).open("r+b") as file:
                 file.seek(count * width * 4)
                 file.write(vectors[new].astype("<f4").tobytes())
                 file.flush()
                 os.fsync(file.fileno())
             db.execute("INSERT OR REPLACE INTO shape VALUES (0, ?, ?)", (count + len(new), width))
+            db.execute("UPDATE state SET stamp=?", (self._stamp(),))
         return self.rows(keys)
 
     def matrix(self) -> Vectors:
         """Every published row, memory-mapped and read-only."""
+        with self._table() as db:
+            return self._mapped(*_shape(db))
+
+    @contextmanager
+    def _table(self, writing: bool = False) -> Iterator[sqlite3.Connection]:
+        """A transaction in which every key names a sound vector. Writing also locks the vector file."""
         with database(self._keys, SCHEMA) as db:
-            shape = db.execute("SELECT count, width FROM shape").fetchone()
-        if not shape:
-            return np.empty((0, 0), dtype=np.float32)
-        return np.asarray(np.memmap(self._file, dtype="<f4", mode="r", shape=shape))
+            db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+            if not self._is_stamped(db):
+                db.rollback()
+                db.execute("BEGIN IMMEDIATE")
+                # A writer may have been at work.
+                if not self._is_stamped(db):
+                    self._repair(db)
+            yield db
+
+    def _is_stamped(self, db: sqlite3.Connection) -> bool:
+        return bool(db.execute("SELECT 1 FROM state WHERE stamp=?", (self._stamp(),)).fetchone())
+
+    def _stamp(self) -> str:
+        status = self._file.stat() if self._file.exists() else None
+        return f"{status.st_size} {status.st_mtime_ns}" if status else ""
+
+    def _repair(self, db: sqlite3.Connection) -> None:
+        """Forgets the rows that the file no longer holds, or holds as zeros or as no numbers."""
+        count, width = _shape(db)
+        held = min(count, self._file.stat().st_size // (4 * width)) if count and self._file.exists() else 0
+        matrix = self._mapped(held, width)
+        db.execute("CREATE TEMP TABLE unsound (row INTEGER PRIMARY KEY)")
+        for start in range(0, held, _BLOCK):
+            block = matrix[start : start + _BLOCK]
+            lengths = np.einsum("ij,ij->i", block, block)
+            unsound = np.flatnonzero(~np.isfinite(lengths) | ~self._is_length(lengths))
+            db.executemany("INSERT INTO unsound VALUES (?)", ((start + row,) for row in unsound.tolist()))
+        lost = db.execute("DELETE FROM rows WHERE row >= ? OR row IN unsound", (held,)).rowcount
+        db.execute("UPDATE shape SET count=?", (held,))
+        if lost:
+            log.warning(f"{self._file} has lost {plural(lost, 'vector')}, which will be computed again.")
+        if not count and self._file.is_file():
+            self._file.unlink()  # Without its keys it is of no use, and a server may still have it mapped.
+        epoch = db.execute("SELECT epoch FROM state").fetchone()
+        epoch = epoch[0] if epoch and not lost else uuid.uuid4().hex
+        db.execute("INSERT OR REPLACE INTO state VALUES (0, ?, ?)", (epoch, self._stamp()))
+
+    @staticmethod
+    def _is_length(squared: Vectors) -> NDArray[np.bool_]:
+        return squared > 0
+
+    def _mapped(self, count: int, width: int) -> Vectors:
+        if not count:
+            return np.empty((0, width), dtype=np.float32)
+        return np.asarray(np.memmap(self._file, dtype="<f4", mode="r", shape=(count, width)))
+
+
+class UnitVectorStore(VectorStore):
+    """Its vectors have length 1, which shows damage to any part of one."""
+
+    @staticmethod
+    def _is_length(squared: Vectors) -> NDArray[np.bool_]:
+        return np.abs(squared - 1) < 1e-3
+
+
+def finite(vectors: Vectors) -> Vectors:
+    if not np.isfinite(vectors).all():
+        raise SquareError("the model's arithmetic overflowed; try --precision fp32, or --device cpu")
+    return vectors
+
+
+def _shape(db: sqlite3.Connection) -> tuple[int, int]:
+    return db.execute("SELECT count, width FROM shape").fetchone() or (0, 0)

@@ -1,18 +1,23 @@
 """Where the cache lives, and the SQLite connection that its tables share."""
 
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from square.errors import SquareError
-from square.system.files import check_format, read_json, replacing
+from square.errors import DamagedFile, SquareError
+from square.system.files import check_format, replacing
+from square.system.progress import log
 
 # Holds the format version of everything in the folder, and keeps the folder out of photo scans.
 MARKER = ".square-cache"
 FORMAT = 1
+_PAGE = 4096
 
 
 def cache_dir(chosen: str | Path | None = None) -> Path:
@@ -27,20 +32,81 @@ def cache_dir(chosen: str | Path | None = None) -> Path:
 
         folder = user_cache_path("square")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not (folder / MARKER).exists():
+    if not os.access(folder, os.W_OK):
+        folder = Path(_overlay(folder.resolve()).name)
+    version = (folder / MARKER).read_bytes().strip() if (folder / MARKER).exists() else b""
+    if not version.isdigit():
         with replacing(folder / MARKER) as file:
-            file.write(b"%d\n" % FORMAT)
-    check_format(f"the cache {folder}", read_json(folder / MARKER), FORMAT)
+            file.write(version := b"%d\n" % FORMAT)
+    check_format(f"the cache {folder}", int(version), FORMAT)
     return folder.resolve()
+
+
+@cache
+def _overlay(folder: Path) -> TemporaryDirectory[str]:
+    """Stands in for a read-only cache until the process ends: its tables are copied, and the rest linked."""
+    log.warning(f"The cache {folder} is read-only, so whatever is computed now will not be kept.")
+    overlay = TemporaryDirectory(prefix="square-")
+    for path in folder.rglob("*"):
+        mirror = Path(overlay.name, path.relative_to(folder))
+        if path.is_file() and path.suffix != ".lock":
+            mirror.parent.mkdir(parents=True, exist_ok=True)
+            if path.suffix in (".sqlite", ".db", ".db-wal"):
+                shutil.copyfile(path, mirror)
+            elif path.suffix != ".db-shm":
+                mirror.symlink_to(path)
+    return overlay
+
+
+def made_writable(path: Path) -> Path:
+    """Creates the file, or copies it if it is a link into a read-only cache."""
+    if not path.exists():
+        path.touch()
+    elif path.is_symlink() and path.is_file() and not os.access(path.resolve().parent, os.W_OK):
+        with path.open("rb") as source, replacing(path) as file:
+            shutil.copyfileobj(source, file)
+    return path
 
 
 @contextmanager
 def database(path: Path, schema: str) -> Iterator[sqlite3.Connection]:
-    """One transaction on a connection of its own, so that any thread or process may call it."""
-    with closing(sqlite3.connect(path, timeout=600)) as connection:
-        connection.executescript(schema)
-        with connection:
+    """One transaction on a connection of its own, so that any thread or process may call it.
+
+    These tables hold only what can be derived again, so a damaged one is started afresh.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        connection = _connect(path, schema)
+    except sqlite3.DatabaseError as error:
+        _discard(path, error)
+        connection = _connect(path, schema)
+    try:
+        with closing(connection), connection:
             yield connection
+    except sqlite3.DatabaseError as error:
+        _discard(path, error)
+        raise DamagedFile(f"{path} was damaged, and has been cleared; run the command again") from None
+
+
+def _connect(path: Path, schema: str) -> sqlite3.Connection:
+    # SQLite reads a last page that is cut short as if it ended in zeros.
+    if path.exists() and path.stat().st_size % _PAGE:
+        raise sqlite3.DatabaseError("it is cut short")
+    connection = sqlite3.connect(path, timeout=600)
+    try:
+        connection.executescript(schema)
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def _discard(path: Path, error: sqlite3.DatabaseError) -> None:
+    # Its subclasses are about locks, disks and statements, and say nothing against the file.
+    if type(error) is not sqlite3.DatabaseError:
+        raise SquareError(f"cannot use {path}: {error}") from None
+    log.warning(f"{path} is damaged ({error}), so what it held will be computed again.")
+    path.unlink(missing_ok=True)
 
 
 def plain_diskcache(folder: Path, **settings: Any) -> Any:
@@ -54,4 +120,8 @@ def plain_diskcache(folder: Path, **settings: Any) -> Any:
             return super().fetch(mode, filename, value, read)
 
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return diskcache.Cache(str(folder), disk=NoPickle, **settings)
+    try:
+        return diskcache.Cache(str(folder), disk=NoPickle, **settings)
+    except sqlite3.DatabaseError as error:
+        kind = DamagedFile if type(error) is sqlite3.DatabaseError else SquareError
+        raise kind(f"cannot read {folder / 'cache.db'} ({error})") from None

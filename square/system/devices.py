@@ -1,33 +1,78 @@
 """Which device torch should use."""
 
+import os
 import platform
+import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+
+from square.errors import SquareError, first_line
+from square.system.progress import log
+
+
+def use_device(name: str) -> None:
+    """For this process and its children, as SQUARE_DEVICE does."""
+    os.environ["SQUARE_DEVICE"] = name
+    best_device.cache_clear()
+    best_device()
 
 
 @cache
 def best_device() -> str:
-    """`cuda`, `mps` or `cpu`. Importing torch takes seconds, so a machine with no GPU driver skips it."""
+    """`cuda`, `cuda:N`, `mps` or `cpu`. Importing torch takes seconds, so a machine with no GPU skips it."""
+    chosen = os.environ.get("SQUARE_DEVICE", "").strip().lower() or "auto"
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", chosen):
+        raise SquareError(f"unknown device {chosen}; choose auto, cpu, cuda, cuda:N or mps")
+    if chosen == "cpu":
+        return chosen
+    if chosen != "auto":
+        if fault := _fault(chosen):
+            raise SquareError(f"cannot use the device {chosen} ({fault}); try --device cpu")
+        return chosen
     apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
     if not (apple or _gpu_driver()):
         return "cpu"
     import torch
 
-    if torch.cuda.is_available():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
+    found = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if fault := _fault(found):
+        log.warning(f"The GPU cannot be used ({fault}), so this runs on the CPU.")
+        return "cpu"
+    return found
 
 
 def gpu_memory() -> int:
     """Bytes that a model may use on the best device; 0 without a GPU."""
-    if best_device() == "cpu":
+    if (device := best_device()) == "cpu":
         return 0
     import torch
 
-    return int(
-        torch.cuda.mem_get_info()[1] if best_device() == "cuda" else torch.mps.recommended_max_memory()
-    )
+    return int(torch.mps.recommended_max_memory() if device == "mps" else torch.cuda.mem_get_info(device)[1])
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """Turns a full GPU into one line."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "out of memory" not in str(error).lower():
+            raise
+        raise SquareError("the GPU is out of memory; free some, or use --device cpu") from None
+
+
+def _fault(device: str) -> str | None:
+    """torch calls a card available even when this build has no kernels for it."""
+    import torch
+
+    try:
+        (torch.ones(2, device=device) * 2).cpu()
+    except (RuntimeError, AssertionError) as error:
+        return first_line(error)
+    return None
 
 
 def _gpu_driver() -> bool:

@@ -3,15 +3,20 @@
 import hashlib
 import json
 import os
+import sys
+import time
 import unicodedata
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+from zipfile import BadZipFile
 
 from square.errors import SquareError
 
+# What numpy raises on a damaged .npz file.
+NPZ_DAMAGE = (BadZipFile, EOFError, KeyError, ValueError, NotImplementedError, RuntimeError, OSError)
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
@@ -26,26 +31,38 @@ def read_text(path: Path) -> str:
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(read_text(path))
+        return _parsed(read_text(path))
     except json.JSONDecodeError as error:
         raise SquareError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
 
 
 def read_jsonl(path: Path, torn: bool = False) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each line's number and object. Blank lines are skipped, and with `torn` so is an unended last one."""
-    text = path.read_bytes().rpartition(b"\n")[0].decode() if torn else read_text(path)
+    """Each line's number and object. It skips blank lines, and with `torn` a half-written last one."""
+    text = path.read_text("utf-8-sig", "replace") if torn else read_text(path)
     # Not splitlines(): a JSON string may hold U+2028.
-    for number, line in enumerate(text.split("\n"), 1):
+    lines = text.split("\n")
+    for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
-            record = json.loads(line)
+            record = _parsed(line)
         except json.JSONDecodeError as error:
+            if torn and number == len(lines):
+                return
             cause = f"not valid JSON ({error.msg}); write one JSON object on each line"
             raise SquareError(f"{path}, line {number}: {cause}") from None
         if not isinstance(record, dict):
             raise SquareError(f"{path}, line {number}: expected one JSON object on each line")
         yield number, record
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        raise
+    except (RecursionError, ValueError):
+        raise json.JSONDecodeError("it is nested too deeply, or a number is too long", text, 0) from None
 
 
 def typed(text: str) -> str:
@@ -73,9 +90,18 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
+        _replace(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    # Windows refuses while a reader or a virus scanner has the target open.
+    for pause in (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2) if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(pause)
+    os.replace(source, target)
 
 
 @contextmanager

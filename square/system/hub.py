@@ -1,6 +1,7 @@
 """Finds a model's files and its exact revision, without loading it and, once cached, without a network."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ class Checkpoint:
         return dict(read_json(self.file("config.json")))
 
     def file(self, name: str) -> Path:
-        return Path(self.name, name) if self.local else _hub_file(self.name, name, self.revision)
+        return Path(self.name, name) if self.local else hub_file(self.name, name, self.revision)
 
     def load(self, loader: Any, **options: Any) -> Any:
         """Calls a transformers class's `from_pretrained` on this very revision."""
@@ -33,11 +34,27 @@ class Checkpoint:
         if not sys.stderr.isatty():
             logging.disable_progress_bar()
         try:
-            return loader.from_pretrained(
-                self.name, revision=None if self.local else self.revision, **options
-            )
+            # Given a hub id, even at a pinned commit, transformers asks the hub, and waits if it is away.
+            if not self.local and (folder := self._downloaded(loader)):
+                with suppress(OSError, ValueError):
+                    return loader.from_pretrained(folder, **options)
+            return loader.from_pretrained(self.name, revision=None if self.local else self.revision, **options)
         except (OSError, ValueError) as error:
-            raise SquareError(f"cannot load model {self.name}: {first_line(error)}") from None
+            raise SquareError(f"cannot load model {self.name}: {first_line(error)}{_advice(error)}") from None
+        except Exception as error:
+            # The hub's HTTP client has errors of its own, which are no OSErrors.
+            if not type(error).__module__.startswith(("httpx", "httpcore", "huggingface_hub")):
+                raise
+            raise SquareError(f"cannot download model {self.name}: {first_line(error)}") from None
+
+    def _downloaded(self, loader: Any) -> Path | None:
+        """Any other lack raises, but transformers builds a tokenizer from whatever files it finds."""
+        folder = self.file("config.json").parent
+        if loader.__name__ not in ("AutoTokenizer", "AutoProcessor"):
+            return folder
+        # The hub's cache also records the files that a model does not have.
+        absent = folder.parents[1] / ".no_exist" / folder.name
+        return folder if any((place / "tokenizer.json").exists() for place in (folder, absent)) else None
 
 
 def locate(name: str, cache: Path) -> Checkpoint:
@@ -51,7 +68,7 @@ def locate(name: str, cache: Path) -> Checkpoint:
     if name.startswith((".", "/", "~")):
         raise SquareError(f"unknown model {name}: no such folder with a config.json")
     repo, _, revision = name.partition("@")
-    return Checkpoint(repo, _hub_file(repo, "config.json", revision or "main").parent.name, False)
+    return Checkpoint(repo, hub_file(repo, "config.json", revision or "main").parent.name, False)
 
 
 def pinned(name: str, revision: str | None) -> str:
@@ -59,7 +76,7 @@ def pinned(name: str, revision: str | None) -> str:
     return name if not revision or ":" in name or Path(name).is_absolute() else f"{name}@{revision}"
 
 
-def _hub_file(repo: str, name: str, revision: str) -> Path:
+def hub_file(repo: str, name: str, revision: str) -> Path:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     # The hub cache's documented layout. Importing the client to ask takes a fifth of a whole search.
@@ -75,5 +92,10 @@ def _hub_file(repo: str, name: str, revision: str) -> Path:
     except Exception as error:  # The client's errors share no base class.
         raise SquareError(
             f"cannot get model {repo}: it is no local folder, and the hub gave no {name} "
-            f"({first_line(error)}); check the name and the network"
+            f"({first_line(error)}){_advice(error) or '; check the name and the network'}"
         ) from None
+
+
+def _advice(error: Exception) -> str:
+    gated = "gated" in f"{type(error).__name__} {error}".lower()
+    return "; it is gated, so accept its terms on its hub page, then run `hf auth login`" if gated else ""

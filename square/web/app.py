@@ -1,5 +1,6 @@
 """The page and its JSON API."""
 
+import mimetypes
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -21,6 +22,8 @@ from square.web.service import Service
 
 STATIC = Path(__file__).with_name("static")
 MLLM_WAITING = 8
+# Windows' registry may call a script plain text, which browsers refuse to run.
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html", ".svg": "image/svg+xml"}
 
 
 class Jpeg(Response):
@@ -56,6 +59,8 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
     app.add_middleware(Guard, token=token, hosts=hosts)
     for kind in (SquareError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
+    for extension, media_type in _TYPES.items():
+        mimetypes.add_type(media_type, extension)
     app.mount("/static", StaticFiles(directory=STATIC))
 
     @app.get("/", include_in_schema=False)

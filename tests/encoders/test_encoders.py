@@ -56,7 +56,8 @@ def test_similarities_equal_the_librarys_own(name, cache):
 
 def test_fits_is_exact(name, cache):
     encoder = load_encoder(name, "exact", cache)
-    assert encoder.fits("a " * 38) and not encoder.fits("a " * 39)
+    words = 33 if getattr(encoder, "kind", "") == "blip" else 38
+    assert encoder.fits("a " * words) and not encoder.fits("a " * (words + 1))
 
 
 def test_a_folder_is_searched_through_it(name, cache, shapes):

@@ -232,7 +232,7 @@ def test_explained_terms_add_up_to_the_score(cli, photos):
         (["search", "shapes/images", "--image", "shapes/queries.jsonl"], "not an image"),
         (["search", "shapes/images", "--text", "x" * 10_001], "at most 10,000 characters"),
         (["search", "shapes/images", "--text", "red", "--no-update"], "run `square index`"),
-        (["search", "shapes/images", "--text", "red", "--topk", "37"], "from 2 to 36"),
+        (["search", "shapes/images", "--text", "red", "--topk", "201"], "from 2 to 200"),
         (["search", "shapes/images", "--text", "red", "--keep", "2"], "between 0 and 1"),
         (["search", "shapes/images", "--txt", "red"], "--txt"),
         (["search", "shapes/images", "--text", "red", "--no-update", "--exclude", "a"], "goes without"),

@@ -18,7 +18,9 @@ from square.data import View
 from square.errors import ImageError
 from square.pictures import decoding, images
 
-RGB = np.asarray(Image.fromarray(np.random.default_rng(0).integers(30, 230, (3, 4, 3), "u1")).resize((96, 64)))
+RGB = np.asarray(
+    Image.fromarray(np.random.default_rng(0).integers(30, 230, (3, 4, 3), "u1")).resize((96, 64))
+)
 GREY = np.asarray(Image.fromarray(RGB).convert("L"))
 CMYK = np.asarray(Image.fromarray(RGB).convert("CMYK"))
 TRAILER = b"\0\0SEFH" + random.Random(1).randbytes(20_000)
@@ -53,8 +55,13 @@ def maker():
 
 
 SOUND = {
-    **{f"{kind}, bad EXIF": lambda k=kind: saved(k, exif=b"Exif\0\0nonsense") for kind in ("PNG", "WEBP", "JPEG")},
-    "AVIF, bad EXIF": lambda: saved("AVIF", exif=maker()).replace(b"MM\0*", b"XXXX").replace(b"II*\0", b"XXXX"),
+    **{
+        f"{kind}, bad EXIF": lambda k=kind: saved(k, exif=b"Exif\0\0nonsense")
+        for kind in ("PNG", "WEBP", "JPEG")
+    },
+    "AVIF, bad EXIF": lambda: (
+        saved("AVIF", exif=maker()).replace(b"MM\0*", b"XXXX").replace(b"II*\0", b"XXXX")
+    ),
     "no end marker": lambda: saved("JPEG")[:-2],
     "half an end marker": lambda: saved("JPEG")[:-1],
     "no end marker, then a trailer": lambda: saved("JPEG")[:-2] + TRAILER,
@@ -122,7 +129,12 @@ def deep(samples, kind):
 @pytest.mark.parametrize("kind", ["u1", "u2", "u4", "i2", "f2", "f4", "f8"])
 @pytest.mark.parametrize(
     ("photometric", "samples", "wanted"),
-    [("minisblack", GREY, GREY), ("miniswhite", 255 - GREY, GREY), ("rgb", RGB, RGB), ("separated", CMYK, RGB)],
+    [
+        ("minisblack", GREY, GREY),
+        ("miniswhite", 255 - GREY, GREY),
+        ("rgb", RGB, RGB),
+        ("separated", CMYK, RGB),
+    ],
     ids=["grey", "white is zero", "RGB", "CMYK"],
 )
 def test_tiffs_of_every_depth_and_alpha(photometric, samples, wanted, kind, alpha):
@@ -140,7 +152,9 @@ def test_tiffs_of_every_depth_and_alpha(photometric, samples, wanted, kind, alph
 
 
 def lab():
-    transform = ImageCms.buildTransform(ImageCms.createProfile("sRGB"), ImageCms.createProfile("LAB"), "RGB", "LAB")
+    transform = ImageCms.buildTransform(
+        ImageCms.createProfile("sRGB"), ImageCms.createProfile("LAB"), "RGB", "LAB"
+    )
     return np.frombuffer(transform.apply(Image.fromarray(RGB)).tobytes(), "u1").reshape(RGB.shape)
 
 
@@ -155,7 +169,9 @@ TIFFS = {
     "Lab": lambda: tiff(lab(), "cielab"),
     "16-bit Lab": lambda: tiff(lab().astype("u2") << 8, "cielab"),
     "on its side": lambda: tiff(np.rot90(deep(RGB, "u2")), "rgb", extratags=[(274, "H", 1, 6)]),
-    "a highlight": lambda: tiff(np.where(np.arange(96)[:, None] == 0, 9, deep(RGB, "f4")).astype("f4"), "rgb"),
+    "a highlight": lambda: tiff(
+        np.where(np.arange(96)[:, None] == 0, 9, deep(RGB, "f4")).astype("f4"), "rgb"
+    ),
 }
 
 
@@ -186,7 +202,9 @@ def hdr_signal(curve):
 def test_hdr_pictures_keep_their_contrast(curve):
     signal = (hdr_signal(curve) * 65535).astype("<u2")
     codes = {"color_primaries": 9, "transfer_characteristics": curve, "matrix_coefficients": 9}
-    pillow_heif.from_bytes("RGB;16", (96, 64), signal.tobytes()).save(heic := io.BytesIO(), quality=100, **codes)
+    pillow_heif.from_bytes("RGB;16", (96, 64), signal.tobytes()).save(
+        heic := io.BytesIO(), quality=100, **codes
+    )
     avif = imagecodecs.avif_encode(signal >> 6, 95, bitspersample=10, primaries=9, transfer=curve, matrix=9)
     png = with_chunk(b"cICP", bytes([9, curve, 0, 1]), png=imagecodecs.png_encode(signal))
     assert [error(data) < 6 for data in (heic.getvalue(), avif, png)] == [True] * 3
@@ -207,7 +225,9 @@ def test_a_raw_crop_ignores_exif_rotation(tmp_path):
     exif[274] = 6
     (tmp_path / "a.jpg").write_bytes(saved("JPEG", exif=exif, quality=98))
     crop = images.load(tmp_path / "a.jpg", View((60, 10, 96, 30), raw=True))
-    assert np.abs(np.asarray(crop, float) - RGB[10:30, 60:]).mean() < 3 and images.is_turned(tmp_path / "a.jpg")
+    assert np.abs(np.asarray(crop, float) - RGB[10:30, 60:]).mean() < 3 and images.is_turned(
+        tmp_path / "a.jpg"
+    )
 
 
 def test_threads_share_one_budget(monkeypatch):

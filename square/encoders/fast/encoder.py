@@ -1,5 +1,6 @@
 """The fast encoder's face: preprocessing, and towers that are prepared on first use."""
 
+import shutil
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,9 @@ from square.encoders.base import EncoderInfo
 from square.encoders.fast.runtime import Tower, cores
 from square.encoders.fast.siglip import Siglip
 from square.encoders.fast.tokenizer import Tokenizer
+from square.errors import DamagedFile
 from square.system.hub import Checkpoint
+from square.system.progress import log
 
 # The version of the prepared files and of the vectors that they give.
 RECIPE = 3
@@ -33,15 +36,13 @@ class FastEncoder:
         return self.model.pixels(image)
 
     def encode_images(self, prepared: Sequence[NDArray[Any]]) -> Vectors:
-        self._build()
-        return self._vision(prepared)
+        return self._run(self._vision, prepared)
 
     def fits(self, text: str) -> bool:
         return self.tokenizer.fits(text)
 
     def encode_texts(self, texts: Sequence[str]) -> Vectors:
-        self._build()
-        return self._text([self._tokens(text) for text in texts])
+        return self._run(self._text, [self._tokens(text) for text in texts])
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -49,6 +50,16 @@ class FastEncoder:
 
     def _tokens(self, text: str) -> Vectors:
         return self.model.token_vectors(self.tokenizer.padded(text))
+
+    def _run(self, tower: Tower, inputs: Sequence[NDArray[Any]]) -> Vectors:
+        self._build()
+        try:
+            return tower(inputs)
+        except DamagedFile:
+            log.warning(f"{self.folder} is damaged, so it is prepared again.")
+            shutil.rmtree(self.folder, ignore_errors=True)
+            self._build()
+            return tower(inputs)
 
     def _build(self) -> None:
         if self.folder.exists():

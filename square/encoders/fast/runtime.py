@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from square.data import Vectors, unit
-from square.errors import SquareError, first_line
+from square.errors import DamagedFile, first_line
 
 # Up to this many inputs are a query, which wants a quick start more than throughput.
 FEW = 4
@@ -59,6 +59,6 @@ class Tower:
         try:
             return onnxruntime.InferenceSession(self._path, options, ["CPUExecutionProvider"])
         except Exception as error:  # Its errors share no base class.
-            raise SquareError(
+            raise DamagedFile(
                 f"cannot load the fast encoder ({first_line(error)}); delete {self._path.parent} and retry"
             ) from None

@@ -1,0 +1,43 @@
+"""The command that shows and prunes the cache."""
+
+import sys
+from typing import Annotated
+
+from typer import Argument
+
+from square.cli import options as o
+from square.cli.groups import command
+from square.cli.options import flag
+from square.errors import SquareError
+
+
+@command
+def cache(
+    action: Annotated[
+        str | None,
+        Argument(help="Frees what no folder or run uses, but no MLLM's answer.", metavar="[prune]"),
+    ] = None,
+    forget_missing: Annotated[
+        bool, flag("Prune the indexes of folders that are no longer there, too.", None, "--forget-missing")
+    ] = False,
+    cache: o.Cache = None,
+) -> None:
+    """Show what the cache holds, or prune it."""
+    from square.evaluation.tables import Cell, Table, terminal
+    from square.system.cache import cache_dir
+    from square.upkeep.contents import contents
+    from square.upkeep.pruning import prune
+
+    if action not in (None, "prune") or (forget_missing and not action):
+        raise SquareError("give `square cache`, or `square cache prune` with or without --forget-missing")
+    folder = cache_dir(cache)
+    if action:
+        print(f"Freed {prune(folder, forget_missing) / 1e6:,.2f} MB in {folder}.")
+        return
+    parts = contents(folder)
+    rows: list[list[Cell]] = [
+        [part.kind, part.size / 1e6, ", ".join(part.users) or ("nothing" if part.kind == "vectors" else "")]
+        for part in parts
+    ]
+    total = f"{sum(part.size for part in parts) / 1e6:,.2f} MB in {folder}"
+    sys.stdout.write(terminal(Table(["holds", "MB", "used by"], rows, [total])))

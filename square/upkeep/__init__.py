@@ -1,0 +1,1 @@
+"""What the cache holds, and the freeing of what nothing uses."""

@@ -1,0 +1,92 @@
+"""Frees the vectors that no folder or run uses. MLLMs' answers are never touched."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from more_itertools import chunked
+
+from square.datasets import load_dataset
+from square.datasets.damage import needed
+from square.errors import SquareError
+from square.folder.manifest import Manifest
+from square.runs.record import RunFolder
+from square.store.embedder import vector_key
+from square.store.vectors import UnitVectorStore
+from square.system.digests import file_digests
+from square.system.files import locked
+from square.system.progress import log
+from square.upkeep.contents import known_folders, known_runs, size_of, store_of
+
+
+def prune(cache: Path, forget_missing: bool = False) -> int:
+    """Gives the bytes freed. A missing folder may be on a drive that is away, so by default it counts."""
+    before, runs = size_of(cache), known_runs(cache)
+
+    def busy() -> None:
+        raise SquareError("another square is using this cache; prune it when that has finished")
+
+    with ExitStack() as stack:
+        for lock in [*cache.glob("vectors/*/folders/*.lock"), *(run.path / ".lock" for run in runs)]:
+            if lock.exists():
+                stack.enter_context(locked(lock, busy))
+        for key, folder in known_folders(cache).items():
+            if not folder.is_dir() and forget_missing:
+                for pattern in ("folders", "catalogues", "vectors/*/folders"):
+                    _remove(path for path in cache.glob(f"{pattern}/{key}.*") if path.suffix != ".lock")
+            elif not folder.is_dir():
+                log.info(f"Keeping the index of {folder}, which is missing; --forget-missing frees it.")
+        unused = [
+            store
+            for store in sorted(cache.glob("vectors/*/"))
+            if not _prune_store(store, [run for run in runs if store_of(run) == store.name], cache)
+        ]
+    _remove([*unused, cache / "image-tokens"])
+    return max(0, before - size_of(cache))
+
+
+def _prune_store(folder: Path, runs: Sequence[RunFolder], cache: Path) -> bool:
+    """Whether anything uses it."""
+    manifests = list(folder.glob("folders/*.npz"))
+    if not manifests and not runs:
+        return False
+    used = {key.decode() for path in manifests for key in Manifest.read(path).keys}
+    for run in runs:
+        if (keys := _keys_of(run, cache)) is None:
+            log.info(f"Keeping all of {folder}, since it is not known which of its vectors {run.path} uses.")
+            return True
+        used |= keys
+    old = UnitVectorStore(folder / "images")
+    held = old.keys()
+    if len(kept := [key for key in held if key in used]) < len(old.matrix()):
+        _remove([folder / "images.new", folder / "images.old"])
+        new = UnitVectorStore(folder / "images.new")
+        for keys_now in chunked(kept, 65_536):
+            new.add(keys_now, old.matrix()[old.rows(keys_now)])
+        # Keys and rows change places together. Each index finds its rows again by their keys.
+        old.folder.rename(folder / "images.old")
+        new.folder.rename(old.folder)
+        _remove([folder / "images.old"])
+    return True
+
+
+def _keys_of(run: RunFolder, cache: Path) -> set[str] | None:
+    if run.stage("retrieve")["settings"]["encoder"].lower().endswith(".npz"):
+        return None
+    try:
+        items = needed(load_dataset(run.source, cache).parts)
+    except SquareError:
+        return None
+    digests = file_digests([item.path for item in items], cache)
+    if any(isinstance(digest, OSError) for digest in digests):
+        return None
+    return {vector_key(str(digest), item) for digest, item in zip(digests, items, strict=True)}
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in list(paths):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
