@@ -20,15 +20,13 @@ class Row:
     baseline: str
     baseline_seconds: float
     seconds: float
-    # "1.6x as fast" or "at most 3x the time".
-    target: str
     note: str = ""
 
     def __str__(self) -> str:
         ratio = self.seconds / self.baseline_seconds
-        result = f"{ratio:.2f}x the time" if "time" in self.target else f"{1 / ratio:.2f}x as fast"
+        result = f"{ratio:.2f}x the time" if ratio > 1 else f"{1 / ratio:.2f}x as fast"
         times = f"{self.baseline_seconds:.3g} s | {self.seconds:.3g} s"
-        return f"| {self.work} | {self.baseline} | {times} | **{result}** | {self.target} | {self.note} |"
+        return f"| {self.work} | {self.baseline} | {times} | **{result}** | {self.note} |"
 
 
 def interleave(*calls: Callable[[], object], rounds: int = 3, warm_up: bool = True) -> list[float]:

@@ -25,15 +25,17 @@ CACHE = cache_dir(REPO / "cache")
 
 
 @cache
-def embedder(encoder: str = defaults.ENCODER) -> Embedder:
-    return open_embedder(encoder, "int8", CACHE)
+def embedder(encoder: str = defaults.ENCODER, precision: str = "int8") -> Embedder:
+    return open_embedder(encoder, precision, CACHE)
 
 
 class LabelledSet:
     """`name` is a set, or a set and one of its groups."""
 
-    def __init__(self, name: str, encoder: str = defaults.ENCODER, limit: int | None = None) -> None:
-        self.name, self.embedder = name, embedder(encoder)
+    def __init__(
+        self, name: str, encoder: str = defaults.ENCODER, limit: int | None = None, precision: str = "int8"
+    ) -> None:
+        self.name, self.embedder = name, embedder(encoder, precision)
         folder, _, group = name.partition(" ")
         self.dataset = load_dataset(Source(str(SETS / folder), limit=limit), CACHE)
         (part,) = self.dataset.parts

@@ -10,8 +10,8 @@ GROUPS = [path.stem.removeprefix("speed_") for path in sorted(Path(__file__).par
 if __name__ == "__main__":
     if set(sys.argv[1:]) - set(GROUPS):
         sys.exit(f"choose from {', '.join(GROUPS)}")
-    print("| Work | Baseline | Baseline's time | square's time | Result | Target | Note |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Work | Baseline | Baseline's time | square's time | Result | Note |")
+    print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory(prefix="square-bench-") as work:
         for group in sys.argv[1:] or GROUPS:
             for row in importlib.import_module(f"speed_{group}").rows(Path(work)):

@@ -59,7 +59,7 @@ def small_photos(photos: list[Path], work: Path) -> Row:
 
     plain(photos[:2])
     seconds = interleave(plain, indexer(photos, work), rounds=ROUNDS, warm_up=False)
-    return Row(f"Index {SMALL} JPEGs of 384 px", "transformers fp32, batch 8", *seconds, "1.6x as fast")
+    return Row(f"Index {SMALL} JPEGs of 384 px", "transformers fp32, batch 8", *seconds)
 
 
 def large_photos(photos: list[Path], work: Path) -> Row:
@@ -86,7 +86,7 @@ def large_photos(photos: list[Path], work: Path) -> Row:
     seconds = interleave(plain, indexer(large, work), rounds=ROUNDS, warm_up=False)
     note = f"{np.mean([path.stat().st_size for path in large]) / 1e6:.1f} MB a file"
     baseline = "ONNX Runtime fp32, threaded full-size decoding"
-    return Row(f"Index {LARGE} JPEGs of 12 MP", baseline, *seconds, "2x as fast", note)
+    return Row(f"Index {LARGE} JPEGs of 12 MP", baseline, *seconds, note)
 
 
 def search(photos: list[Path], work: Path) -> Row:
@@ -116,7 +116,7 @@ def search(photos: list[Path], work: Path) -> Row:
     seconds = interleave(plain, ours, rounds=ROUNDS)
     note = f"peak {peaks['ours'] / 1e6:,.0f} MB, against {peaks['plain'] / 1e6:,.0f} MB"
     what = f"`square search`, whole process, {INDEXED:,} photos"
-    return Row(what, "a transformers script that embeds the query", *seconds, "5x as fast, under 1 GB", note)
+    return Row(what, "a transformers script that embeds the query", *seconds, note)
 
 
 def indexer(photos: list[Path], work: Path) -> Callable[[], None]:

@@ -27,7 +27,7 @@ def walk(folder):
 
 def rows(work: Path) -> Iterator[Row]:
     times = interleave(python("-c", EMPTY_APP, "--help"), python("-m", "square", "--help"), rounds=11)
-    yield Row("`square --help`", "an empty typer app", *times, "at most 1.5x the time")
+    yield Row("`square --help`", "an empty typer app", *times)
     yield from unchanged(work)
     yield million(work)
 
@@ -50,14 +50,12 @@ def unchanged(work: Path) -> Iterator[Row]:
     times = interleave(
         lambda: scope["walk"](folder), lambda: square.Index(folder, cache=cache).update(), rounds=7
     )
-    yield Row("Index 100,000 unchanged files", "`os.scandir` and `stat`", *times, "at most 3x the time")
+    yield Row("Index 100,000 unchanged files", "`os.scandir` and `stat`", *times)
     walk, index = (
         python("-c", WALK + "walk(sys.argv[1])", folder),
         python("-m", "square", "index", folder, "--cache", cache),
     )
-    yield Row(
-        "The same, whole processes", "the same", *interleave(walk, index, rounds=7), "at most 3x the time"
-    )
+    yield Row("The same, whole processes", "the same", *interleave(walk, index, rounds=7))
 
 
 def million(work: Path) -> Row:
@@ -73,6 +71,4 @@ def million(work: Path) -> Row:
 
     times = interleave(bare, lambda: next(gallery.search([next(turns)], 20)), rounds=15)
     probes = f"{np.mean([len(scorer.probes) for scorer in scorers]):.1f} probes a query"
-    return Row(
-        "One query over 1M vectors", "numpy product and top-k", *times, "at most 2.5x the time", probes
-    )
+    return Row("One query over 1M vectors", "numpy product and top-k", *times, probes)

@@ -58,9 +58,7 @@ def rows(work: Path) -> Iterator[Row]:
         note = (
             f"{torch.cuda.get_device_name()}: {count / after:.0f} images/s, mean cosine to fp32 {cosine:.4f}"
         )
-        return Row(
-            f"Index {count:,} {name} JPEGs, GPU", "transformers fp32, batch 8", before, after, "none", note
-        )
+        return Row(f"Index {count:,} {name} JPEGs, GPU", "transformers fp32, batch 8", before, after, note)
 
     for name, (size, count) in WORK.items():
         yield measure(name, size, count)

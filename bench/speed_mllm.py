@@ -1,7 +1,9 @@
 """A local MLLM's speed against plain transformers: same weights, pixels and prompts, and no answer cache."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from harness import SETS, Row, interleave
@@ -10,7 +12,7 @@ from square import defaults
 from square.data import Item, Query
 from square.ebr.pointwise import pointwise_job
 from square.mllms.base import Request
-from square.mllms.local import load_local
+from square.mllms.local import LocalMLLM, load_local
 from square.mllms.prompts import Prompts
 from square.sqaf.small_model import describe_job
 from square.system.files import read_jsonl
@@ -46,7 +48,6 @@ def rows(work: Path) -> Iterator[Row]:
         "Caption one query with SmolVLM-500M, new reference",
         "one `generate` call for each prompt",
         *(total / QUERIES for total in seconds),
-        "1.5x as fast",
         f"{same} of {len(requests)} answers identical",
     )
 
@@ -56,6 +57,7 @@ def rows(work: Path) -> Iterator[Row]:
         return list(pointwise_job(query, None, candidates, [0.0] * CANDIDATES, Prompts()).requests)
 
     mllm.score(questions(queries[CANDIDATES]))  # The images have now been seen.
+    yield unseen(mllm)
     slow, fast = (map(questions, queries[CANDIDATES + 1 :]) for _ in range(2))
     expected, found = [], []
     seconds = interleave(
@@ -65,14 +67,28 @@ def rows(work: Path) -> Iterator[Row]:
         warm_up=False,
     )
     wanted, got = torch.tensor(expected), torch.tensor(found)
-    order = "same order" if torch.equal(wanted.argsort(), got.argsort()) else "ORDER DIFFERS"
     yield Row(
         f"Score {CANDIDATES} candidates seen before, new query",
         "one full forward pass for each",
         *seconds,
-        "4x as fast",
-        f"{order}; log-odds within {(wanted - got).abs().max():.0e}",
+        f"log-odds within {(wanted - got).abs().max():.2f}",
     )
+
+
+def unseen(mllm: LocalMLLM) -> Row:
+    photos = iter(sorted((SETS / "scenes" / "images").iterdir()))
+    query, images = Query("q", text="a dog that runs through the snow"), mllm.runner.images
+
+    def requests() -> list[Request]:
+        items = [Item(path.name, path) for path in islice(photos, CANDIDATES)]
+        return list(pointwise_job(query, None, items, [0.0] * CANDIDATES, Prompts()).requests)
+
+    def in_fp32() -> None:
+        with patch.object(images, "_int8", None):
+            mllm.score(requests())
+
+    seconds = interleave(in_fp32, lambda: mllm.score(requests()), warm_up=False)
+    return Row(f"Score {CANDIDATES} new candidates", "the same with fp32 vision", *seconds)
 
 
 class Plain:

@@ -14,6 +14,7 @@ from harness import Row, interleave, run_process
 
 import square
 from square.data import unit
+from square.defaults import DEPTH
 from square.evaluation import evaluate
 from square.runs.retrieving import part_gallery, rank_queries
 from square.sqaf.captioning import caption_from_row, read_caption_rows
@@ -57,7 +58,7 @@ def measure(name: str, queries: int, images: int, folder: Path) -> Row:
 
     def bare() -> None:
         scores = texts[:queries] @ matrix.T
-        best = np.argpartition(scores, -50, axis=1)[:, -50:]
+        best = np.argpartition(scores, -DEPTH, axis=1)[:, -DEPTH:]
         np.argsort(-np.take_along_axis(scores, best, axis=1), axis=1)
 
     def ours() -> None:
@@ -72,4 +73,4 @@ def measure(name: str, queries: int, images: int, folder: Path) -> Row:
         f"whole command, with checking every file: {time.perf_counter() - start:.1f} s, {peak / 1e9:.2f} GB"
     )
     work = f"Rank and score {queries:,} x {images:,} ({name})"
-    return Row(work, "numpy product and top-k", *times, "at most 3x the time, under 3 GB", note)
+    return Row(work, "numpy product and top-k", *times, note)

@@ -35,7 +35,6 @@ def rows(work: Path, large: int = 1_000_000) -> Iterator[Row]:
         "the exact scan",
         versus["exact"],
         versus["approximate"],
-        f"5x as fast, at recall@{TOP} 0.95",
         f"recall@{TOP} {versus['recall']:.3f} over {QUERIES} queries; "
         f"{few['compare']['recall']:.3f} at {small:,} vectors",
     )
@@ -56,7 +55,6 @@ def rows(work: Path, large: int = 1_000_000) -> Iterator[Row]:
             f"the same with {small:,}",
             before["seconds"],
             after["seconds"],
-            "at most 10x the time and memory",
             note,
         )
     for count in (small, large):

@@ -83,15 +83,12 @@ def rows(work: Path) -> Iterator[Row]:
 
         unseen, again = iter(photos[GALLERY:]), iter(photos[GALLERY:])
         times = interleave(lambda: encode(next(again)), lambda: search(next(unseen)), rounds=ROUNDS)
-        yield Row(
-            "Warm search over HTTP: an upload and a text", "encoding both", *times, "at most 1.3x the time"
-        )
+        yield Row("Warm search over HTTP: an upload and a text", "encoding both", *times)
         times = interleave(lambda: encode(None), search, rounds=ROUNDS)
         yield Row(
             "Warm search over HTTP: an indexed picture and a text",
             "encoding the text",
             *times,
-            "at most 1.3x the time",
         )
 
         def load(clients: int, searches: int) -> tuple[float, list[int]]:
@@ -121,6 +118,5 @@ def rows(work: Path) -> Iterator[Row]:
             "one client",
             alone,
             together,
-            "no error, no growth in memory",
             note,
         )

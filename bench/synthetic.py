@@ -45,13 +45,14 @@ def scorers(searched: Gallery, count: int, cache: Path) -> list[Scorer]:
         Query(f"{path.parent.name}/{line}", (Item("", path.parent / "images" / q["reference"]),), q["text"])
         for path in sorted(SETS.glob("*/queries.jsonl"))
         for line, q in read_jsonl(path)
+        if q.get("reference")
     ]
     chosen = [queries[n] for n in np.linspace(0, len(queries) - 1, count).astype(int)]
     return pipeline.fuse(chosen, {}, Default(), _embedder(cache), searched.sample)
 
 
 def _embedder(cache: Path) -> Embedder:
-    return Embedder(load_encoder(defaults.ENCODER, "exact", cache), cache)
+    return Embedder(load_encoder(defaults.ENCODER, "int8", cache), cache)
 
 
 def _blocks(real: Vectors, numbers: range) -> Iterator[Vectors]:

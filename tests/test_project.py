@@ -1,11 +1,16 @@
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+from PIL import Image
+
+import square
+from square.ebr.stage import RERANKERS
 
 REPO = Path(__file__).parents[1]
 PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]
@@ -34,6 +39,46 @@ def test_the_readmes_example_runs(cli, encoder, shapes):
     found = {}
     exec(example, found)
     assert found["hit"].path.is_file()
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", (REPO / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_python_pages_examples_run(cli, encoder, shapes, server):
+    shutil.copytree(shapes, "my-set")
+    shutil.copytree(shapes / "images", "photos")
+    Image.open("photos/red-star.png").save("dress.jpg")
+    found = {}
+    for example in examples("python.md"):
+        exec(example.replace("http://localhost:8080/v1", server.url), found)
+    assert found["run"].models("retrieve")["encoder"].endswith("mine.npz") and len(found["hits"]) == 10
+
+
+def test_the_python_page_lists_exactly_the_public_names():
+    table = (REPO / "docs" / "python.md").read_text().partition("## The public names")[2]
+    assert sorted(re.findall(r"^\| `(\w+)`", table, re.MULTILINE)) == sorted(square.__all__)
+
+
+def test_the_catalogue_pages_example_runs(cli, encoder, shapes):
+    shutil.copytree(shapes / "images", "shop")
+    Image.open("shop/red-star.png").save("shirt.jpg")
+    Path("products.csv").write_text("file,sku,price\nblue-star.png,1,20\nblue-circle.png,2,80\n")
+    found = {}
+    exec(*examples("catalogue.md"), found)
+    assert found["hit"].id == "blue-star.png"
+
+
+def test_the_contributors_reranker_works(cli, encoder, shapes, monkeypatch):
+    found = {"__name__": __name__}
+    exec(*examples("contributing.md"), found)
+    monkeypatch.setitem(RERANKERS, "sharpest", found["Sharpest"])
+    Image.open(shapes / "images/blue-circle.png").resize((4, 4)).resize((256, 256)).save(
+        shapes / "images/blue-circle.png"
+    )
+    cli("retrieve", "--dataset", shapes)
+    assert "sharpest@23" in cli("rerank", "--method", "sharpest", "--topk", 23).out
+    assert square.Run().rankings()["q0"].ranking[-1] == "blue-circle.png"
 
 
 def test_the_demo_shows_every_stage(cli, encoder, mllm):

@@ -38,7 +38,9 @@ class Checkpoint:
             if not self.local and (folder := self._downloaded(loader)):
                 with suppress(OSError, ValueError):
                     return loader.from_pretrained(folder, **options)
-            return loader.from_pretrained(self.name, revision=None if self.local else self.revision, **options)
+            return loader.from_pretrained(
+                self.name, revision=None if self.local else self.revision, **options
+            )
         except (OSError, ValueError) as error:
             raise SquareError(f"cannot load model {self.name}: {first_line(error)}{_advice(error)}") from None
         except Exception as error:
