@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +18,12 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 Vectors = NDArray[np.float32]
+Box = tuple[float, float, float, float]
 
 MAX_TEXT = 10_000
 MAX_REFERENCES = 8
 MAX_AVOID = 8
+MAX_MARKED = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +34,13 @@ class View:
     pad: bool = False
     # Whether the pixels are taken as they are stored, with no EXIF rotation.
     raw: bool = False
+    # The part that a user pointed at: left, top, right and bottom, as fractions of the upright picture.
+    box: Box | None = None
+
+    @property
+    def identity(self) -> list[Any]:
+        """For hashes. A view with no box hashes as it always has."""
+        return [self.crop, self.pad, *([self.box] if self.box else [])]
 
 
 WHOLE = View()
@@ -83,6 +93,9 @@ class Query:
     avoid: tuple[str, ...] = ()
     # 0 is any image that fits the text, 1 is this very item. None leaves it to the fusion.
     keep: float | None = None
+    # Pictures that the user marked as right and as wrong.
+    liked: tuple[Item, ...] = ()
+    unliked: tuple[Item, ...] = ()
 
     def __post_init__(self) -> None:
         if isinstance(self.avoid, str):
@@ -93,6 +106,8 @@ class Query:
             raise SquareError(f"a query takes at most {MAX_REFERENCES} reference images")
         if len(self.avoid) > MAX_AVOID:
             raise SquareError(f"a query takes at most {MAX_AVOID} things to avoid")
+        if max(len(self.liked), len(self.unliked)) > MAX_MARKED:
+            raise SquareError(f"a query takes at most {MAX_MARKED} liked and {MAX_MARKED} unliked pictures")
         if any(len(text) > MAX_TEXT for text in (self.text, *self.avoid)):
             raise SquareError(f"a text may have at most {MAX_TEXT:,} characters")
         if self.keep is not None and not 0 <= self.keep <= 1:
@@ -104,6 +119,35 @@ class Query:
 
     def avoiding(self, more: str | Sequence[str]) -> "Query":
         return replace(self, avoid=(*self.avoid, *things(more))) if more else self
+
+
+def boxed(references: Sequence[Item], boxes: Any) -> tuple[Item, ...]:
+    """`boxes` is one box, or one for each reference. A box is four numbers, `"L,T,R,B"`, or None for all."""
+    if not isinstance(boxes, str | Sequence | np.ndarray | None):
+        boxes = [boxes]
+    elif boxes is None or not len(boxes):
+        return tuple(references)
+    elif isinstance(boxes, str) or isinstance(boxes[0], Real):
+        boxes = [boxes]
+    if len(boxes) != len(references):
+        raise SquareError("give one box for each reference picture, in order; 0,0,1,1 is a whole picture")
+    pairs = zip(references, map(_box, boxes), strict=True)
+    return tuple(replace(item, view=replace(item.view, box=box)) for item, box in pairs)
+
+
+def _box(given: Any) -> Box | None:
+    if given is None:
+        return None
+    try:
+        sides = given.strip("()[] ").replace(",", " ").split() if isinstance(given, str) else given
+        left, top, right, bottom = map(float, sides)
+    except (TypeError, ValueError):
+        left = top = right = bottom = -1
+    if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
+        raise SquareError(
+            f"a box is left,top,right,bottom as fractions from 0 to 1, such as 0.1,0.5,0.6,1; not {given}"
+        )
+    return None if (left, top, right, bottom) == (0, 0, 1, 1) else (left, top, right, bottom)
 
 
 def things(given: str | Sequence[str]) -> tuple[str, ...]:
@@ -146,11 +190,17 @@ class Outcome:
     order: list[str]
     positions: NDArray[np.intp]
     terms: list[dict[str, float]]
-    # Whether each candidate that a model judged really fits.
+    # Whether each result really fits, where an MLLM or the encoder could judge it.
     fits: dict[str, bool]
     # What went wrong on the way, and the grids that an MLLM was shown.
     notes: list[str]
     grids: list["Image"]
+    # The copies and burst frames that each result stands for.
+    others: dict[str, list[str]] = field(default_factory=dict)
+    # Whether results were judged, and none of the best fits.
+    nothing_fits: bool = False
+    # Whether an MLLM gave its verdict.
+    judged: bool = False
 
 
 def own_name(stage: object) -> str:

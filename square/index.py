@@ -13,13 +13,15 @@ import numpy as np
 from square import defaults, pipeline
 from square.assistant import Assistant
 from square.catalogue.metadata import Metadata, Source, file_version
-from square.data import Caption, Outcome, Query, Vectors
+from square.catalogue.selection import Selection
+from square.data import Box, Caption, Outcome, Query, Vectors
 from square.ebr.scored import Score
 from square.ebr.stage import Reranking
 from square.encoders.own import EncoderLike, OwnEncoder
 from square.errors import DamagedFile, SquareError
 from square.folder.collection import FolderCollection, subfolder_mask
 from square.folder.excluding import anchored
+from square.folder.facts import Facts
 from square.folder.hits import Hit, Hits
 from square.folder.manifest import Manifest
 from square.folder.references import Files, Pictures, as_files, make_query
@@ -62,14 +64,23 @@ class Index:
         if not self.folder.is_dir() and not self.settings.saved:
             raise SquareError(f"{self.folder} is not a folder")
         self.exclude: list[str] = list(self.settings.get("exclude", []))
+        self._follows_settings = exclude is None
         if exclude is not None:
             patterns = [exclude] if isinstance(exclude, str) else exclude
             self.exclude = [anchored(pattern, self.folder) for pattern in patterns if pattern]
         self._encoder = self.settings.get("encoder", defaults.ENCODER) if encoder in (None, "") else encoder
         self._precision = precision
-        self._opened: tuple[Any, Gallery] | None = None
+        self._opened: tuple[Any, tuple[Gallery, Facts]] | None = None
+        self._selected: Selection | None = None
         self._opening = threading.Lock()
         self._metadata = Metadata(self.settings, self.cache)
+
+    def reload_settings(self) -> None:
+        """Takes up the exclusions and the catalogue that another `square index` has been given since."""
+        before = self.settings.get("exclude", [])
+        self.settings.reload()
+        if self._follows_settings and self.settings.get("exclude", []) != before:
+            self.exclude = list(self.settings.get("exclude"))
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -117,6 +128,7 @@ class Index:
             log.warning(f"Waiting for another square to finish indexing {self.folder}.")
 
         with locked(self.manifest_path.with_suffix(".lock"), busy):
+            self.reload_settings()
             self._save_settings(remember)
             # First, so that a mistake in it does not wait for the images.
             csv = self._metadata.update(metadata, path_column, lambda: scan(self.folder, self.exclude).names)
@@ -153,6 +165,9 @@ class Index:
     @property
     def gallery(self) -> Gallery:
         """What is indexed at this moment, even while an update runs."""
+        return self._state()[0]
+
+    def _state(self) -> tuple[Gallery, Facts]:
         with self._opening:
             store, table = self.embedder.store, file_version(self._lance_folder / approximate.STATE)
             version = file_version(self.manifest_path), table, store.epoch
@@ -170,7 +185,7 @@ class Index:
                 gallery = Gallery(ids, store.matrix(), manifest.rows[ready], manifest.keys[ready])
                 if table and not moved:
                     gallery = approximate.LanceGallery(gallery, self._lance_folder)
-                self._opened = version, gallery
+                self._opened = version, (gallery, manifest.facts[ready])
             return self._opened[1]
 
     @property
@@ -185,16 +200,7 @@ class Index:
 
     def check(self, where: str | None = None, group_by: str | None = None) -> None:
         """Raises what a search would about these two, so that no MLLM is asked in vain."""
-        if not (where and where.strip()) and not group_by:
-            return
-        if (table := self._metadata.table()) is None:
-            raise SquareError(
-                "filtering and grouping need a catalogue; add one with `square index --metadata FILE`"
-            )
-        if where and where.strip():
-            table.matches(where)
-        if group_by:
-            table.groups(group_by)
+        self.collection("", where, group_by)
 
     @property
     def ids(self) -> Sequence[str]:
@@ -209,14 +215,21 @@ class Index:
         self, under: str = "", where: str | None = None, group_by: str | None = None, remember: bool = True
     ) -> FolderCollection:
         """What a search with these options looks through. Later updates do not change it."""
-        self.check(where, group_by)
-        gallery = self.gallery
-        catalogue, mask = self.catalogue(gallery), subfolder_mask(gallery, under)
-        if catalogue and where and where.strip():
-            mask = catalogue.mask(where) if mask is None else mask & catalogue.mask(where)
-        groups = catalogue.groups(group_by) if catalogue and group_by else None
+        gallery, facts = self._state()
+        mask, groups = subfolder_mask(gallery, under), None
+        if where and where.strip():
+            allowed = self._selection(gallery, facts).mask(where)
+            mask = allowed if mask is None else mask & allowed
+        if group_by:
+            groups = self._selection(gallery, facts).groups(group_by)
         embedder = self.embedder if remember else self.embedder.forgetful
-        return FolderCollection(self.folder, embedder, gallery, mask, groups)
+        return FolderCollection(self.folder, embedder, gallery, mask, groups, facts)
+
+    def _selection(self, gallery: Gallery, facts: Facts) -> Selection:
+        known, catalogue = self._selected, self.catalogue(gallery)
+        if known is None or known.facts is not facts or known.catalogue is not catalogue:
+            known = self._selected = Selection(gallery.ids, facts, catalogue)
+        return known
 
     def search(
         self,
@@ -235,14 +248,21 @@ class Index:
         where: str | None = None,
         group_by: str | None = None,
         remember: bool = True,
+        box: Box | Sequence[Box | str | None] | None = None,
+        like: Pictures = None,
+        unlike: Pictures = None,
+        distinct: bool = False,
+        strict: bool = False,
     ) -> Hits:
         """The best `top` images for a reference, a text or both. It searches the index as it is.
 
         `caption` takes the place of the assistant's, and False goes without one. `rerank` takes the place of
         its reranking, for the best `topk`. Without `remember`, no vector of the text is stored.
+        The other options are those of `square search`.
         """
         collection = self._searchable(top, self.collection(under, where, group_by, remember))
-        query = make_query(as_files(image, collection), text, avoid, keep)
+        references, liked, unliked = (as_files(given, collection) for given in (image, like, unlike))
+        query = make_query(references, text, avoid, keep, box, liked, unliked)
         chosen = fusion_for(fusion, collection.embedder.whole_queries)
         captioner = assistant.captioner if assistant and caption is None and chosen else caption or None
         reranking = None
@@ -252,11 +272,19 @@ class Index:
             reranking = assistant.reranker
         client = assistant.client if assistant else None
         outcome = pipeline.search(
-            query, collection, top, chosen, captioner=captioner, reranking=reranking, client=client
+            query,
+            collection,
+            top,
+            chosen,
+            captioner=captioner,
+            reranking=reranking,
+            client=client,
+            distinct=distinct,
+            strict=strict,
         )
         for note in outcome.notes:
             log.warning(note)
-        return self._hits(outcome, collection.gallery)
+        return self._hits(outcome, collection)
 
     def rank(
         self,
@@ -272,9 +300,7 @@ class Index:
         """The first pass alone, for a `Query` that is ready."""
         collection = self._searchable(top, self.collection(under, where, group_by))
         chosen = fusion_for(fusion, collection.embedder.whole_queries)
-        return self._hits(
-            pipeline.search(query, collection, top, chosen, captioner=written), collection.gallery
-        )
+        return self._hits(pipeline.search(query, collection, top, chosen, captioner=written), collection)
 
     def _searchable(self, top: int, collection: FolderCollection) -> FolderCollection:
         if top < 1:
@@ -283,14 +309,24 @@ class Index:
             raise SquareError(f"nothing in {self.folder} is indexed yet; run `square index` on it")
         return collection
 
-    def _hits(self, outcome: Outcome, gallery: Gallery) -> Hits:
-        catalogue = self.catalogue(gallery)
+    def _hits(self, outcome: Outcome, collection: FolderCollection) -> Hits:
+        catalogue = self.catalogue(collection.gallery)
         records = catalogue.records(outcome.positions) if catalogue else [{} for _ in outcome.order]
         scores = dict(zip(outcome.first.ranking, outcome.first.scores or (), strict=True))
-        found = zip(outcome.order, outcome.terms, records, strict=True)
+        photos = map(collection.photo, outcome.positions)
+        found = zip(outcome.order, outcome.terms, records, photos, strict=True)
         hits = [
-            Hit(name, self.folder / name, scores[name], terms, row, outcome.fits.get(name))
-            for name, terms, row in found
+            Hit(
+                name,
+                self.folder / name,
+                scores[name],
+                terms,
+                row,
+                outcome.fits.get(name),
+                outcome.others.get(name, []),
+                photo,
+            )
+            for name, terms, row, photo in found
         ]
         return Hits(hits, outcome)
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple, Protocol, cast
 
 import numpy as np
-from more_itertools import chunked
+from more_itertools import chunked, map_reduce
 from PIL.Image import Image
 
 from square.data import Caption, Item, Outcome, Query, Ranking, Vectors
@@ -22,6 +22,8 @@ from square.mllms.base import Failure, Job, T
 from square.mllms.client import Client
 from square.sqaf.captioning import Captioner
 from square.sqaf.evidence import Evidence, Fusion
+from square.sqaf.feedback import with_feedback
+from square.sqaf.fitting import fitting, standard
 from square.store.embedder import Embedder
 
 Captions = Mapping[str, Caption | None]
@@ -29,6 +31,10 @@ Warn = Callable[[str], None]
 
 # Queries that are encoded and scanned together.
 BATCH = 1024
+# Results that do not fit are dropped from at least this many.
+JUDGED = 200
+# Copies are looked for this far below the last result, and among so many results at most.
+SPARE, MAX_COMPARED = 20, 5000
 
 
 class Collection(Protocol):
@@ -45,6 +51,9 @@ class Collection(Protocol):
 
 class Browsable(Collection, Protocol):
     def item(self, name: str) -> Item: ...
+
+    def leaders(self, positions: Positions) -> list[int]:
+        """For each place in a ranking, the place of the best result that it repeats, or its own."""
 
 
 class FirstPass(NamedTuple):
@@ -63,6 +72,8 @@ def search(
     captioner: Captioner | Caption | None = None,
     reranking: Reranking | None = None,
     client: Client | None = None,
+    distinct: bool = False,
+    strict: bool = False,
 ) -> Outcome:
     """One query through every stage that is given. A caption may stand in for the captioner."""
     notes: list[str] = []
@@ -70,18 +81,78 @@ def search(
     written = captioner
     if isinstance(written, Captioner):
         written = caption_or_warn(query, written, client, notes.append)
-    depth = max(top, reranking.topk) if reranking else top
-    ((first, scorer, positions),) = first_pass([query], {query.id: written}, fusion, collection, depth)
-    order = first.ranking
-    fits: dict[str, bool] = {}
+    depth = max(top, reranking.topk if reranking else 0, JUDGED if strict else 0)
+    (first, scorer, positions), others = _shortlist(query, written, fusion, collection, depth, distinct)
+    order, places = first.ranking, dict(zip(first.ranking, positions.tolist(), strict=True))
+    fits = dict(zip(order, _fitting(query, written, collection, positions), strict=False))
+    verdicts: dict[str, bool] = {}
     if reranking:
         reranking = replace(reranking, on_grid=lambda query, suffix, grid: grids.append(grid))
-        order, fits = rerank_or_warn(query, written, first, collection.item, reranking, client, notes.append)
-    order, places = order[:top], {name: place for place, name in enumerate(first.ranking)}
-    positions = positions[[places[name] for name in order]]
+        order, verdicts = rerank_or_warn(
+            query, written, first, collection.item, reranking, client, notes.append
+        )
+        # The encoder is far the less strict, so its yes below an MLLM's no would mislead.
+        fits = {name: fit for name, fit in fits.items() if not (fit and verdicts)} | verdicts
+    nothing_fits = bool(fits) and not any(fits.values())
+    if strict:
+        order = [name for name in order if fits.get(name, not nothing_fits)]
+    order = order[:top]
+    positions = np.array([places[name] for name in order], np.intp)
     parts = scorer.explain(collection.gallery.vectors(positions))
     terms = [{name: float(values[n]) for name, values in parts.items()} for n in range(len(order))]
-    return Outcome(query, written, first, order, positions, terms, fits, notes, grids)
+    return Outcome(
+        query,
+        written,
+        first,
+        order,
+        positions,
+        terms,
+        fits,
+        notes,
+        grids,
+        others,
+        nothing_fits,
+        bool(verdicts),
+    )
+
+
+def _shortlist(
+    query: Query,
+    written: Caption | None,
+    fusion: Fusion | None,
+    collection: Browsable,
+    depth: int,
+    distinct: bool,
+) -> tuple[FirstPass, dict[str, list[str]]]:
+    """The first pass, and with `distinct` the copies and burst frames that each result stands for."""
+    gallery, scope = collection.gallery, collection.scope(query)
+    scorers = fuse([query], {query.id: written}, fusion, collection.embedder, gallery.sample)
+    wanted = 2 * depth + SPARE if distinct else depth
+    while True:
+        (found,) = _searched([query], scorers, [scope], gallery, wanted)
+        if not distinct:
+            return found, {}
+        leaders = collection.leaders(found.positions)
+        best = sorted(set(leaders))[:depth]
+        if len(best) == depth or len(leaders) < wanted or wanted >= MAX_COMPARED:
+            break
+        wanted = min(4 * wanted, MAX_COMPARED)
+    names, scores = found.ranking.ranking, found.ranking.scores or []
+    groups = map_reduce(range(len(names)), leaders.__getitem__, names.__getitem__)
+    ranking = Ranking(query.id, [names[place] for place in best], [scores[place] for place in best])
+    others = {names[place]: groups[place][1:] for place in best}
+    return FirstPass(ranking, found.scorer, found.positions[best]), others
+
+
+def _fitting(
+    query: Query, written: Caption | None, collection: Collection, positions: Positions
+) -> list[bool]:
+    """The encoder's verdict on each of these. Empty where it cannot judge."""
+    embedder, gallery = collection.embedder, collection.gallery
+    if not (asked := standard(query, written)) or not (calibration := embedder.calibration):
+        return []
+    (text,) = embedder.texts([asked[0]], gallery.sample.vectors)
+    return fitting(gallery.vectors(positions) @ text, calibration, asked[1])
 
 
 def caption(
@@ -115,8 +186,15 @@ def fuse(
 ) -> list[Scorer]:
     """SQAF: each query becomes one way to score the gallery. With no fusion, the encoder embeds it whole."""
     if fusion is None:
-        return [Scorer(vector[None]) for vector in embedder.queries(queries, sample.vectors)]
-    return [fusion(evidence) for evidence in gather(queries, captions, fusion, embedder, sample)]
+        scorers = [Scorer(vector[None]) for vector in embedder.queries(queries, sample.vectors)]
+    else:
+        scorers = [fusion(evidence) for evidence in gather(queries, captions, fusion, embedder, sample)]
+    return [
+        with_feedback(scorer, embedder.images(query.liked), embedder.images(query.unliked), sample)
+        if query.liked or query.unliked
+        else scorer
+        for query, scorer in zip(queries, scorers, strict=True)
+    ]
 
 
 def gather(

@@ -116,7 +116,9 @@ def test_what_it_stored_opens_and_nothing_is_paid_for_again(released, cli, shape
     )
     metrics = Path("runs/shapes-001/metrics.json").read_text()
 
-    assert cli(*SEARCH).out.splitlines() == [line for line in printed.splitlines() if line.startswith("{")]
+    cli("index", "shapes/images")
+    before = [json.loads(line) | {"fits": None} for line in printed.splitlines() if line.startswith("{")]
+    assert list(map(json.loads, cli(*SEARCH).out.splitlines())) == before
     for words in (CAPTION, RERANK, ["evaluate"], ["report"], ["export", "--format", "trec"]):
         assert "runs/shapes-001" in cli(*words).err
     assert Path("runs/shapes-001/metrics.json").read_text() == metrics

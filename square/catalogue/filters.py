@@ -1,7 +1,8 @@
 """Lets through only a filter that is one plain expression over a row, as DuckDB's own parser sees it."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from square.errors import SquareError, first_line
@@ -14,12 +15,17 @@ _KINDS = {"COLUMN_REF", "CONSTANT", "COMPARISON", "CONJUNCTION", "OPERATOR", "BE
 # None of these reads anything but its arguments, or makes a text longer.
 FUNCTIONS = ["abs", "ceil", "contains", "ends_with", "floor", "greatest", "least", "length", "lower"]
 FUNCTIONS += ["regexp_matches", "round", "starts_with", "strip_accents", "trim", "upper"]
+FUNCTIONS += ["year", "month", "day"]
 _OPERATORS = {"+", "-", "*", "/", "//", "%", "~~", "!~~", "~~*", "!~~*"}
-_CASTS = {"boolean", "bool", "int", "integer", "bigint", "double", "date", "text", "varchar"}
+_CASTS = {"boolean", "bool", "int", "integer", "bigint", "double", "date", "timestamp", "text", "varchar"}
+_LISTS, _FROM_START = ("COMPARE_IN", "COMPARE_NOT_IN"), ("COMPARE_GREATERTHANOREQUALTO", "COMPARE_LESSTHAN")
+_ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?"
+_ISO_START = rf"{_ISO}|\d{{4}}(-\d\d)?"
 
 
 def checked(connection: Any, where: str) -> tuple[str, list[str]]:
     """The statement that gives each row's verdict, and the columns that it names. It runs nothing."""
+    where = straight_quotes(where)
     if len(where) > MAX_LENGTH:
         raise SquareError(f"a filter may have at most {MAX_LENGTH:,} characters")
     if "\0" in where or encodable(where) != where:
@@ -55,6 +61,26 @@ def checked(connection: Any, where: str) -> tuple[str, list[str]]:
     return statement, names
 
 
+def check_dates(connection: Any, statement: str, holds_dates: Callable[[str], bool]) -> bool:
+    """Refuses a date that would be compared as text, or misread. Says whether a time of day is named."""
+    timed = False
+    for node in _nodes(_parse(connection, statement)):
+        if node["class"] not in ("COMPARISON", "BETWEEN") and node["type"] not in _LISTS:
+            continue
+        parts = [node[side] for side in ("left", "right", "input", "lower", "upper") if side in node]
+        sides = [side.get("child", side) for side in [*parts, *node.get("children", ())]]
+        columns = [side["column_names"][-1] for side in sides if side["class"] == "COLUMN_REF"]
+        literals = [side["literal"] for side in sides if side["class"] == "CONSTANT"]
+        texts = [one["text"] for one in literals if one["kind"] == "STRING" and re.search(r"\d", one["text"])]
+        # Text that starts alike sorts right from the start of a year or a month, and before it.
+        from_start = node["type"] in _FROM_START and sides[0]["class"] == "COLUMN_REF"
+        odd = [text for text in texts if not re.fullmatch(_ISO_START if from_start else _ISO, text)]
+        if odd and any(map(holds_dates, columns)):
+            raise SquareError(f"write the date '{odd[0][:40]}' as year-month-day, such as '2024-06-30'")
+        timed |= any(":" in text for text in texts)
+    return timed
+
+
 def _parse(connection: Any, statement: str) -> Any:
     (text,) = connection.execute("SELECT json_serialize_sql(?::VARCHAR)", [statement]).fetchone()
     if text.count("{") > 5 * MAX_LENGTH:
@@ -63,6 +89,18 @@ def _parse(connection: Any, statement: str) -> Any:
         return json.loads(text, object_hook=_without_places)
     except RecursionError:
         raise SquareError("the filter is nested too deeply; write it more simply") from None
+
+
+def straight_quotes(where: str) -> str:
+    """Phones type curly quotes. Inside straight ones they are part of the text."""
+    curly = r"""'[^']*'|"[^"]*"|[‘’‚](.*?)[’‘'](?!\w)|[“”„](.*?)[”“"]"""
+
+    def straightened(found: re.Match[str]) -> str:
+        if found[1] is not None:
+            return "'" + found[1].replace("'", "''") + "'"
+        return found[0] if found[2] is None else f'"{found[2]}"'
+
+    return re.sub(curly, straightened, where[: MAX_LENGTH + 1])
 
 
 def _without_places(node: dict[str, Any]) -> dict[str, Any]:

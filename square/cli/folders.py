@@ -52,12 +52,17 @@ class QueryFlags:
     heading: ClassVar[str] = "Query"
     image: Annotated[list[Path] | None, flag("A reference picture. Repeatable.", "FILE")] = None
     text: Annotated[str | None, flag("What should differ; alone, what to find.", "TEXT", "--text")] = None
-    where: Annotated[
-        str | None, flag('A condition on the catalogue: "price < 50 and in_stock".', "FILTER")
+    box: Annotated[
+        list[str] | None, flag("The part that counts, in fractions. One for each --image.", "L,T,R,B")
     ] = None
-    group_by: Annotated[str | None, flag("One result for each value of this catalogue column.", "COLUMN")] = (
-        None
-    )
+    like: Annotated[list[Path] | None, flag("A result that was right. Repeatable.", "FILE")] = None
+    unlike: Annotated[list[Path] | None, flag("A result that was wrong. Repeatable.", "FILE")] = None
+    distinct: Annotated[bool, flag("One result for a burst or a set of copies.", None, "--distinct")] = False
+    strict: Annotated[bool, flag("Leave out results that do not fit.", None, "--strict")] = False
+    where: Annotated[
+        str | None, flag("""A condition: "taken >= '2024-06-01'", or a catalogue's "price < 50".""", "FILTER")
+    ] = None
+    group_by: Annotated[str | None, flag("One result for each value of this column.", "COLUMN")] = None
 
 
 @dataclass
@@ -134,7 +139,8 @@ def search(
 
     # Mistakes are named now, before the folder is indexed.
     avoid, chosen, assistant = steering.avoid or (), fusion.chosen(), mllm.open(settings.cache)
-    for item in make_query(query.image, query.text, avoid, steering.keep).references:
+    asked = make_query(query.image, query.text, avoid, steering.keep, query.box, query.like, query.unlike)
+    for item in (*asked.references, *asked.liked, *asked.unliked):
         if not item.path.is_file():
             raise SquareError(f"the reference {item.path} is not a file")
     if output.sheet:
@@ -149,7 +155,9 @@ def search(
     hits = pictures.search(
         **vars(query), top=output.top, avoid=avoid, keep=steering.keep, fusion=chosen, assistant=assistant
     )
-    if not hits and query.where:
+    if hits.outcome.nothing_fits:
+        log.warning("Nothing here matches well." + " These are the nearest." * bool(hits))
+    elif not hits and query.where:
         log.info("No image meets the filter.")
     _print_hits(hits, hits.outcome.caption, pictures.columns, output.as_json, output.explain)
     if output.sheet:
@@ -166,7 +174,10 @@ def _print_hits(
         log.info(f"Reference caption: {written.reference_caption}")
     if as_json:
         for hit in hits:
-            more = ({"terms": hit.terms} if explain else {}) | ({"columns": hit.columns} if columns else {})
+            more: dict[str, object] = ({"terms": hit.terms} if explain else {}) | (
+                {"columns": hit.columns} if columns else {}
+            )
+            more |= {"others": _paths(hit)} if hit.others else {}
             print(json.dumps({"path": str(hit.path), "score": hit.score, "fits": hit.fits, **more}))
     elif explain or sys.stdout.isatty():
         from square.evaluation.tables import Cell, Table, terminal
@@ -179,7 +190,7 @@ def _print_hits(
                 hit.score,
                 *(hit.terms[term] for term in terms),
                 *(_cell(hit.fits) for _ in verdict),
-                str(hit.path),
+                str(hit.path) + f" (and {len(hit.others)} like it)" * bool(hit.others),
                 *(_cell(hit.columns.get(name)) for name in columns),
             ]
             for n, hit in enumerate(hits, 1)
@@ -188,6 +199,11 @@ def _print_hits(
     else:
         # The very bytes of each name, so that the next program can open it.
         sys.stdout.buffer.write(b"".join(os.fsencode(hit.path) + b"\n" for hit in hits))
+
+
+def _paths(hit: "Hit") -> list[str]:
+    folder = hit.path.parents[hit.id.count("/")]
+    return [str(folder / name) for name in hit.others]
 
 
 def _cell(value: object) -> str:

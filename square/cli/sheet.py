@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from square.data import WHOLE, Query
+from square.data import WHOLE, Query, View
 from square.errors import ImageError
 from square.folder.hits import Hit
 from square.pictures.images import save_output, thumbnail
@@ -42,10 +42,12 @@ def _section(query: Query, note: str, hits: Sequence[Hit], columns: int) -> Imag
             text = text[:-4] + "..."
         pen.text((x, y), text, colour, font)
 
-    def place(x: int, row: int, file: Path, label: str, colour: tuple[int, int, int]) -> None:
+    def place(
+        x: int, row: int, file: Path, label: str, colour: tuple[int, int, int], view: View = WHOLE
+    ) -> None:
         y = GAP + HEADING + row * (TILE + LABEL + GAP)
         try:
-            image.paste(fitted(thumbnail(file, WHOLE, TILE), TILE, TILE), (x, y))
+            image.paste(fitted(thumbnail(file, view, TILE), TILE, TILE), (x, y))
         except ImageError:  # The drive may be away.
             image.paste(BACKDROP, (x, y, x + TILE, y + TILE))
         write(x, y + TILE + 4, label, TILE, 14, colour)
@@ -56,7 +58,7 @@ def _section(query: Query, note: str, hits: Sequence[Hit], columns: int) -> Imag
         GAP, GAP, ", ".join(words) + (f"   |   {note}" if note else ""), size[0] - 2 * GAP, 20, (20, 20, 20)
     )
     for row, item in enumerate(query.references):
-        place(GAP, row, item.path, "reference", ACCENT)
+        place(GAP, row, item.path, "reference", ACCENT, item.view)
     if query.references:
         pen.line((left - 2 * GAP, GAP + HEADING, left - 2 * GAP, size[1] - GAP), BACKDROP, 2)
     for n, hit in enumerate(hits):

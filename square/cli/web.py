@@ -27,6 +27,10 @@ def serve(
     ] = None,
     no_update: o.NoUpdate = False,
     *,
+    allow_downloads: Annotated[
+        bool,
+        Option("--allow-downloads", help="Give out originals behind a token too. They may hold GPS data."),
+    ] = False,
     settings: o.IndexFlags,
     fusion: o.FusionFlags,
     mllm: o.AssistantFlags,
@@ -41,7 +45,9 @@ def serve(
         # This also names a wrong encoder now, in the terminal.
         if not len(pictures.gallery) and no_update:
             raise SquareError(f"nothing in {folder} is indexed yet; leave out --no-update")
-        service = Service(pictures, chosen, assistant, update=not no_update)
+        service = Service(
+            pictures, chosen, assistant, update=not no_update, downloads=allow_downloads or None
+        )
         print(shown(access.address(listener.getsockname()[1])), flush=True)
         if access.token and not access.generated:
             log.info("In a browser, add ?token= and the value of SQUARE_TOKEN.")

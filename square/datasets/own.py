@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from square.data import Item, Query, View
+from square.data import Item, Query, boxed
 from square.datasets.base import TASKS, Label, Part, Source
 from square.datasets.benchmark import Annotations
 from square.errors import SquareError
@@ -15,7 +15,7 @@ from square.folder.scan import Scan, scan
 from square.system.files import read_jsonl, typed
 from square.system.progress import log, plural, shown
 
-KEYS = ("id", "reference", "text", "targets", "group", "task", "avoid", "keep")
+KEYS = ("id", "reference", "text", "targets", "group", "task", "avoid", "keep", "box")
 # What other formats call them. Ignoring one of these would silently change the query.
 SYNONYMS = {
     **dict.fromkeys(("image", "images", "ref", "candidate", "reference_image", "source"), "reference"),
@@ -60,7 +60,7 @@ def load(root: Path, source: Source) -> Annotations:
 
 
 def _padded(items: list[Item]) -> list[Item]:
-    return [replace(item, view=View(pad=True)) for item in items]
+    return [replace(item, view=replace(item.view, pad=True)) for item in items]
 
 
 class _Gallery:
@@ -117,7 +117,8 @@ def _query(record: dict[str, Any], gallery: _Gallery) -> tuple[Query, Label]:
         raise SquareError('a query needs an "id"')
     if task not in TASKS:
         raise SquareError(f"unknown task {task!r}; choose from {', '.join(TASKS)}")
-    references = tuple(dict.fromkeys(map(gallery.find, _texts(record, "reference"))))
+    named, box = list(map(gallery.find, _texts(record, "reference"))), record.get("box")
+    references = tuple(dict.fromkeys(boxed(named, box if box == box else None)))
     targets = tuple(dict.fromkeys(gallery.find(name).id for name in _texts(record, "targets")))
     exclude = frozenset(item.id for item in references)
     if both := exclude.intersection(targets):

@@ -22,6 +22,8 @@ PROMPTS = ("pointwise",)
 MAX_ASKED = 12
 # What a sure yes has over a sure no, in standard deviations of the first pass.
 WEIGHT = 1.0
+# It counts up to four times as much for a longer description, and twice for a person's small details.
+BY_WORDS, FOR_PERSONS = ((2, 12), (1, 4)), 2
 # The first pass's deviation is that of so many scores.
 SCALE_DEPTH = 20
 # A gap this wide is the first pass's own verdict on all that lies below it, and saves asking.
@@ -68,6 +70,9 @@ def pointwise_job(
     count = min(len(candidates), MAX_ASKED, *(breaks[:1] + 1))
     if count < 2 or not wanted:
         return Job([], lambda _: list(range(len(candidates))))
+
+    times = float(np.interp(len(read_query(query).wanted.split()), *BY_WORDS))
+    weight *= min(times, FOR_PERSONS) if query.traits.person else times
 
     def finish(answers: Sequence[Answer]) -> list[int]:
         # Chances, not log-odds: between two sure yeses, only the first pass knows the reference.

@@ -47,7 +47,7 @@ class Scored:
             return self._order(shortlist)
         items = [*query.references, *shortlist.items]
         digests = map(str, file_digests([item.path for item in items], self.options.cache))
-        pictures = [[i.id, digest, i.view.crop, i.view.pad] for i, digest in zip(items, digests, strict=True)]
+        pictures = [[i.id, digest, *i.view.identity] for i, digest in zip(items, digests, strict=True)]
         asked = [query.id, query.text, query.task, query.avoid, query.keep, len(query.references), pictures]
         key = fingerprint([own_name(self.score), settings, asked])
         if (answer := self._answers.get(key)) is None:

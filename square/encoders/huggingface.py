@@ -47,6 +47,13 @@ class TransformersEncoder(TorchEncoder):
             return model.to(best_device()).eval()
 
     @cached_property
+    def calibration(self) -> tuple[float, float] | None:
+        """SigLIP was trained to say whether one pair matches. The others only compare pairs."""
+        if self.kind != "siglip":
+            return None
+        return self.model.logit_scale.exp().item(), self.model.logit_bias.item()
+
+    @cached_property
     def _processor(self) -> Any:
         from transformers import AutoImageProcessor
 

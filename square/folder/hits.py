@@ -27,8 +27,12 @@ class Hit:
     terms: dict[str, float] = field(default_factory=dict)
     # The image's row of the catalogue: text, numbers, booleans and None. Empty if it has no row.
     columns: dict[str, Any] = field(default_factory=dict)
-    # Whether it really fits, by the verdict of the model that reranked it. None where there was none.
+    # Whether it really fits, by an MLLM's verdict or else the encoder's. None where neither could judge.
     fits: bool | None = None
+    # With `distinct`, the ids of the copies and burst frames that it stands for.
+    others: list[str] = field(default_factory=list)
+    # What the photo says of itself: `taken`, `camera`, `rating`, `width` and `height`.
+    photo: dict[str, Any] = field(default_factory=dict)
 
     def _repr_html_(self) -> str:
         try:

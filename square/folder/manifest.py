@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from square.folder.facts import Facts, unread
 from square.folder.scan import Scan
 from square.store.vectors import VectorStore
 from square.system.files import NPZ_DAMAGE, check_format, replacing
@@ -30,6 +31,11 @@ class Manifest:
     errors: dict[str, str] = field(default_factory=dict)
     # The vector store's, when these rows were taken from it.
     epoch: str = ""
+    facts: Facts = field(default_factory=lambda: unread(0))
+
+    def __post_init__(self) -> None:
+        if len(self.facts) != len(self.names):
+            self.facts = unread(len(self.names))
 
     @classmethod
     def of(cls, found: Scan) -> "Manifest":
@@ -47,17 +53,20 @@ class Manifest:
                 names = os.fsdecode(table["names"].tobytes())
                 sizes, mtimes, keys, rows = (table[name] for name in ("sizes", "mtimes", "keys", "rows"))
                 errors, epoch = json.loads(str(table["errors"])), str(table.get("epoch", ""))
+                facts = table.get("facts", unread(0))
         except NPZ_DAMAGE:
             log.warning(f"{path} is damaged, so the folder's files will be listed again.")
             return cls.of(Scan())
         if version == 1:
             # It also condemned files that were only out of reach, or of kinds that are read now.
             rows[rows == DAMAGED] = PENDING
-        return cls(names.split("\0") if names else [], sizes, mtimes, keys, rows, errors, epoch)
+        return cls(names.split("\0") if names else [], sizes, mtimes, keys, rows, errors, epoch, facts)
 
     def write(self, path: Path) -> None:
         names = np.frombuffer(os.fsencode("\0".join(self.names)), np.uint8)
-        columns = {name: getattr(self, name) for name in ("sizes", "mtimes", "keys", "rows", "epoch")}
+        columns = {
+            name: getattr(self, name) for name in ("sizes", "mtimes", "keys", "rows", "epoch", "facts")
+        }
         with replacing(path) as file:
             np.savez(file, format=FORMAT, names=names, errors=json.dumps(self.errors), **columns)
 
@@ -93,4 +102,5 @@ class Manifest:
             (self.sizes[ours] == old.sizes[theirs[ours]]) & (self.mtimes[ours] == old.mtimes[theirs[ours]])
         ]
         self.keys[ours], self.rows[ours] = old.keys[theirs[ours]], old.rows[theirs[ours]]
+        self.facts[ours] = old.facts[theirs[ours]]
         self.errors = {self.names[p]: old.errors[self.names[p]] for p in np.flatnonzero(self.rows == DAMAGED)}

@@ -2,12 +2,14 @@
 
 import io
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL.Image import Image
 
-from square.data import Item, Query
+from square.data import Item, Query, boxed
 from square.errors import ImageError, SquareError
 from square.folder.collection import FolderCollection
 from square.folder.hits import Hit
@@ -25,11 +27,21 @@ TWINS, TWIN_COSINE = 4, 0.95
 
 
 def make_query(
-    image: Files = None, text: str | None = None, avoid: str | Sequence[str] = (), keep: float | None = None
+    image: Files = None,
+    text: str | None = None,
+    avoid: str | Sequence[str] = (),
+    keep: float | None = None,
+    box: Any = None,
+    like: Files = None,
+    unlike: Files = None,
 ) -> Query:
-    paths = [image] if isinstance(image, str | Path) else image or []
-    references = tuple(Item(str(path), Path(path).expanduser()) for path in paths)
-    return Query("query", references, typed(text or ""), keep=keep).avoiding(avoid)
+    query = Query("query", boxed(_items(image), box), typed(text or ""), keep=keep)
+    return replace(query, liked=_items(like), unliked=_items(unlike)).avoiding(avoid)
+
+
+def _items(files: Files) -> tuple[Item, ...]:
+    paths = [files] if isinstance(files, str | Path) else files or []
+    return tuple(Item(str(path), Path(path).expanduser()) for path in paths)
 
 
 def as_files(pictures: Pictures, collection: FolderCollection) -> list[Path]:

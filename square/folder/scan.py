@@ -2,12 +2,14 @@
 
 import os
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 
 from square.errors import SquareError
 from square.folder.excluding import Exclusions, holds_no_photos
+from square.pictures import raw
 from square.system.cache import MARKER
 
 EXTENSIONS = frozenset(
@@ -52,6 +54,7 @@ def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
             continue
         if prefix and MARKER in entries:
             continue
+        developed = cache(partial(_developed, entries))
         for name, entry in entries.items():
             if name[0] == ".":
                 continue
@@ -64,7 +67,7 @@ def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
                 elif entry.is_dir():
                     if not holds_no_photos(Path(entry.path).absolute()):
                         (pending.append if entry.is_symlink() else pending.appendleft)(f"{prefix}{name}/")
-                elif dot and extension.lower() in EXTENSIONS:
+                elif dot and (extension.lower() in EXTENSIONS or _is_lone_raw(name, developed)):
                     status = entry.stat()
                     found.names.append(prefix + name)
                     found.sizes.append(status.st_size)
@@ -72,11 +75,23 @@ def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
                 else:
                     if entry.is_symlink():
                         entry.stat()  # A dangling link may be a drive that is away.
-                    found.ignored[f".{extension.lower()}" if dot else "no extension"] += 1
+                    kind = f".{extension.lower()}" if dot else "no extension"
+                    found.ignored[kind + " beside a JPEG" * (kind[1:] in raw.EXTENSIONS)] += 1
             except OSError as error:
                 found.unreadable[prefix + name] = str(error.strerror)
     found.unmatched = excluded.unmatched
     return found
+
+
+def _developed(names: Iterable[str]) -> set[str]:
+    parts = (name.lower().rpartition(".") for name in names)
+    return {stem for stem, _, extension in parts if extension in ("jpg", "jpeg", "heic", "heif", "hif")}
+
+
+def _is_lone_raw(name: str, developed: Callable[[], set[str]]) -> bool:
+    """A RAW file and the JPEG of the same name are one photo, which the JPEG stands for."""
+    stem, _, extension = name.lower().rpartition(".")
+    return extension in raw.EXTENSIONS and not {stem, name.lower()} & developed()
 
 
 def _identity(folder: Path) -> object:

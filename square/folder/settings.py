@@ -20,6 +20,10 @@ class FolderSettings:
     def saved(self) -> bool:
         return self.path.exists()
 
+    def reload(self) -> None:
+        """Takes up what another process has saved."""
+        self._values = read_settings(self.path) or self._values
+
     def get(self, name: str, default: Any = None) -> Any:
         return self._values.get(name, default)
 

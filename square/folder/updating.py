@@ -11,12 +11,13 @@ import numpy as np
 
 from square.data import Item
 from square.errors import SquareError
+from square.folder.facts import UNREAD, read_facts
 from square.folder.manifest import DAMAGED, OWN_OUTPUT, PENDING, Manifest
 from square.folder.scan import Scan, scan
 from square.pictures.images import is_own_output
 from square.store.embedder import Embedded, Embedder
 from square.store.local import Compute
-from square.system.progress import log, plural
+from square.system.progress import bar, log, plural
 
 # Is told how many of the new and changed files are done, and how many there are.
 OnProgress = Callable[[int, int], None]
@@ -75,6 +76,7 @@ def update_manifest(
     else:
         new = old
 
+    changed |= _add_facts(new, folder)
     pending = np.flatnonzero(new.rows == PENDING)
     new.rows[[p for p in pending if is_own_output(folder / new.names[p])]] = OWN_OUTPUT
     pending = pending[new.rows[pending] == PENDING]
@@ -112,6 +114,16 @@ def update_manifest(
     return Summary(
         int((new.rows >= 0).sum()), embedded, removed, found.unreadable | new.errors, found.ignored
     )
+
+
+def _add_facts(manifest: Manifest, folder: Path) -> bool:
+    """For new files, and those that could not be read before. Says whether there were any."""
+    lacking = np.flatnonzero((manifest.facts["width"] == UNREAD) | (manifest.rows == PENDING))
+    with bar("reading dates", len(lacking), "file") as progress:
+        for position in lacking.tolist():
+            manifest.facts[position] = read_facts(folder / manifest.names[position])
+            progress.update()
+    return bool(len(lacking))
 
 
 def _keep_unreachable(found: Scan, old: Manifest) -> None:

@@ -13,7 +13,7 @@ from typing import IO
 
 from PIL import Image, UnidentifiedImageError
 
-from square.pictures import mending, tiff
+from square.pictures import mending, raw, tiff
 
 # Named, because other Pillow plug-ins run outside programs (EPS) or are rarely exercised.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "HEIF", "PPM", "JPEG2000")
@@ -57,6 +57,8 @@ def admission(max_pixels: int) -> Iterator[Admit]:
 def decode(file: IO[bytes], side: int | None, admit: Admit) -> Image.Image:
     """The first frame. With `side`, a JPEG may come at less than full size, but no smaller."""
     configure_pillow()
+    if image := raw.preview(file, lambda jpeg: _pillow(jpeg, side, admit), admit):
+        return image
     file.seek(0)
     if file.read(4) in tiff.SIGNATURES:
         return _tiff(file, admit)

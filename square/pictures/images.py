@@ -1,6 +1,7 @@
 """One file in, upright sRGB pixels out."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -49,7 +50,7 @@ def loaded(source: Path | IO[bytes], view: View = WHOLE, side: int | None = None
         admit = stack.enter_context(admission(MAX_PIXELS))
         try:
             file = stack.enter_context(open(source, "rb")) if isinstance(source, Path | str) else source
-            image = decode(file, None if view.crop else side, admit)
+            image = decode(file, _side(view, side), admit)
             turn = None if view.raw else _turn(image)
             image = srgb(image)
             image.info = {}  # Its tags may say where a person lives.
@@ -130,7 +131,17 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
+def _side(view: View, side: int | None) -> int | None:
+    if view.crop or not side:
+        return None
+    left, top, right, bottom = view.box or (0, 0, 1, 1)
+    return math.ceil(side / max(1e-4, min(right - left, bottom - top)))
+
+
 def _apply(image: Image.Image, view: View) -> Image.Image:
+    if view.box:
+        left, top, right, bottom = (part * side for part, side in zip(view.box, image.size * 2, strict=True))
+        image = image.crop((math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)))
     if view.crop:
         left, top, right, bottom = view.crop
         image = image.crop((left, top, min(right, image.width), min(bottom, image.height)))

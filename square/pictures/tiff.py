@@ -1,6 +1,6 @@
 """The TIFFs that Pillow refuses or misreads, through tifffile."""
 
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,15 @@ def suits_pillow(page: Any) -> bool:
         return page.compression != 1 or tuple(page.subsampling or (1, 1)) != (1, 1)
     plain = page.bitspersample <= 8 and page.sampleformat == 1 and page.photometric < YCBCR
     return plain and (not page.extrasamples or (page.photometric == RGB and page.extrasamples == (_ALPHA,)))
+
+
+def header(file: IO[bytes]) -> tuple[tuple[int, int], Image.Exif]:
+    """The size and the tags of its first picture, whatever kind that is."""
+    file.seek(0)
+    tags = Image.Exif()
+    tags.load_from_fp(file)
+    tags.get_ifd(ExifTags.IFD.Exif)  # It is read on demand, so it must be while the file is open.
+    return (tags.get(ExifTags.Base.ImageWidth, 0), tags.get(ExifTags.Base.ImageLength, 0)), tags
 
 
 def decoded(page: Any) -> Image.Image:

@@ -262,7 +262,7 @@ class RunState:
                     d if isinstance(d, str) else "" for d in file_digests([i.path for i in group], self.cache)
                 ]
                 progress.update(len(group))
-        return [[i.id, d, i.view.crop, i.view.pad] for i, d in zip(items, digests, strict=True)]
+        return [[i.id, d, *i.view.identity] for i, d in zip(items, digests, strict=True)]
 
 
 def ranking_row(ranking: Ranking) -> Row:

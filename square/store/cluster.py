@@ -125,8 +125,8 @@ class _Worker:
 
     def __call__(self, task: dict[str, str]) -> dict[str, Any]:
         items = [
-            Item(key, Path(path), View(crop and tuple(crop), *flags))
-            for key, path, crop, *flags in json.loads(task["items"])
+            Item(key, Path(path), View(crop and tuple(crop), pad, raw, box and tuple(box)))
+            for key, path, crop, pad, raw, box in json.loads(task["items"])
         ]
         report: dict[str, Any] = {"host": socket.gethostname(), "failure": None}
         batch: Batch = {}

@@ -58,6 +58,11 @@ class Embedder:
         return bool(getattr(self.encoder, "pairs", False))
 
     @property
+    def calibration(self) -> tuple[float, float] | None:
+        """The scale and bias that turn a cosine into the log-odds of a match, if the encoder has them."""
+        return getattr(self.encoder, "calibration", None)
+
+    @property
     def forgetful(self) -> "Embedder":
         return self._forgetful
 
@@ -138,8 +143,9 @@ class Embedder:
         return result
 
     def rows_of(self, items: Sequence[Item]) -> NDArray[np.int64]:
-        """The rows that hold these pictures, under whatever name."""
-        return self.require(items).rows
+        """The rows that hold these pictures whole, under whatever name. -1 where there is none."""
+        digests = file_digests([item.path for item in items], self.cache)
+        return self.store.rows(list(map(str, digests)))
 
     def images(self, items: Sequence[Item]) -> Vectors:
         rows = self.require(items).rows
@@ -245,4 +251,4 @@ def vector_key(digest: str, item: Item) -> str:
 
 
 def _key(digest: str, view: View) -> str:
-    return digest if view == WHOLE else fingerprint([digest, view.crop, view.pad])
+    return digest if view == WHOLE else fingerprint([digest, *view.identity])

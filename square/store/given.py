@@ -66,7 +66,9 @@ class GivenVectors(Embedder):
         return self.embed(items).rows
 
     def images(self, items: Sequence[Item]) -> Vectors:
-        given = [self._images.get(self._id(item)) for item in items]
+        if self._model is None and any(item.view.box for item in items):
+            raise SquareError(f"{self.path} has nothing to encode a box with; add `encoder` to it")
+        given = [None if item.view.box else self._images.get(self._id(item)) for item in items]
         if self._model is None or all(vector is not None for vector in given):
             return super().images(items)
         encoded = iter(self._model.images([item for item, v in zip(items, given, strict=True) if v is None]))

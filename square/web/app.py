@@ -17,7 +17,9 @@ from square.errors import SquareError
 from square.web import schemas as s
 from square.web.guard import Guard, problem
 from square.web.lanes import Lane
-from square.web.library import addresses
+from square.web.library import UPLOAD, addresses
+from square.web.names import name_of
+from square.web.originals import originals
 from square.web.service import Service
 
 STATIC = Path(__file__).with_name("static")
@@ -33,6 +35,8 @@ class Jpeg(Response):
 def make_app(service: Service, token: str | None = None, hosts: Collection[str] = ()) -> FastAPI:
     client = service.assistant.client if service.assistant else None
     local = client is None or client.mllm.local
+    if service.downloads is None:
+        service.downloads = not token
     searching = Lane("a search", 4, 256)
     drawing = Lane("a picture", 4, 1024)
     asking = Lane("the MLLM", 1 if local else 4, MLLM_WAITING, abandon=not local)
@@ -81,11 +85,12 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
     def gallery(
         under: s.Id = "",
         where: s.Text = "",
+        group_by: s.Text = "",
         offset: Annotated[int, Query(ge=0)] = 0,
         top: Annotated[int, Query(ge=1, le=s.MAX_TOP)] = 60,
     ) -> s.Pictures:
         """The indexed pictures, a page at a time."""
-        return service.browse(under, where, offset, top)
+        return service.browse(under, where, offset, top, group_by)
 
     @app.post("/api/search")
     async def search(request: Request, wanted: s.Search) -> s.Results:
@@ -129,6 +134,17 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
         data = await drawing.run(request, lambda: service.library.jpeg(id, size))
         return Jpeg(data, headers={"cache-control": "private, max-age=31536000, immutable"} if v else None)
 
+    @app.get("/api/original", response_class=FileResponse)
+    def original(id: Annotated[list[s.Id], Query(min_length=1, max_length=s.MAX_TOP)]) -> Response:
+        """An indexed picture's own file. Several ids give a ZIP."""
+        if not service.downloads:
+            raise HTTPException(
+                403, "originals may hold GPS data, so behind a token they need --allow-downloads"
+            )
+        if any(one.startswith(UPLOAD) for one in id):
+            raise HTTPException(404, "only indexed pictures can be downloaded")
+        return originals({name_of(one): service.library.find(one)[0] for one in id})
+
     @app.get("/api/grid/{name}", response_class=Jpeg)
     def grid(name: str) -> Jpeg:
         """A marked grid that an MLLM was shown."""
@@ -147,5 +163,10 @@ async def _refuse(request: Request, error: Exception) -> Response:
         if first["type"] == "json_invalid" or isinstance(first.get("input"), bytes):
             return problem(422, "the body must be JSON, sent as Content-Type: application/json")
         where = ".".join(map(str, first["loc"][1:] or first["loc"]))
+        if first["type"] == "too_long":
+            things = {"avoid": "things to avoid", "images": "images", "id": "pictures"}.get(
+                where, f"in {where[:100]}"
+            )
+            return problem(422, f"a request takes at most {first['ctx']['max_length']} {things}")
         return problem(422, f"{where[:100]}: {first['msg']}")
     return problem(400, error)

@@ -6,11 +6,12 @@ import os
 import re
 from collections.abc import Collection
 from ipaddress import ip_address
+from urllib.parse import unquote_to_bytes
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from square.errors import first_line
@@ -108,8 +109,11 @@ class Guard:
         # Cookies ignore ports, so each token has a cookie of its own.
         cookie = f"square-{_digest(self.digest.encode())[:8]}"
         if request.scope["path"] == "/" and (linked := request.query_params.get("token")):
-            if not hmac.compare_digest(_digest(linked.encode()), self.digest):
-                return problem(401, "wrong token; open the address that `square serve` printed")
+            # A pasted token may hold a + or a %, which in an address mean other things.
+            pasted = re.findall(rb"(?:^|&)token=([^&]*)", request.scope["query_string"])
+            readings = [linked.encode(), *pasted[:1], *map(unquote_to_bytes, pasted[:1])]
+            if not any(hmac.compare_digest(_digest(one), self.digest) for one in readings):
+                return _locked(request, "wrong token; open the address that `square serve` printed")
             # The token leaves the address bar, so that a shared query does not carry it.
             rest = request.url.remove_query_params("token").query
             response = RedirectResponse(f"/?{rest}" if rest else "/", 303)
@@ -121,7 +125,13 @@ class Guard:
         )
         if hmac.compare_digest((given or "").encode(), self.digest.encode()):
             return None
-        return problem(401, "needs the token: open /?token=TOKEN, or send `Authorization: Bearer TOKEN`")
+        return _locked(request, "needs the token: open /?token=TOKEN, or send `Authorization: Bearer TOKEN`")
+
+
+def _locked(request: Request, message: str) -> Response:
+    if "text/html" not in request.headers.get("accept", ""):
+        return problem(401, message)
+    return PlainTextResponse(f"square: {message}.", 401, {"www-authenticate": "Bearer"})
 
 
 def _digest(token: bytes) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import UploadFile
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from square.data import MAX_AVOID, MAX_REFERENCES
+from square.data import MAX_AVOID, MAX_MARKED, MAX_REFERENCES
 
 MAX_UPLOAD = 32_000_000
 MAX_UPLOAD_PIXELS = 64_000_000
@@ -59,18 +59,27 @@ class Wanted(BaseModel):
     )
     under: Id = Field(default="", description="Only this subfolder.")
     where: Text | None = Field(
-        default=None, description="A filter on the catalogue's columns, such as `price < 50`."
+        default=None, description="A filter on what photos know and on the catalogue: `rating >= 4`."
     )
     group_by: Text | None = Field(default=None, description="One result for each value of this column.")
+    like: list[Id] = Field(default=[], max_length=MAX_MARKED, description="Ids of results that were right.")
+    unlike: list[Id] = Field(default=[], max_length=MAX_MARKED, description="Ids of results that were wrong.")
+    distinct: bool = Field(default=False, description="One result for a burst or a set of copies.")
+    strict: bool = Field(default=False, description="Leave out results that do not fit.")
     top: int = Field(default=20, ge=1, le=MAX_TOP, description="How many results.")
     offset: int = Field(default=0, ge=0, le=MAX_OFFSET, description="How many of the best to skip.")
 
 
 class Search(Wanted):
+    box: list[float] | list[list[float] | Text | None] | Text | None = Field(
+        default=None,
+        description="Left, top, right and bottom, in fractions; or one box for each of `images`.",
+    )
     caption: Written | None = Field(default=None, description="As /api/caption gave it, or edited.")
 
 
 class FileSearch(Wanted):
+    box: list[Text] = Field(default=[], description="`L,T,R,B`, for each of `images` and then each file.")
     file: list[UploadFile] = Field(max_length=MAX_REFERENCES, description="A reference picture. Repeatable.")
 
 
@@ -84,6 +93,7 @@ class Picture(Upload):
     name: str = Field(description="The file's path inside the folder.")
     path: str = Field(description="The file's path on the server.")
     columns: dict[str, Any] = Field(default={}, description="Its row of the catalogue.")
+    photo: dict[str, Any] = Field(default={}, description="When and with what it was taken, and its size.")
 
 
 class Result(Picture):
@@ -91,7 +101,8 @@ class Result(Picture):
     first_rank: int = Field(
         description="Its place in the first pass, from 1. In a single grid, this is its mark."
     )
-    fits: bool | None = Field(default=None, description="The reranking model's verdict, if it gave one.")
+    fits: bool | None = Field(default=None, description="An MLLM's verdict, or else the encoder's.")
+    others: list[Picture] = Field(default=[], description="The copies and burst frames that it stands for.")
 
 
 class Pictures(BaseModel):
@@ -104,10 +115,12 @@ class Results(BaseModel):
     results: list[Result]
     more: bool = Field(description="Whether a larger offset gives more.")
     images: list[str] = Field(description="The ids of the references, uploaded ones included.")
+    nothing_fits: bool = Field(default=False, description="Whether results were judged, and none fits.")
 
 
 class Reranked(Results):
     method: str = Field(description="grid, pointwise, or none where the first pass was kept.")
+    judged: bool = Field(default=False, description="Whether the MLLM gave the top results' `fits`.")
     grid: str | None = Field(description="The address of the last marked grid that the model saw.")
     notes: list[str] = Field(description="What went wrong, if anything did.")
 
@@ -134,6 +147,10 @@ class Status(BaseModel):
     steering: bool = Field(description="Whether the fusion takes `avoid` and `keep`.")
     captions: bool = Field(description="Whether /api/caption has an MLLM.")
     topk: int | None = Field(description="How many results /api/rerank reorders.")
+    version: int = Field(default=0, description="Grows whenever the pictures or the catalogue have changed.")
+    removed: int = Field(default=0, description="How many files have gone since the server started.")
+    skipped: dict[str, str] = Field(default={}, description="Up to 100 unreadable files, with the reasons.")
+    downloads: bool = Field(default=False, description="Whether /api/original gives out files.")
     max_upload: int = MAX_UPLOAD
     max_references: int = MAX_REFERENCES
 

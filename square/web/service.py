@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from threading import Event, Thread
 from typing import Any
@@ -22,8 +23,9 @@ from square.sqaf.linear import Sqaf, Sum
 from square.system.files import encodable
 from square.system.progress import log, shown
 from square.web import schemas as s
-from square.web.library import Library
+from square.web.library import UPLOAD, Library
 from square.web.names import id_of, name_of, readable
+from square.web.watching import changes
 
 MAX_FOLDERS = 1000
 
@@ -33,7 +35,7 @@ class _Stopped(Exception):
 
 
 class Service:
-    """With `update`, indexing runs beside the searches."""
+    """With `update`, the index follows the folder. `downloads` defaults to on, unless there is a token."""
 
     def __init__(
         self,
@@ -42,13 +44,16 @@ class Service:
         assistant: Assistant | None = None,
         *,
         update: bool = True,
+        downloads: bool | None = None,
     ) -> None:
         self.index = index
         self.fusion = fusion_for(fusion, index.embedder.whole_queries)
         self.assistant = assistant
         self.captions = assistant is not None and assistant.captions
+        self.downloads = downloads
         self.library = Library(index)
         self._progress: dict[str, Any] = {"state": "indexing", "done": 0, "total": 0, "message": ""}
+        self._progress |= {"version": 0, "removed": 0, "skipped": {}}
         self._stop = Event()
         self._thread = Thread(target=self._prepare, args=(update,), daemon=True)
 
@@ -70,6 +75,7 @@ class Service:
             steering=not isinstance(self.fusion, Sum | Sqaf | None),
             captions=self.captions,
             topk=self.assistant.topk if self.assistant else None,
+            downloads=bool(self.downloads),
             **progress,
         )
 
@@ -83,15 +89,21 @@ class Service:
         shallow.sort(key=lambda name: name.casefold().split("/"))
         return [s.Folder(id=id_of(name), name=readable(name), images=counts[name]) for name in shallow]
 
-    def browse(self, under: str, where: str, offset: int, top: int) -> s.Pictures:
-        collection = self.index.collection(name_of(under), where)
+    def browse(self, under: str, where: str, offset: int, top: int, group_by: str = "") -> s.Pictures:
+        collection = self.index.collection(name_of(under), where, group_by)
         gallery, catalogue = collection.gallery, self.index.catalogue(collection.gallery)
         allowed = np.ones(len(gallery), bool) if collection.mask is None else collection.mask
-        order = _by_name(gallery)
-        positions, total = order[allowed[order]][offset:][:top], int(allowed.sum())
+        order = _by_name(gallery)[allowed[_by_name(gallery)]]
+        if collection.groups is not None:
+            order = order[np.sort(np.unique(collection.groups[order], return_index=True)[1])]
+        positions, total = order[offset:][:top], len(order)
         records = catalogue.records(positions) if catalogue else [{} for _ in positions]
         page = [
-            s.Picture(**self.library.describe(gallery.ids[position], gallery), columns=record)
+            s.Picture(
+                **self.library.describe(gallery.ids[position], gallery),
+                columns=record,
+                photo=collection.photo(position),
+            )
             for position, record in zip(positions, records, strict=True)
         ]
         return s.Pictures(results=page, more=offset + top < total, total=total)
@@ -105,7 +117,8 @@ class Service:
         self.index.check(wanted.where, wanted.group_by)
         notes: list[str] = []
         written = self.assistant.caption(
-            make_query(self._files(wanted), wanted.text, wanted.avoid, wanted.keep), partial(_note, notes)
+            make_query(self._files(wanted.images), wanted.text, wanted.avoid, wanted.keep, wanted.box),
+            partial(_note, notes),
         )
         if written is None:
             return s.Captioned(caption=None, notes=notes)
@@ -123,23 +136,32 @@ class Service:
             raise SquareError("this server does not rerank; start it with --topk")
         hits = self._search(wanted, self.assistant)
         grids, notes = (hits.outcome.grids, hits.outcome.notes) if hits else ([], [])
+        if hits and self.assistant.reranker.name == "none":
+            notes = [*notes, "The model did not solve the test grids, so the first pass is kept."]
         return s.Reranked(
             **self._page(wanted, hits),
             method=self.assistant.reranker.name if hits and len(hits) > 1 and not notes else "none",
             grid=f"/api/grid/{self.library.keep_grid(grids[-self.assistant.reranker.passes])}"
-            if grids
+            if grids and not notes
             else None,
             notes=list(map(shown, notes)),
+            judged=hits is not None and hits.outcome.judged,
         )
 
-    def _files(self, wanted: s.Search) -> list[Path]:
-        return [self.library.find(picture_id)[0] for picture_id in wanted.images]
+    def _files(self, ids: list[str]) -> list[Path]:
+        return [self.library.find(picture_id)[0] for picture_id in ids]
+
+    def _marked(self, ids: list[str]) -> list[Path]:
+        """A marked result may have been deleted since."""
+        return self._files(
+            [one for one in ids if name_of(one) in self.index.gallery.positions or one.startswith(UPLOAD)]
+        )
 
     def _search(self, wanted: s.Search, assistant: Assistant | None = None) -> Hits | None:
         if self._progress["state"] == "indexing" and not len(self.index.gallery):
             return None
         return self.index.search(
-            self._files(wanted),
+            self._files(wanted.images),
             wanted.text,
             # One more than is shown tells whether there are more.
             top=wanted.offset + wanted.top + 1,
@@ -153,10 +175,15 @@ class Service:
             where=wanted.where,
             group_by=wanted.group_by,
             remember=False,
+            box=wanted.box,  # type: ignore[arg-type]
+            like=self._marked(wanted.like),
+            unlike=self._marked(wanted.unlike),
+            distinct=wanted.distinct,
+            strict=wanted.strict,
         )
 
     def _page(self, wanted: s.Search, hits: Hits | None) -> dict[str, Any]:
-        if not hits:
+        if hits is None:
             return {"results": [], "more": False, "images": wanted.images}
         gallery, end = self.index.gallery, wanted.offset + wanted.top
         ranks = {name: rank for rank, name in enumerate(hits.outcome.first.ranking, 1)}
@@ -167,32 +194,48 @@ class Service:
                 score=hit.score,
                 first_rank=ranks[hit.id],
                 fits=hit.fits,
+                photo=hit.photo,
+                others=[s.Picture(**self.library.describe(name, gallery)) for name in hit.others],
             )
             for hit in hits[wanted.offset : end]
         ]
-        return {"results": results, "more": len(hits) > end and end <= s.MAX_OFFSET, "images": wanted.images}
+        more = len(hits) > end and end <= s.MAX_OFFSET
+        return {
+            "results": results,
+            "more": more,
+            "images": wanted.images,
+            "nothing_fits": hits.outcome.nothing_fits,
+        }
 
     def _prepare(self, update: bool) -> None:
+        for _ in changes(self.index, self._stop) if update else [None]:
+            try:
+                self._refresh(update)
+            except _Stopped:
+                return
+            except Exception as error:  # Whatever it is, the page must not wait for ever.
+                log.warning(f"Indexing stopped: {first_line(error)}")
+                self._progress.update(state="failed", message=shown(first_line(error)))
+            self._progress["version"] += 1
+
+    def _refresh(self, update: bool) -> None:
         def on_progress(done: int, total: int) -> None:
             if self._stop.is_set():
                 raise _Stopped
-            self._progress.update(done=done, total=total)
+            self._progress.update(state="indexing", done=done, total=total)
 
-        try:
+        if not self._progress["version"]:
             self.index.embedder.forgetful.warm(Default.vocabulary())
-            if update:
-                summary = self.index.update(on_progress, remember=False)
-                log.info(f"{summary}" + (" `square index` names the skipped." if summary.skipped else ""))
-                self._progress.update(message=shown(summary))
-            # The fusion's first search works out what all later ones share.
-            with suppress(SquareError):
-                self.search(s.Search(images=list(map(id_of, self.index.ids[:1])), text="a photo"))
-            self._progress.update(state="ready")
-        except _Stopped:
-            pass
-        except Exception as error:  # Whatever it is, the page must not wait for ever.
-            log.warning(f"Indexing stopped: {first_line(error)}")
-            self._progress.update(state="failed", message=shown(first_line(error)))
+        if update:
+            summary = self.index.update(on_progress, remember=False)
+            log.info(f"{summary}" + (" `square index` names the skipped." if summary.skipped else ""))
+            skipped = {shown(name): shown(why) for name, why in islice(summary.skipped.items(), 100)}
+            removed = self._progress["removed"] + summary.removed
+            self._progress.update(message=shown(summary), skipped=skipped, removed=removed)
+        # The fusion's first search works out what all later ones share.
+        with suppress(SquareError):
+            self.search(s.Search(images=list(map(id_of, self.index.ids[:1])), text="a photo"))
+        self._progress.update(state="ready")
 
 
 @lru_cache(1)

@@ -125,7 +125,7 @@ def test_mistakes_get_one_line(api, index, monkeypatch):
     for body, status, words in [
         ({}, 400, "needs a reference image, a text, or both"),
         ({"text": "x" * 2001}, 422, "text: String should have at most 2000"),
-        ({"text": "x", "avoid": ["x"] * 9}, 422, "avoid: List should have at most 8"),
+        ({"text": "x", "avoid": ["x"] * 9}, 422, "at most 8 things to avoid"),
         ({"text": "x", "top": 201}, 422, "top:"),
         ({"text": "x", "keep": float("nan")}, 422, "keep:"),
         ({"text": "\ud800"}, 422, "text:"),

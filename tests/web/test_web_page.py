@@ -22,7 +22,7 @@ SEND = """([kind, data]) => {
   transfer.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], "mine.png"));
   document.dispatchEvent(kind === "paste"
     ? new ClipboardEvent(kind, { clipboardData: transfer })
-    : new DragEvent(kind, { dataTransfer: transfer }));
+    : new DragEvent(kind, { dataTransfer: transfer, shiftKey: kind === "drop" && !window.plainDrop }));
 }"""
 
 
@@ -136,7 +136,9 @@ def test_controls_and_markup_at_phone_width(visit, index, tmp_path):
 def test_keyboard_and_scrolling(visit, index):
     for number in range(60):
         draw_shape("star", "black").resize((20 + number, 20)).save(index.folder / f"small-{number}.png")
-    page = visit(Service(index), permissions=["clipboard-read"], viewport={"width": 700, "height": 500})
+    page = visit(
+        Service(index), "/?copies=1", permissions=["clipboard-read"], viewport={"width": 700, "height": 500}
+    )
     expect(page.locator(".tile")).to_have_count(60)
     page.keyboard.press("/")
     page.keyboard.type("blue\n")

@@ -1,5 +1,6 @@
 """The fast encoder's face: preprocessing, and towers that are prepared on first use."""
 
+import math
 import shutil
 from collections.abc import Sequence
 from functools import cached_property
@@ -43,6 +44,10 @@ class FastEncoder:
 
     def encode_texts(self, texts: Sequence[str]) -> Vectors:
         return self._run(self._text, [self._tokens(text) for text in texts])
+
+    @cached_property
+    def calibration(self) -> tuple[float, float]:
+        return math.exp(self.model.tensor("logit_scale").item()), self.model.tensor("logit_bias").item()
 
     @cached_property
     def tokenizer(self) -> Tokenizer:

@@ -23,3 +23,13 @@ export function showError(error) {
   $("#error").textContent = error?.message ?? "";
   $("#error").hidden = !error;
 }
+
+// The column that names the file would only repeat it.
+export const filled = ({ columns, name }) =>
+  Object.entries(columns).filter(([, value]) => ![null, "", name, name.split("/").pop()].includes(value));
+
+export function describe(target, pairs) {
+  const cell = (tag, text) => Object.assign(document.createElement(tag), { textContent: text, title: text });
+  const words = (value) => (typeof value === "boolean" ? (value ? "yes" : "no") : String(value));
+  target.replaceChildren(...pairs.flatMap(([name, value]) => [cell("dt", name), cell("dd", words(value))]));
+}

@@ -1,50 +1,74 @@
 // A query in its three forms: the address, the controls and the API's request.
 import { $, copyOf } from "./common.js";
 
-const PLAIN = ["text", "keep", "under", "where", "group_by"];
+const PLAIN = ["text", "keep", "under", "where", "group_by", "from", "to"];
+const LISTS = ["image", "box", "avoid", "like", "unlike"];
+export const WHOLE = "0,0,1,1";
+// What belongs to one set of words and pictures, and goes when they change.
+export const FORGOTTEN = { caption: "", reference_caption: "", like: [], unlike: [] };
 
 export function fromAddress() {
   const address = new URLSearchParams(location.search);
-  const fields = [...PLAIN, "caption", "reference_caption"].map((name) => [name, address.get(name) ?? ""]);
-  return { image: address.getAll("image"), avoid: address.getAll("avoid"), ...Object.fromEntries(fields) };
+  const fields = [...PLAIN, "caption", "reference_caption", "copies"].map((name) => [name, address.get(name) ?? ""]);
+  return Object.fromEntries([...LISTS.map((name) => [name, address.getAll(name)]), ...fields]);
 }
 
 export function toAddress(query) {
-  const pairs = Object.entries(query).flatMap(([name, values]) => [values].flat().filter(Boolean).map((v) => [name, v]));
+  const box = query.box.every((one) => one === WHOLE) ? [] : query.box;
+  const pairs = Object.entries({ ...query, box }).flatMap(([name, values]) => [values].flat().filter(Boolean).map((v) => [name, v]));
   return pairs.length ? `/?${new URLSearchParams(pairs)}` : "/";
 }
+
+export const boxOf = (query, id) => query.box[query.image.indexOf(id)] ?? WHOLE;
 
 export function fromControls() {
   const query = { ...fromAddress() };
   const text = $("#text").value.trim();
-  // An edited caption belongs to the words that it was written for.
-  if (text !== query.text) Object.assign(query, { caption: "", reference_caption: "" });
+  if (text !== query.text) Object.assign(query, FORGOTTEN);
   for (const name of PLAIN) query[name] = $(`#${name}`).value;
   query.text = text;
   if (query.keep === "0.5") query.keep = "";
   query.avoid = $("#avoid").value.split(",").map((thing) => thing.trim()).filter(Boolean);
+  query.copies = $("#copies").checked ? "1" : "";
   return query;
 }
 
-export function toControls(query, onRemove) {
+export function toControls(query, { onRemove, onPoint }) {
   for (const name of ["under", "group_by"]) choose($(`#${name}`), query[name]);
-  $("#text").value = query.text;
-  $("#where").value = query.where;
+  for (const name of ["text", "where", "from", "to"]) $(`#${name}`).value = query[name];
   $("#avoid").value = query.avoid.join(", ");
   $("#keep").value = query.keep || 0.5;
-  $("#keep").disabled = !query.image.length;
+  $("#copies").checked = Boolean(query.copies);
+  enableControls();
   const wide = innerWidth > 720;
   $("#text").placeholder = query.image.length ? "Like this, but…" : wide ? "Describe a picture, or drop one here" : "Describe a picture";
-  $("#toggle").classList.toggle("set", Boolean(query.avoid.length || query.keep || query.under || query.where || query.group_by));
+  const rare = Boolean(query.from || query.to || query.copies || (query.where && $("#where").closest(".rare")));
+  if (rare) $("#more").ariaExpanded = "true";
+  $("#toggle").classList.toggle("set", Boolean(rare || query.avoid.length || query.keep || query.under || query.where || query.group_by));
   $("#references").replaceChildren(
     ...query.image.map((id) => {
       const item = copyOf("#reference");
       const name = id.startsWith("upload:") ? "Your picture" : id;
-      Object.assign($("img", item), { src: `/api/image?${new URLSearchParams({ id })}`, alt: name, title: name });
+      Object.assign($("img", item), { src: `/api/image?${new URLSearchParams({ id })}`, alt: name });
+      Object.assign($(".point", item), { title: `Point at a part of ${name}`, onclick: () => onPoint(id) });
       Object.assign($("button", item), { ariaLabel: `Remove ${name}`, onclick: () => onRemove(id) });
+      $(".point", item).onkeydown = (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), onPoint(id));
+      $(".frame", item).hidden = boxOf(query, id) === WHOLE;
+      placeFrame($(".frame", item), boxOf(query, id).split(",").map(Number));
       return item;
     }),
   );
+}
+
+export function placeFrame(frame, [left, top, right, bottom]) {
+  frame.style.inset = [top, 1 - right, 1 - bottom, left].map((part) => `${100 * part}%`).join(" ");
+}
+
+// Keep weighs a picture against words, and Avoid steers a search that there must first be.
+export function enableControls() {
+  const [picture, text, avoid] = [fromAddress().image.length, $("#text").value.trim(), $("#avoid").value.trim()];
+  $("#keep").disabled = !(picture && (text || avoid));
+  $("#avoid").disabled = $("#copies").disabled = !(picture || text);
 }
 
 // An address may name a value that the list does not have.
@@ -53,7 +77,15 @@ export function choose(select, value) {
   select.value = value;
 }
 
-export function toRequest({ image, text, avoid, keep, under, where, group_by, caption, reference_caption }) {
-  const edited = caption ? { caption, reference_caption } : null;
-  return { images: image, text, avoid, keep: keep ? Number(keep) : null, under, where, group_by, caption: edited };
+export function toRequest(query) {
+  const { image, text, avoid, keep, under, group_by, caption, reference_caption, like, unlike, from, to } = query;
+  const dates = [from && `taken >= '${from}'`, to && `taken <= '${to}'`].filter(Boolean);
+  const where = dates.length && query.where ? [`(${query.where}\n)`, ...dates].join(" and ") : query.where || dates.join(" and ");
+  return {
+    ...{ images: image, text, avoid, under, where, group_by, like, unlike },
+    box: image.map((id) => boxOf(query, id)),
+    keep: keep ? Number(keep) : null,
+    caption: caption ? { caption, reference_caption } : null,
+    distinct: !query.copies,
+  };
 }

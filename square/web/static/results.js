@@ -1,43 +1,57 @@
-// The grid of pictures, its keys, and the large view.
-import { $, copyOf } from "./common.js";
+// The grid of pictures, its keys, and the selection.
+import { $, copyOf, count, describe, filled, showError } from "./common.js";
+import { attach, view } from "./viewer.js";
 
 const TILE_COLUMNS = 4;
+const MAX_SELECTED = 200;
+const KEYS = { " ": "zoom", "+": "like", "=": "like", "-": "unlike", x: "select", d: "download", c: "others" };
 const list = $("#results");
-const viewer = $("#viewer");
+const selected = new Map();
 let pictures = [];
-let viewed = null;
-let onUse = () => {};
+let ranks = 0;
+let page = {};
 
-export const shownCount = () => pictures.length;
+export const shownCount = () => ranks;
 
-export function whenUsed(handler) {
-  onUse = handler;
+// The page's `use`, `add`, `like` and `unlike` take an id. It also gives `liked` and `more`.
+export function connect(handlers) {
+  page = handlers;
+  attach({ pictures: () => pictures, focus: focusTile, isSelected: ({ id }) => selected.has(id), more: page.more, act, download });
 }
 
 export function showPictures(found) {
   // A later stage may reorder the results under someone's keyboard.
-  const focused = pictures[position(document.activeElement)];
+  const here = position(document.activeElement);
+  const focused = pictures[here];
   pictures = [];
+  ranks = 0;
   list.replaceChildren();
   addPictures(found);
-  if (focused) focusTile(Math.max(0, pictures.findIndex(({ id }) => id === focused.id)), true);
+  const moved = pictures.findIndex(({ id }) => id === focused?.id);
+  if (focused) focusTile(moved < 0 ? Math.min(here, pictures.length - 1) : moved, true);
 }
 
 export function addPictures(found) {
   // Pages overlap while the index grows.
   const known = new Set(pictures.map(({ id }) => id));
   for (const picture of found.filter(({ id }) => !known.has(id))) {
-    list.append(tile(picture, pictures.push(picture)));
+    pictures.push(Object.assign(picture, { rank: ++ranks }));
+    list.append(tile(picture));
   }
 }
 
-function tile(picture, rank) {
+function tile(picture) {
   const item = copyOf("#tile");
   $("img", item).src = picture.thumbnail;
-  Object.assign($(".use", item), { ariaLabel: `Search from ${picture.name}`, tabIndex: rank === 1 ? 0 : -1 });
+  Object.assign($(".use", item), { ariaLabel: `Search from ${picture.name}`, tabIndex: picture.rank === 1 ? 0 : -1 });
   Object.assign($(".name", item), { textContent: picture.name.split("/").pop(), title: picture.name });
-  if (picture.first_rank) $(".rank", item).textContent = rank;
-  $(".fits", item).hidden = !picture.fits;
+  if (picture.first_rank) $(".rank", item).textContent = picture.rank;
+  $(".fits", item).hidden = !(picture.fits && picture.judged);
+  $(".like", item).hidden = $(".unlike", item).hidden = !picture.first_rank;
+  $(".like", item).ariaPressed = page.liked(picture.id);
+  $(".select", item).ariaPressed = selected.has(picture.id);
+  const others = picture.others?.length;
+  Object.assign($(".others", item), { hidden: !others, textContent: `+${others}`, title: `Show ${others} more like it (C)` });
   if (picture.moved) {
     const text = `${picture.moved > 0 ? "↑" : "↓"}${Math.abs(picture.moved)}`;
     Object.assign($(".moved", item), { textContent: text, title: `Number ${picture.first_rank} in the first pass` });
@@ -45,16 +59,6 @@ function tile(picture, rank) {
   }
   describe($(".columns", item), filled(picture).slice(0, TILE_COLUMNS));
   return item;
-}
-
-// The column that names the file would only repeat it.
-const filled = ({ columns, name }) =>
-  Object.entries(columns).filter(([, value]) => ![null, "", name, name.split("/").pop()].includes(value));
-
-function describe(target, pairs) {
-  const cell = (tag, text) => Object.assign(document.createElement(tag), { textContent: text, title: text });
-  const words = (value) => (typeof value === "boolean" ? (value ? "yes" : "no") : String(value));
-  target.replaceChildren(...pairs.flatMap(([name, value]) => [cell("dt", name), cell("dd", words(value))]));
 }
 
 const position = (element) => [...list.children].indexOf(element?.closest(".tile"));
@@ -66,28 +70,52 @@ function focusTile(number, preventScroll = false) {
   Object.assign($(".use", list.children[number]), { tabIndex: 0 }).focus({ preventScroll });
 }
 
-const viewedPosition = () => pictures.findIndex(({ id }) => id === viewed.id);
-
-function view(number) {
-  if (!pictures[number]) return;
-  viewed = pictures[number];
-  // The thumbnail stands in until the large picture has come.
-  const large = Object.assign(new Image(), { src: viewed.large });
-  large.onload = () => large.src.endsWith(viewed.large) && ($("img", viewer).src = large.src);
-  Object.assign($("img", viewer), { src: viewed.thumbnail, alt: viewed.name });
-  $("#viewer-name").textContent = viewed.name.split("/").pop();
-  $("#path").value = viewed.path;
-  $("#copy").textContent = "Copy path";
-  const ranked = viewed.first_rank ? [["rank", number + 1], ["score", viewed.score.toFixed(3)]] : [];
-  describe($(".columns", viewer), [...ranked, ...filled(viewed)]);
-  viewer.returnValue = "";
-  if (!viewer.open) viewer.showModal();
-  $("#path").scrollLeft = $("#path").scrollWidth;
+function act(action, picture) {
+  if (action === "zoom") view(picture);
+  else if (action === "others") unfold(picture);
+  else if (action === "select") select(picture);
+  else if (action === "download") download(selected.size ? [...selected.values()] : [picture]);
+  else if (picture.first_rank || ["use", "add"].includes(action)) page[action](picture.id);
 }
 
+function unfold(picture) {
+  const [here, others] = [pictures.indexOf(picture), picture.others?.splice(0) ?? []];
+  pictures.splice(here + 1, 0, ...others);
+  list.children[here].after(...others.map(tile));
+  $(".others", list.children[here]).hidden = true;
+}
+
+function select(picture) {
+  if (!document.body.classList.contains("downloads")) return;
+  if (!selected.delete(picture.id)) {
+    if (selected.size === MAX_SELECTED) return showError(new Error(`One download takes at most ${MAX_SELECTED} pictures.`));
+    selected.set(picture.id, picture);
+  }
+  showSelection();
+}
+
+function showSelection() {
+  pictures.forEach(({ id }, number) => ($(".select", list.children[number]).ariaPressed = selected.has(id)));
+  $("#selection").hidden = !selected.size;
+  $("#download-all").textContent = `Download ${count(selected.size, "picture")}`;
+}
+
+function download(chosen) {
+  if (!document.body.classList.contains("downloads")) return;
+  const href = `/api/original?${new URLSearchParams(chosen.map(({ id }) => ["id", id]))}`;
+  Object.assign(document.createElement("a"), { href, download: "" }).click();
+}
+
+$("#download-all").onclick = () => download([...selected.values()]);
+$("#select-none").onclick = () => {
+  selected.clear();
+  showSelection();
+};
+
 list.onclick = (event) => {
-  if (event.target.closest(".zoom")) view(position(event.target));
-  else if (event.target.closest(".use")) onUse(pictures[position(event.target)].id, event.shiftKey);
+  // By the second click of a double one, another picture may have taken this place.
+  const action = event.detail < 2 && event.target.closest("[data-action]")?.dataset.action;
+  if (action) act(action === "use" && event.shiftKey ? "add" : action, pictures[position(event.target)]);
 };
 
 list.onkeydown = (event) => {
@@ -96,30 +124,8 @@ list.onkeydown = (event) => {
   const across = getComputedStyle(list).gridTemplateColumns.split(" ").length;
   const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[event.key];
   if (step) focusTile(here + step);
-  else if (event.key === " ") view(here);
-  else if (event.key === "Enter" && event.target.matches(".use")) onUse(pictures[here].id, event.shiftKey);
+  else if (KEYS[event.key]) act(KEYS[event.key], pictures[here]);
+  else if (event.key === "Enter" && event.target.matches(".use")) act(event.shiftKey ? "add" : "use", pictures[here]);
   else return;
   event.preventDefault();
 };
-
-viewer.onkeydown = (event) => {
-  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (step && !event.altKey && event.target !== $("#path")) view(viewedPosition() + step);
-};
-$("#previous").onclick = () => view(viewedPosition() - 1);
-$("#next").onclick = () => view(viewedPosition() + 1);
-viewer.onclose = () => viewer.returnValue === "used" || focusTile(viewedPosition());
-for (const name of ["use", "add"]) {
-  $(`#${name}`).onclick = () => {
-    viewer.close("used");
-    onUse(viewed.id, name === "add");
-  };
-}
-$("#copy").onclick = () => {
-  // navigator.clipboard does not exist on a plain http:// address other than loopback.
-  $("#path").select();
-  $("#copy").textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl-C";
-};
-for (const dialog of document.querySelectorAll("dialog")) {
-  dialog.onclick = (event) => event.target === dialog && dialog.close("");
-}

@@ -1,0 +1,56 @@
+"""Each picture's own facts as columns, beside its catalogue's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from square.catalogue.questions import Questions, connect, quoted, seal
+from square.catalogue.table import Table
+from square.folder.facts import COLUMNS, UNRATED, Facts
+from square.system.progress import readable
+
+_EXPRESSIONS = {
+    "taken": "taken::DATE",
+    "camera": "nullif(camera, '')",
+    "rating": f"nullif(rating, {UNRATED})",
+    "width": "if(width > 0, width, NULL)",
+    "height": "if(width > 0, height, NULL)",
+    "folder": "folder",
+}
+_NOTES = {"taken": "taken is a date, so write taken >= '2024-06-30', or year(taken) = 2024"}
+
+
+class PhotoTable(Questions):
+    """Row `n` is the picture at `positions[n]`, with the row `rows[n]` of the catalogue."""
+
+    def __init__(
+        self,
+        ids: Sequence[str],
+        facts: Facts,
+        table: Table | None,
+        positions: NDArray[np.intp],
+        rows: NDArray[np.int64],
+    ) -> None:
+        db, theirs = (table.cursor(), table.columns) if table else (seal(connect()), [])
+        ours = [name for name in COLUMNS if name not in map(str.lower, theirs)]
+        given = {name: facts[name][positions] for name in ("rating", "width", "height")}
+        given["taken"] = facts["taken"][positions].astype("M8[us]")
+        given["camera"] = np.char.decode(facts["camera"][positions], errors="ignore").astype(object)
+        given["folder"] = np.array([readable(ids[n].rpartition("/")[0]) for n in positions.tolist()], object)
+        db.register("given", {**given, "place": np.arange(len(positions)), "row": rows})
+        selected = [f"c{n} AS {quoted(name)}" for n, name in enumerate(theirs)]
+        selected += [f"{_EXPRESSIONS[name]} AS {name}" for name in ours]
+        source = "given LEFT JOIN stored ON stored.rowid = given.row" if table else "given"
+        db.execute(
+            f"CREATE TEMP TABLE catalogue AS SELECT {', '.join(selected)} FROM {source} ORDER BY place"
+        )
+        db.execute("CREATE TEMP TABLE moments AS SELECT taken AS __moment FROM given")
+        db.unregister("given")
+        self._dated = "taken" in ours
+        super().__init__(db, [*theirs, *ours], {**_NOTES, **(table.notes if table else {})})
+
+    def _with_times(self, statement: str) -> str:
+        """`taken` is a day, so that `<= '2024-06-30'` includes that afternoon, unless a time is named."""
+        timed = "(SELECT catalogue.* REPLACE (__moment AS taken) FROM catalogue POSITIONAL JOIN moments)"
+        return statement.removesuffix("catalogue") + timed if self._dated else statement

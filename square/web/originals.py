@@ -1,0 +1,46 @@
+"""Sends pictures' own files: one under its name, or several in a ZIP that is never held whole."""
+
+import io
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.responses import FileResponse, Response, StreamingResponse
+
+from square.system.progress import readable, shown
+
+
+def originals(files: Mapping[str, Path]) -> Response:
+    """`files` are by their names inside the folder."""
+    for name, path in files.items():
+        if not path.is_file():
+            raise HTTPException(404, f"{name[:200]} is no longer there")
+    if len(files) == 1:
+        (path,) = files.values()
+        return FileResponse(path, filename=shown(path.name), media_type="application/octet-stream")
+    headers = {"content-disposition": 'attachment; filename="pictures.zip"'}
+    return StreamingResponse(_zipped(files), media_type="application/zip", headers=headers)
+
+
+class _Pipe(io.RawIOBase):
+    def __init__(self) -> None:
+        self.waiting: list[bytes] = []
+
+    def write(self, data: Any) -> int:
+        self.waiting.append(bytes(data))
+        return len(data)
+
+    def taken(self) -> bytes:
+        data, self.waiting = b"".join(self.waiting), []
+        return data
+
+
+def _zipped(files: Mapping[str, Path]) -> Iterator[bytes]:
+    pipe = _Pipe()
+    with zipfile.ZipFile(pipe, "w", strict_timestamps=False) as archive:
+        for name, path in files.items():
+            archive.write(path, readable(name).replace("\\", "_"))
+            yield pipe.taken()
+    yield pipe.taken()
