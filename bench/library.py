@@ -66,9 +66,7 @@ def told_nothing(sets: dict[str, LabelledSet]) -> None:
     def share(outcomes) -> str:
         return f"{100 * np.mean([outcome.nothing_fits for outcome in outcomes]):.0f}%"
 
-    print(
-        "\n| Told that nothing fits | Its queries | Its descriptions | Without their targets | In unrelated sets |"
-    )
+    print("\n| Told that nothing fits | Queries | Descriptions | Without their targets | In unrelated sets |")
     print("|---|---:|---:|---:|---:|")
     for name, one in sets.items():
         asked, labels = descriptions(one), one.dataset.labels

@@ -46,20 +46,21 @@ class General(Runner):
             do_sample=False, eos_token_id=sorted(self.ends), pad_token_id=self.pad
         )
         tokens = [self.tokenizer.eos_token or "</s>", *self.tokenizer.all_special_tokens]
+        tokens += [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         self._placeholder = re.compile("|".join(map(re.escape, tokens)))
         self.thinks = any(tag in str(self.processor.chat_template) for tag in THOUGHTS)
 
     def prepare(self, request: Request) -> Prompt:
         direct = request.is_brief
         turn = chat([part if isinstance(part, str) else self._resized(part) for part in request.parts])
-        # Gemma's and InternVL's processors find their placeholders even in sanitised text.
+        # Not transformers' sanitize_control_tokens: Gemma's and InternVL's processors still find their
+        # placeholders in such text, and Idefics3's fails on it.
         for part in turn[0]["content"]:
             if "text" in part:
                 part["text"] = self._placeholder.sub(lambda found: " ".join(found[0]), part["text"])
         inputs = self.processor.apply_chat_template(
             turn,
             add_generation_prompt=True,
-            sanitize_control_tokens=True,
             tokenize=True,
             return_dict=True,
             return_tensors="pt",

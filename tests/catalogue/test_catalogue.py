@@ -372,8 +372,8 @@ def test_a_newer_or_damaged_copy_is_named(shop, cli, cache, monkeypatch):
         cli("index", "shop", "--metadata", "products.csv")
     cli("search", "shop", "--text", "red", fails="upgrade square")
     next((cache / "catalogues").glob("*.parquet")).write_bytes(b"damaged")
-    cli("search", "shop", "--text", "red", fails="give --metadata")
-    cli("index", "shop", "--metadata", "products.csv")
+    cli("search", "shop", "--text", "red", "--no-update", fails="give --metadata")
+    assert shop("--text", "red")[0]["columns"]["colour"] == "red"
 
 
 def test_threads_get_their_own_answers(shop):

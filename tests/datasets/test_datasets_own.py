@@ -117,10 +117,10 @@ def test_a_folder_that_is_not_a_data_set(tmp_path, cache):
 
 
 def test_what_is_left_out_is_said(tmp_path, cache, caplog):
-    source = own(tmp_path / "set", [CLEAN | {"note": 1}], (*IMAGES, "raw.cr2"))
+    source = own(tmp_path / "set", [CLEAN | {"note": 1}], (*IMAGES, "clip.mov"))
     with caplog.at_level(logging.INFO, "square"):
         load_dataset(source, cache)
-    assert "1 other file (.cr2)" in caplog.text and "does not use 'note'" in caplog.text
+    assert "1 other file (.mov)" in caplog.text and "does not use 'note'" in caplog.text
 
 
 def test_people_keep_their_whole_bodies(tmp_path, cache):

@@ -231,12 +231,11 @@ def test_a_checkpoint_that_int8_would_spoil_is_refused(tiny, copy, cache):
     assert not any(path.is_dir() for path in encoder.folder.parent.iterdir())
 
 
-def test_damaged_files_are_named(copy, cache):
+def test_a_damaged_model_is_prepared_again_and_a_damaged_checkpoint_is_named(copy, cache):
     encoder = load_encoder(str(copy), "int8", cache)
-    vectors(encoder)
+    before = vectors(encoder)
     (encoder.folder / "text.onnx").write_bytes(b"damaged")
-    with pytest.raises(SquareError, match=f"delete {encoder.folder}"):
-        vectors(load_encoder(str(copy), "int8", cache))
+    np.testing.assert_array_equal(vectors(load_encoder(str(copy), "int8", cache)), before)
     for file, message in (("model.safetensors", "cannot load model"), ("spiece.model", "the tokenizer")):
         (copy / file).write_bytes(b"damaged")
         with pytest.raises(SquareError, match=message):

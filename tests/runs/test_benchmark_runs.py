@@ -108,7 +108,7 @@ def test_from_caption_to_export(name, files, shared, tmp_path, cache, cli):
     header, values = (line.split()[1:] for line in scored.splitlines()[:2])
     metrics = get(run / "metrics.json")["rerank"]["scores"]
     assert values == [f"{metrics[metric]:.2f}" for metric in header]
-    assert metrics.keys() - set(header) == ({"mAP", "mINP"} if name == "itcpr" else set())
+    assert metrics.keys() == set(header)
 
 
 def exported(cli, name, root):
