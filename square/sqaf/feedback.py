@@ -8,8 +8,11 @@ from square.data import Vectors
 from square.gallery.scoring import Sample, Scorer
 from square.sqaf.terms import Axis
 
-# In standard deviations of the fusion's own scores. A wrong result is wrong in only some respect.
-WEIGHT, UNLIKED = 1.5, 0.5
+# In standard deviations of the fusion's own scores. Much more, and the marked pictures drown the text.
+WEIGHT = 0.22
+# A wrong result is wrong in only some respect. With nothing liked, it is also the best hint of what is right.
+UNLIKED, UNLIKED_ALONE = 0.5, 0.3
+WHITEN = 0.5
 
 
 def with_feedback(scorer: Scorer, liked: Vectors, unliked: Vectors, sample: Sample) -> Scorer:
@@ -20,9 +23,8 @@ def with_feedback(scorer: Scorer, liked: Vectors, unliked: Vectors, sample: Samp
         if len(marked):
             direction += weight * (marked.mean(axis=0) - sample.mean)
     spread = float(scorer.combine(scorer.probes @ sample.vectors.T).std())
-    # Dislikes alone say less than a like does.
-    weight = WEIGHT * spread * (1 if len(liked) else UNLIKED)
-    probe = weight * Axis.over(sample, {"feedback": direction}).probe
+    weight = WEIGHT * spread * (1 if len(liked) else UNLIKED_ALONE)
+    probe = weight * Axis.over(sample, {"feedback": sample.whitened(direction, WHITEN)}).probe
     return _extended(scorer, probe, float(probe @ sample.mean))
 
 

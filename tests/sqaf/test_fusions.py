@@ -285,3 +285,14 @@ def test_a_comparative_goes_by_the_references_own_value(own):
     found = scores(given, gallery)[-len(levels) :]
     assert levels[found.argmax()] > own
     assert found[levels > own + 0.05].min() > found[levels < own - 0.05].max()
+
+
+def test_feedback_moves_the_ranking_without_drowning_the_query():
+    from square.gallery.scoring import Sample, Scorer
+    from square.sqaf.feedback import with_feedback
+
+    vectors = unit(np.random.default_rng(0).normal(size=(500, 32)))
+    scorer = with_feedback(Scorer(vectors[:1]), vectors[1:2], vectors[2:3], Sample(vectors))
+    parts = scorer.explain(vectors)
+    assert (parts["feedback"].argmax(), parts["feedback"][2] < 0) == (1, True)
+    assert 0.1 < parts["feedback"].std() / parts["cosine"].std() < 0.4
