@@ -1,6 +1,7 @@
 """A warm search of 100,000 pictures with `--distinct`, against encoding its query."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import count, cycle
 from pathlib import Path
 
@@ -16,23 +17,31 @@ from square.system.cache import cache_dir
 PICTURES = 100_000
 
 
-def rows(work: Path) -> Iterator[Row]:
-    made, photos = (
-        synthetic.gallery(PICTURES, work, cache_dir(REPO / "cache")),
-        sorted(SETS.glob("*/images/*.jpg")),
-    )
+def photos() -> list[Path]:
+    return sorted(SETS.glob("*/images/*.jpg"))
+
+
+@cache
+def library(work: Path) -> Index:
+    """Synthetic vectors, under names that link to real photos."""
+    made = synthetic.gallery(PICTURES, work, cache_dir(REPO / "cache"))
     (folder := work / "library").mkdir()
-    for name, photo in zip(made.ids, cycle(photos), strict=False):
+    for name, photo in zip(made.ids, cycle(photos()), strict=False):
         (folder / name).symlink_to(photo)
-    cache = cache_dir(work / "library-cache")
-    (cache / "models").symlink_to(cache_dir(REPO / "cache") / "models")
-    index = Index(folder, cache=cache)
+    own = cache_dir(work / "library-cache")
+    (own / "models").symlink_to(cache_dir(REPO / "cache") / "models")
+    index = Index(folder, cache=own)
     manifest = Manifest.of(Scan(list(made.ids), [0] * PICTURES, [0] * PICTURES))
     manifest.keys, store = made.keys, index.embedder.store
     manifest.rows = store.add([key.decode() for key in made.keys], made.matrix)
     manifest.align(store)
     manifest.write(index.manifest_path)
-    encoder, numbers, unseen = index.embedder.encoder, count(), iter(photos[::37])
+    return index
+
+
+def rows(work: Path) -> Iterator[Row]:
+    index = library(work)
+    encoder, numbers, unseen = index.embedder.encoder, count(), iter(photos()[::37])
 
     def encode(photo: Path | None) -> None:
         if photo:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from square.data import Query as Query
     from square.datasets import Source as Source
     from square.errors import SquareError as SquareError
+    from square.feeds.download import download as download
     from square.folder.hits import Hit as Hit
     from square.gallery.scoring import Scorer as Scorer
     from square.index import Index as Index
@@ -37,6 +38,7 @@ _HOMES = {
     "Source": "datasets",
     "SquareError": "errors",
     "compare": "runs",
+    "download": "feeds.download",
 }
 __all__ = list(_HOMES)
 

@@ -3,20 +3,20 @@
 import os
 import shutil
 import threading
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from more_itertools import chunked, map_reduce
 
 from square import defaults, pipeline
 from square.assistant import Assistant
 from square.catalogue.metadata import Metadata, Source, file_version
 from square.catalogue.selection import Selection
-from square.data import Box, Caption, Outcome, Query, Vectors
+from square.data import Box, Caption, Query, Vectors
 from square.ebr.scored import Score
-from square.ebr.stage import Reranking
 from square.encoders.own import EncoderLike, OwnEncoder
 from square.errors import DamagedFile, SquareError
 from square.folder.collection import FolderCollection, subfolder_mask
@@ -24,14 +24,15 @@ from square.folder.excluding import anchored
 from square.folder.facts import Facts
 from square.folder.hits import Hit, Hits
 from square.folder.manifest import Manifest
-from square.folder.references import Files, Pictures, as_files, make_query
+from square.folder.references import Files, Pictures, make_query
+from square.folder.requests import Products, Request, both, checked
 from square.folder.scan import scan
 from square.folder.settings import FolderSettings
 from square.folder.updating import OnProgress, Summary, update_manifest
 from square.gallery import approximate
 from square.gallery.exact import Gallery
-from square.mllms.prompts import Prompts
-from square.sqaf.custom import FusionLike, fusion_for
+from square.searching import Stages
+from square.sqaf.custom import FusionLike
 from square.sqaf.default import Default
 from square.store import open_embedder
 from square.store.embedder import Embedder
@@ -118,7 +119,7 @@ class Index:
     ) -> Summary:
         """Embeds what is new or changed. With `remember`, these settings become the folder's own.
 
-        `metadata` is a CSV file, which every later update reads again if it changed. False drops it.
+        `metadata` is a product file, which every later update reads again if it changed. False drops it.
         `search` is "exact" or "approximate", and is remembered too.
         """
         if search not in (None, "exact", "approximate"):
@@ -131,7 +132,7 @@ class Index:
             self.reload_settings()
             self._save_settings(remember)
             # First, so that a mistake in it does not wait for the images.
-            csv = self._metadata.update(metadata, path_column, lambda: scan(self.folder, self.exclude).names)
+            csv = self.use_catalogue(metadata, path_column)
             if large := (search or self.settings.get("search")) == "approximate":
                 approximate.require()
             else:
@@ -149,6 +150,10 @@ class Index:
             self.settings.save(landmarks=self._landmarks())
             self.embedder.warm(Default.vocabulary())
         return self._metadata.counted(summary, csv, self.gallery) if csv else summary
+
+    def use_catalogue(self, metadata: Source, path_column: str | None = None) -> Path | None:
+        """Reads a product file as `update` does, and leaves the pictures for later. Gives the file's path."""
+        return self._metadata.update(metadata, path_column, lambda: scan(self.folder, self.exclude).names)
 
     def _save_settings(self, remember: bool) -> None:
         encoder, known = self.embedder.encoder, self.settings.get("precisions", {})
@@ -216,14 +221,20 @@ class Index:
     ) -> FolderCollection:
         """What a search with these options looks through. Later updates do not change it."""
         gallery, facts = self._state()
-        mask, groups = subfolder_mask(gallery, under), None
-        if where and where.strip():
-            allowed = self._selection(gallery, facts).mask(where)
-            mask = allowed if mask is None else mask & allowed
-        if group_by:
-            groups = self._selection(gallery, facts).groups(group_by)
-        embedder = self.embedder if remember else self.embedder.forgetful
-        return FolderCollection(self.folder, embedder, gallery, mask, groups, facts)
+        selection, where = self._selection(gallery, facts), both(where)
+        mask = subfolder_mask(gallery, under)
+        if where:
+            mask = selection.mask(where) if mask is None else mask & selection.mask(where)
+        return FolderCollection(
+            self.folder,
+            self.embedder if remember else self.embedder.forgetful,
+            gallery,
+            mask,
+            selection.groups(group_by, where) if group_by else None,
+            facts,
+            partial(selection.records, where=where),
+            selection.named(where),
+        )
 
     def _selection(self, gallery: Gallery, facts: Facts) -> Selection:
         known, catalogue = self._selected, self.catalogue(gallery)
@@ -253,38 +264,46 @@ class Index:
         unlike: Pictures = None,
         distinct: bool = False,
         strict: bool = False,
+        product: str | Sequence[str] = (),
+        exclude: str | Sequence[str] = (),
     ) -> Hits:
         """The best `top` images for a reference, a text or both. It searches the index as it is.
 
         `caption` takes the place of the assistant's, and False goes without one. `rerank` takes the place of
-        its reranking, for the best `topk`. Without `remember`, no vector of the text is stored.
-        The other options are those of `square search`.
+        its reranking, for the best `topk`. Without `remember`, no vector of the text is stored. `exclude`
+        holds ids of pictures or products. The other options are those of `square search`.
         """
-        collection = self._searchable(top, self.collection(under, where, group_by, remember))
-        references, liked, unliked = (as_files(given, collection) for given in (image, like, unlike))
-        query = make_query(references, text, avoid, keep, box, liked, unliked)
-        chosen = fusion_for(fusion, collection.embedder.whole_queries)
-        captioner = assistant.captioner if assistant and caption is None and chosen else caption or None
-        reranking = None
-        if rerank is not None:
-            reranking = Reranking(Prompts(), rerank, topk, cache=self.cache)
-        elif assistant and assistant.topk:
-            reranking = assistant.reranker
-        client = assistant.client if assistant else None
-        outcome = pipeline.search(
-            query,
-            collection,
-            top,
-            chosen,
-            captioner=captioner,
-            reranking=reranking,
-            client=client,
-            distinct=distinct,
-            strict=strict,
-        )
-        for note in outcome.notes:
-            log.warning(note)
-        return self._hits(outcome, collection)
+        collection = self.collection(under, where, group_by, remember)
+        request = Request(image, text, avoid, keep, box, like, unlike, product, exclude)
+        stages = Stages(top, fusion, assistant, caption, rerank, topk, distinct, strict)
+        return next(stages.search([request.query(collection, self._products(collection))], collection))
+
+    def search_many(
+        self,
+        queries: Iterable[Mapping[str, Any]],
+        *,
+        under: str = "",
+        where: str | None = None,
+        group_by: str | None = None,
+        remember: bool = True,
+        **stages: Any,
+    ) -> Iterator[Hits | SquareError]:
+        """Each query's hits, or the reason that it has none. A query is like a line of `--queries`.
+
+        It takes `top`, `fusion`, `assistant`, `rerank`, `topk`, `distinct` and `strict` as `search` does.
+        """
+        chosen = Stages(**stages)
+        self.check(where, group_by)
+        for batch in chunked(enumerate(map(checked, queries)), pipeline.BATCH):
+            answers: dict[int, Hits | SquareError] = {}
+            for own, records in map_reduce(batch, lambda pair: pair[1].get("where"), None, dict).items():
+                try:
+                    collection = self.collection(under, both(where, own), group_by, remember)
+                except SquareError as error:
+                    answers |= dict.fromkeys(records, error)
+                    continue
+                answers |= chosen.answer(records, collection, self._products(collection))
+            yield from (answers[number] for number, _ in batch)
 
     def rank(
         self,
@@ -298,37 +317,17 @@ class Index:
         group_by: str | None = None,
     ) -> Hits:
         """The first pass alone, for a `Query` that is ready."""
-        collection = self._searchable(top, self.collection(under, where, group_by))
-        chosen = fusion_for(fusion, collection.embedder.whole_queries)
-        return self._hits(pipeline.search(query, collection, top, chosen, captioner=written), collection)
+        return next(
+            Stages(top, fusion, caption=written).search([query], self.collection(under, where, group_by))
+        )
 
-    def _searchable(self, top: int, collection: FolderCollection) -> FolderCollection:
-        if top < 1:
-            raise SquareError(f"--top must be at least 1, not {top}")
-        if not len(collection.gallery):
-            raise SquareError(f"nothing in {self.folder} is indexed yet; run `square index` on it")
-        return collection
+    def query(self, request: Request) -> Query:
+        collection = self.collection()
+        return request.query(collection, self._products(collection))
 
-    def _hits(self, outcome: Outcome, collection: FolderCollection) -> Hits:
+    def _products(self, collection: FolderCollection) -> Products:
         catalogue = self.catalogue(collection.gallery)
-        records = catalogue.records(outcome.positions) if catalogue else [{} for _ in outcome.order]
-        scores = dict(zip(outcome.first.ranking, outcome.first.scores or (), strict=True))
-        photos = map(collection.photo, outcome.positions)
-        found = zip(outcome.order, outcome.terms, records, photos, strict=True)
-        hits = [
-            Hit(
-                name,
-                self.folder / name,
-                scores[name],
-                terms,
-                row,
-                outcome.fits.get(name),
-                outcome.others.get(name, []),
-                photo,
-            )
-            for name, terms, row, photo in found
-        ]
-        return Hits(hits, outcome)
+        return catalogue.pictures if catalogue else lambda name, whole: None
 
     def _landmarks(self) -> dict[str, int]:
         ids = self.ids[:: max(1, len(self.ids) // 8)]

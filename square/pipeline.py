@@ -1,12 +1,12 @@
 """caption -> first pass -> rerank. A folder search, the server, the demo and a run all come here.
 
-Each step takes many queries. `search` takes one query through all of them, and a run records each in turn.
+Each step takes many queries. `search_each` takes them through all the steps, and a run records each in turn.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from more_itertools import chunked, map_reduce
@@ -63,8 +63,13 @@ class FirstPass(NamedTuple):
     positions: Positions
 
 
-def search(
-    query: Query,
+def search(query: Query, collection: Browsable, top: int, fusion: Fusion | None, **stages: Any) -> Outcome:
+    """One query, with the options of `search_each`."""
+    return next(search_each([query], collection, top, fusion, **stages))
+
+
+def search_each(
+    queries: Sequence[Query],
     collection: Browsable,
     top: int,
     fusion: Fusion | None,
@@ -74,18 +79,58 @@ def search(
     client: Client | None = None,
     distinct: bool = False,
     strict: bool = False,
+) -> Iterator[Outcome]:
+    """Each query through every stage that is given. A caption may stand in for the captioner."""
+    depth = max(top, reranking.topk if reranking else 0, JUDGED if strict else 0)
+    for batch in chunked(queries, BATCH):
+        notes: dict[str, list[str]] = {query.id: [] for query in batch}
+        captions = {
+            query.id: caption_or_warn(query, captioner, client, notes[query.id].append)
+            if isinstance(captioner, Captioner)
+            else captioner
+            for query in batch
+        }
+        passes = first_pass(batch, captions, fusion, collection, 2 * depth + SPARE if distinct else depth)
+        for query, found in zip(batch, passes, strict=True):
+            found, others = _merged(query, found, collection, depth) if distinct else (found, {})
+            outcome = _judged(query, captions[query.id], found, collection, reranking, client)
+            outcome = replace(outcome, notes=notes[query.id] + outcome.notes, others=others)
+            yield _cut(outcome, found, collection.gallery, top, strict)
+
+
+def _merged(
+    query: Query, found: FirstPass, collection: Browsable, depth: int
+) -> tuple[FirstPass, dict[str, list[str]]]:
+    """The first pass without its copies and burst frames, and those that each result stands for."""
+    wanted = 2 * depth + SPARE
+    while True:
+        leaders = collection.leaders(found.positions)
+        best = sorted(set(leaders))[:depth]
+        if len(best) == depth or len(leaders) < wanted or wanted >= MAX_COMPARED:
+            break
+        wanted = min(4 * wanted, MAX_COMPARED)
+        (found,) = _searched([query], [found.scorer], [collection.scope(query)], collection.gallery, wanted)
+    names, scores = found.ranking.ranking, found.ranking.scores or []
+    groups = map_reduce(range(len(names)), leaders.__getitem__, names.__getitem__)
+    ranking = Ranking(query.id, [names[place] for place in best], [scores[place] for place in best])
+    others = {names[place]: groups[place][1:] for place in best}
+    return FirstPass(ranking, found.scorer, found.positions[best]), others
+
+
+def _judged(
+    query: Query,
+    written: Caption | None,
+    found: FirstPass,
+    collection: Browsable,
+    reranking: Reranking | None,
+    client: Client | None,
 ) -> Outcome:
-    """One query through every stage that is given. A caption may stand in for the captioner."""
+    """The final order of the whole first pass, and which results fit."""
     notes: list[str] = []
     grids: list[Image] = []
-    written = captioner
-    if isinstance(written, Captioner):
-        written = caption_or_warn(query, written, client, notes.append)
-    depth = max(top, reranking.topk if reranking else 0, JUDGED if strict else 0)
-    (first, scorer, positions), others = _shortlist(query, written, fusion, collection, depth, distinct)
-    order, places = first.ranking, dict(zip(first.ranking, positions.tolist(), strict=True))
-    fits = dict(zip(order, _fitting(query, written, collection, positions), strict=False))
     verdicts: dict[str, bool] = {}
+    first, order = found.ranking, found.ranking.ranking
+    fits = dict(zip(order, _fitting(query, written, collection, found.positions), strict=False))
     if reranking:
         reranking = replace(reranking, on_grid=lambda query, suffix, grid: grids.append(grid))
         order, verdicts = rerank_or_warn(
@@ -93,55 +138,20 @@ def search(
         )
         # The encoder is far the less strict, so its yes below an MLLM's no would mislead.
         fits = {name: fit for name, fit in fits.items() if not (fit and verdicts)} | verdicts
-    nothing_fits = bool(fits) and not any(fits.values())
-    if strict:
-        order = [name for name in order if fits.get(name, not nothing_fits)]
-    order = order[:top]
+    outcome = Outcome(query, written, first, order, found.positions, [], fits, notes, grids)
+    return replace(outcome, nothing_fits=bool(fits) and not any(fits.values()), judged=bool(verdicts))
+
+
+def _cut(outcome: Outcome, found: FirstPass, gallery: Gallery, top: int, strict: bool) -> Outcome:
+    """The results that are shown, with the parts of their scores."""
+    order = [
+        name for name in outcome.order if not strict or outcome.fits.get(name, not outcome.nothing_fits)
+    ][:top]
+    places = dict(zip(found.ranking.ranking, found.positions.tolist(), strict=True))
     positions = np.array([places[name] for name in order], np.intp)
-    parts = scorer.explain(collection.gallery.vectors(positions))
+    parts = found.scorer.explain(gallery.vectors(positions))
     terms = [{name: float(values[n]) for name, values in parts.items()} for n in range(len(order))]
-    return Outcome(
-        query,
-        written,
-        first,
-        order,
-        positions,
-        terms,
-        fits,
-        notes,
-        grids,
-        others,
-        nothing_fits,
-        bool(verdicts),
-    )
-
-
-def _shortlist(
-    query: Query,
-    written: Caption | None,
-    fusion: Fusion | None,
-    collection: Browsable,
-    depth: int,
-    distinct: bool,
-) -> tuple[FirstPass, dict[str, list[str]]]:
-    """The first pass, and with `distinct` the copies and burst frames that each result stands for."""
-    gallery, scope = collection.gallery, collection.scope(query)
-    scorers = fuse([query], {query.id: written}, fusion, collection.embedder, gallery.sample)
-    wanted = 2 * depth + SPARE if distinct else depth
-    while True:
-        (found,) = _searched([query], scorers, [scope], gallery, wanted)
-        if not distinct:
-            return found, {}
-        leaders = collection.leaders(found.positions)
-        best = sorted(set(leaders))[:depth]
-        if len(best) == depth or len(leaders) < wanted or wanted >= MAX_COMPARED:
-            break
-        wanted = min(4 * wanted, MAX_COMPARED)
-    names, scores = found.ranking.ranking, found.ranking.scores or []
-    groups = map_reduce(range(len(names)), leaders.__getitem__, names.__getitem__)
-    ranking = Ranking(query.id, [names[place] for place in best], [scores[place] for place in best])
-    others = {names[place]: groups[place][1:] for place in best}
-    return FirstPass(ranking, found.scorer, found.positions[best]), others
+    return replace(outcome, order=order, positions=positions, terms=terms)
 
 
 def _fitting(

@@ -1,1 +1,1 @@
-"""Product data beside a folder's images: one CSV, joined by file name."""
+"""Product data beside a folder's images: its stored copy, and the filters and groups asked of it."""

@@ -5,13 +5,15 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from square.catalogue.matching import Join
+from square.catalogue.matching import Names, Unmatched
+from square.catalogue.pairs import Pairs, own_groups
 from square.catalogue.table import FORMAT, Table
 from square.gallery.exact import Mask, Positions
 from square.system.files import NPZ_DAMAGE, replacing
@@ -20,34 +22,50 @@ from square.system.files import NPZ_DAMAGE, replacing
 class Catalogue:
     def __init__(self, table: Table, ids: Sequence[str], memo: Path) -> None:
         self.table = table
-        join = _join(table, ids, memo)
-        self.rows, self.conflict = join.rows, join.conflict
+        # Each link's image, or -1.
+        self.images, self.problems = _matched(table, ids, memo)
+        self.pairs = Pairs(len(ids), self.images)
+        # Each image's first link, or -1.
+        self.rows = self.pairs.links[self.pairs.first]
+
+    @property
+    def conflict(self) -> str | None:
+        return self.problems.first_doubt
 
     @property
     def unmatched(self) -> tuple[int, int]:
         """How many rows have no image, and how many images no row."""
-        matched = int((self.rows >= 0).sum())
-        return self.table.count - matched, len(self.rows) - matched
+        pictured = np.unique(self.table.variants_of(np.flatnonzero(self.images >= 0)))
+        return self.table.count - len(pictured), int((self.rows < 0).sum())
 
     def mask(self, where: str) -> Mask:
-        return self.table.matches(where)[self.rows]
+        return self.pairs.passing(self.table.matches(where)[self.pairs.links])[0]
 
     def groups(self, column: str) -> NDArray[np.int64]:
-        """A number for each image's product. An image with no value is a product of its own."""
-        groups = self.table.groups(column)[self.rows]
-        return np.where(groups < 0, -1 - np.arange(len(groups)), groups)
+        return own_groups(self.table.groups(column)[self.rows])
 
     def records(self, positions: Positions) -> list[dict[str, Any]]:
         return self.table.records(self.rows[positions].tolist())
 
+    def pictures(self, name: str, whole_product: bool = False) -> list[int] | None:
+        """The images of the product or variant with this id, its main one first. None for an unknown id."""
+        table = self.table
+        if (variants := table.by_id.get(name)) is None:
+            return None
+        if whole_product and (product := table.product_ids[variants[0]]):
+            variants = table.by_id[product]
+        images = (self.images[table.starts[n] : table.starts[n + 1]].tolist() for n in variants)
+        return list(dict.fromkeys(image for some in images for image in some if image >= 0))
 
-def _join(table: Table, ids: Sequence[str], memo: Path) -> Join:
+
+def _matched(table: Table, ids: Sequence[str], memo: Path) -> tuple[Positions, Unmatched]:
     """Matching a million names takes many seconds, so the last result is kept in `memo`."""
     stamp = f"{FORMAT} {table.id} {hashlib.sha256(os.fsencode(chr(0).join(ids))).hexdigest()}"
     with suppress(*NPZ_DAMAGE), np.load(memo, allow_pickle=False) as kept:
         if str(kept["stamp"]) == stamp:
-            return Join(kept["rows"], json.loads(str(kept["conflict"])))
-    join = table.join(ids)
+            return kept["images"], Unmatched(**json.loads(str(kept["problems"])))
+    written = table.pictures()
+    images, problems = Names(ids).match(written, table.variants_of(np.arange(len(written))))
     with replacing(memo) as file:
-        np.savez(file, stamp=stamp, rows=join.rows, conflict=json.dumps(join.conflict))
-    return join
+        np.savez(file, stamp=stamp, images=images, problems=json.dumps(asdict(problems)))
+    return images, problems

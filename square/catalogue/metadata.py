@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from square.errors import SquareError
 from square.folder.settings import FolderSettings
 from square.folder.updating import Summary
 from square.gallery.exact import Gallery
@@ -17,8 +16,9 @@ if TYPE_CHECKING:
     from square.catalogue.lookup import Catalogue
     from square.catalogue.table import Table
 
-# A CSV file; None for the one remembered; False for none.
+# A product file; None for the one remembered; False for none.
 Source = str | Path | Literal[False] | None
+_FEEDS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,29 @@ class CatalogueSummary(Summary):
     rows: int
     rows_without_image: int
     images_without_row: int
+    # For a platform's export, its name and how many products its rows are variants of.
+    platform: str = ""
+    products: int | None = None
+    # What became of the names that matched no image, in words.
+    unmatched: str = ""
 
     def __str__(self) -> str:
+        pictures = self.images - self.images_without_row
+        counts = plural(self.rows, "variant" if self.platform else "row")
+        if self.platform:
+            counts = f"a {self.platform} export of {plural(self.products or 0, 'product')} in {counts}"
+        one_each = not self.platform and pictures == self.rows - self.rows_without_image
+        matched = "" if one_each else f" {plural(pictures, 'picture')} matched;"
         return (
-            f"{super().__str__()} Catalogue: {plural(self.rows, 'row')}, {self.rows_without_image:,} with no"
-            f" image; {plural(self.images_without_row, 'image')} with no row."
+            f"{super().__str__()} Catalogue: {counts}, {self.rows_without_image:,} with no image;{matched}"
+            f" {plural(self.images_without_row, 'image')} with no row{self.unmatched}."
         )
+
+
+def feed_in(folder: Path) -> Path | None:
+    """A file at the top of the folder that may be its catalogue."""
+    found = (path for path in folder.glob("[!.]*") if path.suffix.lower() in _FEEDS)
+    return min(found, default=None)
 
 
 class Metadata:
@@ -46,7 +63,7 @@ class Metadata:
     def update(
         self, source: Source, path_column: str | None, images: Callable[[], Sequence[str]]
     ) -> Path | None:
-        """Reads the CSV file if it changed, and gives its path."""
+        """Reads the product file if it changed, and gives its path."""
         if source is False:
             self.copy.unlink(missing_ok=True)
             self._memo.unlink(missing_ok=True)
@@ -61,11 +78,22 @@ class Metadata:
     def counted(self, summary: Summary, csv: Path, gallery: Gallery) -> Summary:
         if (catalogue := self.joined(gallery)) is None:
             return summary
-        if catalogue.conflict:
-            raise SquareError(f"{csv}, {catalogue.conflict}")
-        rows, images = catalogue.unmatched
+        table, problems, (rows, images) = catalogue.table, catalogue.problems, catalogue.unmatched
+        said = ""
+        # Where each row names one picture, the count of rows has said it.
+        if problems.absent and (table.platform or len(catalogue.images) > table.count):
+            example = str(problems.first_absent)[:200]
+            said += f"; {plural(problems.absent, 'picture')} not in the folder, such as {example}"
+        if problems.doubtful:
+            said += f"; {plural(problems.doubtful, 'name')} left out, as {problems.first_doubt}"
         return CatalogueSummary(
-            **vars(summary), rows=catalogue.table.count, rows_without_image=rows, images_without_row=images
+            **vars(summary),
+            rows=table.count,
+            rows_without_image=rows,
+            images_without_row=images,
+            platform=table.platform,
+            products=table.products,
+            unmatched=said,
         )
 
     def table(self) -> "Table | None":

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from square.catalogue.questions import Questions, connect, quoted, seal
+from square.catalogue.questions import Questions, seal
 from square.catalogue.table import Table
+from square.feeds.sql import connect
 from square.folder.facts import COLUMNS, UNRATED, Facts
 from square.system.progress import readable
 
@@ -22,7 +23,7 @@ _NOTES = {"taken": "taken is a date, so write taken >= '2024-06-30', or year(tak
 
 
 class PhotoTable(Questions):
-    """Row `n` is the picture at `positions[n]`, with the row `rows[n]` of the catalogue."""
+    """Row `n` is the picture at `positions[n]`, with the catalogue's link `n` if it has that many."""
 
     def __init__(
         self,
@@ -30,7 +31,6 @@ class PhotoTable(Questions):
         facts: Facts,
         table: Table | None,
         positions: NDArray[np.intp],
-        rows: NDArray[np.int64],
     ) -> None:
         db, theirs = (table.cursor(), table.columns) if table else (seal(connect()), [])
         ours = [name for name in COLUMNS if name not in map(str.lower, theirs)]
@@ -38,17 +38,17 @@ class PhotoTable(Questions):
         given["taken"] = facts["taken"][positions].astype("M8[us]")
         given["camera"] = np.char.decode(facts["camera"][positions], errors="ignore").astype(object)
         given["folder"] = np.array([readable(ids[n].rpartition("/")[0]) for n in positions.tolist()], object)
-        db.register("given", {**given, "place": np.arange(len(positions)), "row": rows})
-        selected = [f"c{n} AS {quoted(name)}" for n, name in enumerate(theirs)]
-        selected += [f"{_EXPRESSIONS[name]} AS {name}" for name in ours]
-        source = "given LEFT JOIN stored ON stored.rowid = given.row" if table else "given"
-        db.execute(
-            f"CREATE TEMP TABLE catalogue AS SELECT {', '.join(selected)} FROM {source} ORDER BY place"
-        )
+        db.register("given", given)
+        selected = ", ".join(f"{sql} AS {name}" for name, sql in _EXPRESSIONS.items())
+        db.execute(f"CREATE TEMP TABLE photos AS SELECT {selected} FROM given")
         db.execute("CREATE TEMP TABLE moments AS SELECT taken AS __moment FROM given")
         db.unregister("given")
+        source = "memory.main.catalogue AS theirs POSITIONAL JOIN photos" if table else "photos"
+        shown = ["theirs.*"] * bool(table) + [f"photos.{name}" for name in ours]
+        db.execute(f"CREATE TEMP VIEW catalogue AS SELECT {', '.join(shown)} FROM {source}")
         self._dated = "taken" in ours
-        super().__init__(db, [*theirs, *ours], {**_NOTES, **(table.notes if table else {})})
+        notes, undated = (table.notes, table.undated) if table else ({}, ())
+        super().__init__(db, [*theirs, *ours], {**_NOTES, **notes}, undated)
 
     def _with_times(self, statement: str) -> str:
         """`taken` is a day, so that `<= '2024-06-30'` includes that afternoon, unless a time is named."""

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -11,22 +12,28 @@ from numpy.typing import NDArray
 
 from square.catalogue.filters import EXAMPLE, check_dates, checked
 from square.errors import SquareError, first_line
+from square.feeds.sql import ISO_DATE, find_column, quoted
 
 # What one filter may take, beyond the table itself.
 MAX_SECONDS = 5.0
 MAX_MEMORY = 1 << 29
-_DATE = r"^\d{4}-\d\d-\d\d($|[ T]\d)"
+# The day, and the time by the writer's own clock.
+_MOMENT = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?"
 
 
 class Questions:
     """Any thread may call it."""
 
-    def __init__(self, db: Any, columns: Sequence[str], notes: Mapping[str, str]) -> None:
-        self._db, self.columns, self.notes = db, list(columns), notes
+    def __init__(
+        self, db: Any, columns: Sequence[str], notes: Mapping[str, str], undated: Sequence[str] = ()
+    ) -> None:
+        """`undated` names the columns that look like dates, and could not be read as dates."""
+        self._db, self.columns, self.notes, self.undated = db, list(columns), notes, undated
         # One question at a time, so that a slow filter's interruption hits no other.
         self._lock = threading.Lock()
         self.matches = lru_cache(16)(self._matches)
         self.groups = lru_cache(4)(self._groups)
+        self._holds_dates = lru_cache(64)(self._all_dates)
         self.named = lru_cache(16)(self._named)
 
     @property
@@ -52,9 +59,12 @@ class Questions:
         with self._lock:
             statement, names = checked(self._db, where)
             names = [find_column(n, self.columns, ". In a filter, text goes in single quotes") for n in names]
+            if undated := [name for name in names if name in self.undated]:
+                raise SquareError(f"cannot apply the filter: {self.notes[undated[0]]}")
             timed = check_dates(self._db, statement, self._holds_dates)
+            dates = set(filter(self._holds_dates, names))
         try:
-            (verdicts,) = self._arrays(self._with_times(statement) if timed else statement, self.max_seconds)
+            verdicts = self._verdicts(self._with_times(statement) if timed else statement, dates, timed)
         except duckdb.InterruptException:
             raise SquareError(
                 f"the filter took over {self.max_seconds:g} seconds; write a simpler one"
@@ -70,14 +80,34 @@ class Questions:
             raise SquareError(f"a filter must be true or false of each row, as {EXAMPLE} is{note}")
         return np.asarray(np.ma.filled(verdicts, 0), bool)
 
+    def _verdicts(self, statement: str, dates: set[str], timed: bool) -> Any:
+        """Dates are stored as text. They are days, or moments if the filter names a time."""
+        if dates:
+            condition, _, source = statement.rpartition("\nFROM ")
+            kind = "TIMESTAMP" if timed else "DATE"
+            casts = ", ".join(
+                f"try_cast(regexp_extract({name}::VARCHAR, '{_MOMENT}') AS {kind}) AS {name}"
+                for name in map(quoted, dates)
+            )
+            # `added like '2024%'` and `added >= '2024-03'` are about the text.
+            with suppress(duckdb.BinderException, duckdb.ConversionException):
+                return self._arrays(
+                    f"{condition}\nFROM (SELECT * REPLACE ({casts}) FROM {source})", self.max_seconds
+                )[0]
+        return self._arrays(statement, self.max_seconds)[0]
+
     def _with_times(self, statement: str) -> str:
         """The statement for a filter that names a time of day."""
         return statement
 
-    def _holds_dates(self, column: str) -> bool:
+    def _all_dates(self, column: str) -> bool:
         name = quoted(find_column(column, self.columns))
-        dated = f"SELECT bool_and(regexp_matches({name}::VARCHAR, '{_DATE}')) FROM catalogue"
-        return bool(self._db.execute(dated).fetchone()[0])
+        dated = f"regexp_matches({name}::VARCHAR, '{ISO_DATE}')"
+        first = self._db.execute(f"SELECT {dated} FROM catalogue WHERE {name} IS NOT NULL LIMIT 1").fetchall()
+        return (
+            first == [(True,)]
+            and not self._db.execute(f"FROM catalogue WHERE NOT {dated} LIMIT 1").fetchall()
+        )
 
     def _arrays(self, statement: str, seconds: float = 3600) -> list[Any]:
         with self._lock:
@@ -90,26 +120,9 @@ class Questions:
                 timer.join()
 
 
-def find_column(name: str, columns: Sequence[str], advice: str = "") -> str:
-    for column in columns:
-        if column.lower() == name.strip().lower():
-            return column
-    listed = ", ".join(column if column.isidentifier() else f'"{column}"' for column in columns)
-    raise SquareError(f"unknown column {name}; the catalogue has {listed}{advice}")
-
-
-def connect() -> Any:
-    off = ("autoinstall_known_extensions", "autoload_known_extensions", "allow_community_extensions")
-    return duckdb.connect(config={**dict.fromkeys(off, False), "temp_directory": ""})
-
-
 def seal(db: Any) -> Any:
     used = db.execute("SELECT sum(memory_usage_bytes) FROM duckdb_memory()").fetchall()[0][0]
     db.execute(f"SET memory_limit='{2 * used + MAX_MEMORY}B'")
     db.execute("SET enable_external_access=false")
     db.execute("SET lock_configuration=true")
     return db
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

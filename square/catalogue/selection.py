@@ -1,15 +1,16 @@
 """`--where` and `--group-by` for one state of a folder. DuckDB is imported only once one of them is used."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from square.catalogue.pairs import Pairs, own_groups
 from square.errors import SquareError
 from square.folder.facts import COLUMNS, UNREAD, Facts
-from square.gallery.exact import Mask
+from square.gallery.exact import Mask, Positions
 
 if TYPE_CHECKING:
     from square.catalogue.lookup import Catalogue
@@ -19,20 +20,40 @@ if TYPE_CHECKING:
 class Selection:
     def __init__(self, ids: Sequence[str], facts: Facts, catalogue: "Catalogue | None") -> None:
         self.ids, self.facts, self.catalogue = ids, facts, catalogue
+        self._passing = lru_cache(16)(self._judged)
 
     def mask(self, where: str) -> Mask:
-        if self.catalogue and not self._of_photos(self.catalogue.table.named(where)):
-            return self.catalogue.mask(where)
-        self._require(self._photos.named(where))
-        return self._photos.matches(where)
+        return self._passing(where)[0]
 
-    def groups(self, column: str) -> NDArray[np.int64]:
-        """A number for each picture's group. A picture with no value is a group of its own."""
+    def groups(self, column: str, where: str = "") -> NDArray[np.int64]:
+        """A number for each picture's group, which is that of the variant that passed the filter."""
         if self.catalogue and not self._of_photos([column]):
-            return self.catalogue.groups(column)
+            return own_groups(self.catalogue.table.groups(column)[self._pairs.links[self._chosen(where)]])
         self._require([column])
-        groups = self._photos.groups(column)
-        return np.where(groups < 0, -1 - np.arange(len(groups)), groups)
+        return own_groups(self._photos.groups(column)[self._pairs.first])
+
+    def records(self, positions: Positions, where: str = "") -> list[dict[str, Any]]:
+        """For each of these pictures, the columns of the variant that passed the filter."""
+        if not self.catalogue:
+            return [{} for _ in positions]
+        return self.catalogue.table.records(self._pairs.links[self._chosen(where)[positions]].tolist())
+
+    def named(self, where: str) -> list[str]:
+        """The catalogue's columns that a filter names."""
+        if not (self.catalogue and where):
+            return []
+        known = {name.lower(): name for name in self.catalogue.table.columns}
+        names = (known.get(name.strip().lower()) for name in self.catalogue.table.named(where))
+        return list(dict.fromkeys(filter(None, names)))
+
+    def _chosen(self, where: str) -> Positions:
+        return self._passing(where)[1] if where else self._pairs.first
+
+    def _judged(self, where: str) -> tuple[Mask, Positions]:
+        if self.catalogue and not self._of_photos(self.catalogue.table.named(where)):
+            return self._pairs.passing(self.catalogue.table.matches(where)[self._pairs.links])
+        self._require(self._photos.named(where))
+        return self._pairs.passing(self._photos.matches(where)[: len(self._pairs.links)])
 
     def _of_photos(self, names: Sequence[str]) -> bool:
         """A catalogue's column of the same name wins."""
@@ -49,9 +70,13 @@ class Selection:
             raise SquareError("this index does not know its photos' dates yet; `square index` adds them")
 
     @cached_property
+    def _pairs(self) -> Pairs:
+        return self.catalogue.pairs if self.catalogue else Pairs(len(self.ids), np.empty(0, np.intp))
+
+    @cached_property
     def _photos(self) -> "PhotoTable":
         from square.catalogue.photos import PhotoTable
 
-        positions = np.arange(len(self.ids))
-        table, rows = (self.catalogue.table, self.catalogue.rows) if self.catalogue else (None, positions)
-        return PhotoTable(self.ids, self.facts, table, positions, rows)
+        # A link with no image borrows the last one's facts, and its verdict is never read.
+        positions = self._pairs.images if len(self.ids) else np.empty(0, np.intp)
+        return PhotoTable(self.ids, self.facts, self.catalogue.table if self.catalogue else None, positions)

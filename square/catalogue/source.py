@@ -1,14 +1,14 @@
-"""Keeps a folder's stored catalogue in step with its CSV file."""
+"""Keeps a folder's stored catalogue in step with its product file."""
 
 import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from square.catalogue.matching import Names, is_image_name
-from square.catalogue.reading import Sheet, read_sheet
-from square.catalogue.table import FORMAT, find_column, write_table
-from square.catalogue.values import typed_columns
+from square.catalogue.matching import Names
+from square.catalogue.table import FORMAT, store
 from square.errors import SquareError
+from square.feeds.values import PRICE, typed
+from square.feeds.variants import Variants, read_variants
 from square.folder.settings import FolderSettings
 from square.system.progress import log
 
@@ -20,7 +20,7 @@ def refresh(
     path_column: str | None,
     images: Callable[[], Sequence[str]],
 ) -> Path:
-    """Reads the given or the remembered CSV if it changed, and gives its path. A mistake changes nothing."""
+    """Reads the given or the remembered file if it changed, and gives its path. A mistake changes nothing."""
     known = settings.get("catalogue") or {}
     if metadata is None and not known:
         raise SquareError("--path-column goes with --metadata")
@@ -32,28 +32,34 @@ def refresh(
         log.warning(f"{path} is not there; using the catalogue as it was last read.")
         return path
     with path.open("rb") as file:
-        stamp = [hashlib.file_digest(file, "sha256").hexdigest(), FORMAT]
-    # A CSV inside the folder moves with it.
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    # A file inside the folder moves with it.
     name = str(path.relative_to(settings.folder) if path.is_relative_to(settings.folder) else path)
-    if metadata is None and not path_column and stamp == known["stamp"] and _is_whole(copy):
+    # A copy in an earlier format stays as it is, and so gives the same results, until its file changes.
+    if metadata is None and not path_column and digest == known["stamp"][0] and _is_whole(copy):
         return path
-    sheet, names = read_sheet(path), Names(images())
-    same = name == known.get("file") and known["path_column"] in sheet.cells
-    column = find_column(path_column, list(sheet.cells)) if path_column else None
-    column = column or (known["path_column"] if same else _path_column(sheet, names))
-    columns = typed_columns(sheet, column)
-    join = names.join(next(each.values for each in columns if each.name == column), sheet.lines)
-    if join.conflict:
-        raise SquareError(f"{path}, {join.conflict}")
-    if names.names and (join.rows < 0).all():
-        example = next(filter(None, sheet.cells[column]), "")
-        raise SquareError(
-            f"no row of {path} names an image: its column {column} holds {example[:80]!r}, and the folder "
-            f"{names.names[0]!r}; name the right column with --path-column"
-        )
-    write_table(copy, sheet.lines, columns, column)
-    settings.save(catalogue={"file": name, "path_column": column, "stamp": stamp})
+    remembered = known["path_column"] if name == known.get("file") else None
+    with read_variants(path, path_column, remembered) as variants:
+        _require_a_match(path, variants, Names(images()))
+        columns = typed(variants)
+        store(copy, variants, columns)
+    for heading, column in columns.items():
+        if column.doubtful or (column.note and PRICE.search(heading)):
+            log.warning(f"{path}: {column.note}.")
+    chosen = variants.picture_columns[0] if path_column and not variants.platform else remembered
+    settings.save(catalogue={"file": name, "path_column": chosen, "stamp": [digest, FORMAT]})
     return path
+
+
+def _require_a_match(path: Path, variants: Variants, names: Names) -> None:
+    if names.names and not any(map(names.find, variants.pictures())):
+        example = next(variants.pictures(), "")
+        fix = "fetch its pictures with `square download`, or " if "://" in example else ""
+        raise SquareError(
+            f"no row of {path} names an image: its column {variants.picture_columns[0]} holds "
+            f"{example[:80]!r}, and the folder {names.names[0]!r}; {fix}name the right column with "
+            "--path-column"
+        )
 
 
 def _is_whole(copy: Path) -> bool:
@@ -71,16 +77,3 @@ def _absolute(path: str | Path) -> Path:
     # A link such as latest.csv stays a link, since it may point elsewhere tomorrow.
     path = Path(path).expanduser()
     return path.parent.resolve() / path.name
-
-
-def _path_column(sheet: Sheet, names: Names) -> str:
-    """The one column that holds names of image files."""
-    found = [name for name, cells in sheet.cells.items() if any(map(is_image_name, cells))]
-    if len(found) > 1:
-        found = [n for n in found if any(map(names.find, filter(is_image_name, sheet.cells[n])))] or found
-    if len(found) != 1:
-        raise SquareError(
-            f"cannot tell which column of {sheet.path} names the images; "
-            f"give --path-column one of {', '.join(found or sheet.cells)}"
-        )
-    return found[0]

@@ -1,48 +1,63 @@
-"""The stored copy of a catalogue, and the questions that a search asks of it."""
+"""The stored copy of a catalogue: a row for each variant, with the names of its pictures."""
 
-import csv
 import json
 import shutil
 import tempfile
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
+from more_itertools import map_reduce
+from numpy.typing import NDArray
 
+from square.aliases import moved_from
 from square.catalogue import questions
 from square.catalogue.matching import Join, Names
-from square.catalogue.questions import Questions, connect, find_column, quoted, seal
-from square.catalogue.values import Column
+from square.catalogue.questions import Questions, seal
 from square.errors import SquareError, first_line
+from square.feeds.cells import key_of
+from square.feeds.sql import NO_PICTURES, connect, literal, quoted
+from square.feeds.sql import find_column as find_column
+from square.feeds.values import PRICE, Typed
+from square.feeds.variants import IDS, Variants
 from square.system.files import check_format, replacing
 
-FORMAT = 1
+FORMAT = 2
 MAX_SECONDS, MAX_MEMORY = questions.MAX_SECONDS, questions.MAX_MEMORY
+_TITLES = ("title", "name", "productname", "producttitle", "titel", "titre", "nom", "nombre")
+
+__getattr__ = moved_from(__name__)
 
 
-def write_table(path: Path, lines: Sequence[int], columns: Sequence[Column], path_column: str) -> None:
-    """A Parquet file whose columns are `line`, `c0`, `c1` and so on. Its metadata holds their names."""
+def store(path: Path, variants: Variants, columns: Mapping[str, Typed]) -> None:
     about = {
         "format": FORMAT,
-        "id": uuid.uuid4().hex,
-        "names": [column.name for column in columns],
-        "notes": {column.name: column.note for column in columns if column.note},
-        "path_column": path_column,
+        "names": list(columns),
+        "notes": {name: column.note for name, column in columns.items() if column.note},
+        "undated": [name for name, column in columns.items() if column.kind == "undated"],
+        "currencies": {name: column.currency for name, column in columns.items() if column.currency},
+        "of_picture": variants.of_picture,
+        "picture_columns": variants.picture_columns,
+        "platform": variants.platform,
+        "products": variants.products,
     }
-    types = {"line": "BIGINT"} | {f"c{n}": column.type for n, column in enumerate(columns)}
-    with tempfile.TemporaryDirectory() as scratch, connect() as db:
-        plain, packed = Path(scratch, "plain.csv"), Path(scratch, "packed.parquet")
-        with plain.open("w", encoding="utf-8", newline="") as out:
-            csv.writer(out, lineterminator="\n").writerows(
-                zip(lines, *(column.values for column in columns), strict=True)
-            )
-        db.execute(
-            f"COPY (FROM read_csv({_text(plain)}, columns={types}, auto_detect=false, header=false,"
-            f""" delim=',', quote='"', escape='"', hive_partitioning=false))"""
-            f" TO {_text(packed)} (KV_METADATA {{square: {_text(json.dumps(about))}}})"
-        )
+    values = ", ".join(f"{column.sql} AS c{n}" for n, column in enumerate(columns.values()))
+    # A variant with no picture still has one link, so that every row can be asked about.
+    rows = f"SELECT if(len(pictures) > 0, pictures, [NULL]) AS pictures, ids, {values} FROM variants"
+    write_parquet(variants.cells.db, rows, about, path)
+
+
+def write_parquet(db: Any, rows: str, about: dict[str, Any], path: Path) -> None:
+    """The columns are called `c0`, `c1` and so on. The file's metadata holds their names."""
+    described = literal(json.dumps({**about, "id": uuid.uuid4().hex}))
+    with tempfile.TemporaryDirectory() as scratch:
+        packed = Path(scratch, "packed.parquet")
+        db.execute(f"COPY ({rows}) TO {literal(packed)} (KV_METADATA {{square: {described}}})")
         with packed.open("rb") as source, replacing(path) as file:
             shutil.copyfileobj(source, file)
 
@@ -50,52 +65,111 @@ def write_table(path: Path, lines: Sequence[int], columns: Sequence[Column], pat
 class Table(Questions):
     """Held in memory by a DuckDB that can reach nothing else. Any thread may call it.
 
-    One more row follows the catalogue's own, with no values: row -1, that of an image with no row.
+    Questions are answered for each *link*, which is one picture of one variant. One more link follows the
+    catalogue's own, with no values: link -1, that of an image with no row.
     """
 
     def __init__(self, path: Path) -> None:
         db = connect()
         try:
-            found = db.execute(f"SELECT value FROM parquet_kv_metadata({_text(path)}) WHERE key='square'")
+            found = db.execute(f"SELECT value FROM parquet_kv_metadata({literal(path)}) WHERE key='square'")
             about = json.loads(found.fetchall()[0][0])
             check_format(f"the catalogue {path}", about["format"], FORMAT)
-            db.execute(f"CREATE TABLE stored AS FROM read_parquet({_text(path)}, hive_partitioning=false)")
+            rows = f"FROM read_parquet({literal(path)}, hive_partitioning=false)"
+            if about["format"] == 1:
+                about["picture_columns"] = [about["path_column"]]
+                picture = f"c{about['names'].index(about['path_column'])}"
+                rows = f"SELECT [{picture}] AS pictures, {NO_PICTURES} AS ids, * EXCLUDE line {rows}"
+            db.execute(f"CREATE TABLE stored AS {rows}")
         except duckdb.Error as error:
             raise SquareError(
                 f"cannot read the stored catalogue {path} ({first_line(error)}); give --metadata again"
             ) from None
         self.id: str = about["id"]
-        self._path_column: str = about["path_column"]
+        self.platform: str = about.get("platform", "")
+        self.products: int | None = about.get("products")
+        self.picture_columns: list[str] = about["picture_columns"]
+        self._currencies: dict[str, str] = about.get("currencies", {})
+        self._of_picture: list[str] = about.get("of_picture", [])
         self.count: int = db.execute("SELECT count(*) FROM stored").fetchall()[0][0]
-        db.execute("INSERT INTO stored (line) VALUES (NULL)")
-        names = ", ".join(f"c{n} AS {quoted(name)}" for n, name in enumerate(about["names"]))
-        db.execute(f"CREATE VIEW catalogue AS SELECT {names} FROM stored")
-        super().__init__(seal(db), about["names"], about["notes"])
+        db.execute("INSERT INTO stored (pictures) VALUES ([NULL])")
+        values = [
+            f"unnest(c{n}) AS {quoted(name)}" if name in self._of_picture else f"c{n} AS {quoted(name)}"
+            for n, name in enumerate(about["names"])
+        ]
+        links = f"SELECT {', '.join(values)}, unnest(pictures) AS __link FROM stored"
+        db.execute(f"CREATE VIEW catalogue AS SELECT * EXCLUDE __link FROM ({links})")
+        super().__init__(seal(db), about["names"], about["notes"], about.get("undated", ()))
 
     @property
     def max_seconds(self) -> float:
         return MAX_SECONDS
 
+    @cached_property
+    def starts(self) -> NDArray[np.int64]:
+        """Each variant's first link, and then link -1."""
+        (counts,) = self._arrays("SELECT len(pictures) FROM stored")
+        return np.asarray(np.cumsum(counts) - counts, np.int64)
+
+    def variants_of(self, links: NDArray[np.int64]) -> NDArray[np.intp]:
+        return np.where(links < 0, -1, np.searchsorted(self.starts, links, "right") - 1)
+
+    def pictures(self) -> list[str | None]:
+        """Each link's picture, as the file names it."""
+        return list(self._arrays("SELECT unnest(pictures) FROM stored")[0].tolist()[:-1])
+
     def join(self, names: Sequence[str]) -> Join:
-        found = self._arrays(f"SELECT line, {self._stored(self._path_column)} FROM stored")
-        lines, written = (column[:-1].tolist() for column in found)
-        return Names(names).join(written, lines)
+        written = self.pictures()
+        return Names(names).join(written, range(len(written)))
 
     def records(self, rows: Sequence[int]) -> list[dict[str, Any]]:
-        """Each row's values by column. Row -1 has none."""
+        """Each link's values by column. Link -1 has none."""
+        variants = self.variants_of(np.array(rows, np.int64)).tolist()
         with self._lock:
-            wanted = ", ".join(map(str, [-1, *rows]))
-            found = self._db.execute(f"SELECT rowid, * EXCLUDE line FROM stored WHERE rowid IN ({wanted})")
+            wanted = ", ".join(map(str, {-1, *variants}))
+            found = self._db.execute(
+                f"SELECT rowid, * EXCLUDE (pictures, ids) FROM stored WHERE rowid IN ({wanted})"
+            )
             values = {row: dict(zip(self.columns, rest, strict=True)) for row, *rest in found.fetchall()}
-        return [values.get(row, {}) for row in rows]
+        records = [dict(values.get(variant, {})) for variant in variants]
+        for link, variant, record in zip(rows, variants, records, strict=True):
+            for name in self._of_picture if record else ():
+                record[name] = record[name] and record[name][link - self.starts[variant]]
+        return records
+
+    @cached_property
+    def by_id(self) -> dict[str, list[int]]:
+        """The variants that each id names. A variant's own id wins over one that it has from its product."""
+        own = [f"c{n}::VARCHAR" for n, name in enumerate(self.columns) if key_of(name) in IDS]
+        found: dict[str, list[int]] = {}
+        for source in ("unnest(ids)", *reversed(own), "ids[1]"):
+            ids, rows = self._arrays(f"FROM (SELECT {source} AS id, rowid FROM stored) WHERE id IS NOT NULL")
+            found |= map_reduce(zip(ids.tolist(), rows.tolist(), strict=True), itemgetter(0), itemgetter(1))
+        return found
+
+    @cached_property
+    def product_ids(self) -> list[str | None]:
+        """Each variant's product, where the file has products."""
+        return list(self._arrays("SELECT ids[1] FROM stored")[0].tolist())
+
+    @cached_property
+    def title(self) -> str | None:
+        by_key = {key_of(name): name for name in self.columns}
+        return next((by_key[key] for key in _TITLES if key in by_key), None)
+
+    @cached_property
+    def price(self) -> str | None:
+        """The column of numbers with the shortest heading that says it is a price."""
+        with self._lock:
+            kinds = {name: kind for name, kind, *_ in self._db.execute("DESCRIBE catalogue").fetchall()}
+        priced = [name for name, kind in kinds.items() if kind in ("BIGINT", "DOUBLE") and PRICE.search(name)]
+        return min(priced, key=lambda name: ("cost" in name.lower(), len(name)), default=None)
+
+    def currency(self, record: Mapping[str, Any]) -> str | None:
+        """The price's ISO code or symbol, from its own cells or from a column."""
+        stated = (value for name, value in record.items() if key_of(name) in ("currency", "currencycode"))
+        return self._currencies.get(self.price or "") or next((str(value) for value in stated if value), None)
 
     def cursor(self) -> Any:
-        """Another connection, which sees the table `stored`."""
+        """Another connection, which sees the view `memory.main.catalogue`."""
         return self._db.cursor()
-
-    def _stored(self, column: str) -> str:
-        return f"c{self.columns.index(find_column(column, self.columns))}"
-
-
-def _text(value: object) -> str:
-    return "'" + str(value).replace("'", "''") + "'"

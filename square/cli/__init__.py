@@ -25,6 +25,7 @@ app = typer.Typer(
 
 for command in (
     folders.demo,
+    folders.download,
     folders.index,
     folders.search,
     web.serve,

@@ -1,36 +1,16 @@
 """The commands that work on a folder of pictures."""
 
-import json
-import os
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from typer import Option
+from typer import Argument, Option
 
 from square.cli import options as o
 from square.cli.groups import command
 from square.cli.options import flag
 from square.errors import SquareError
 from square.system.progress import log, shown
-
-if TYPE_CHECKING:
-    from square.data import Caption
-    from square.folder.hits import Hit
-
-
-@dataclass
-class CatalogueFlags:
-    heading: ClassVar[str] = "Catalogue"
-    metadata: Annotated[
-        Path | None, flag("A CSV file with a row for each picture. It is remembered.", "FILE")
-    ] = None
-    path_column: Annotated[
-        str | None, flag("Its column of file names. Default: the one that has them.", "NAME")
-    ] = None
-    no_metadata: Annotated[bool, flag("Forget the CSV file.", None, "--no-metadata")] = False
 
 
 @dataclass
@@ -52,6 +32,9 @@ class QueryFlags:
     heading: ClassVar[str] = "Query"
     image: Annotated[list[Path] | None, flag("A reference picture. Repeatable.", "FILE")] = None
     text: Annotated[str | None, flag("What should differ; alone, what to find.", "TEXT", "--text")] = None
+    product: Annotated[
+        list[str] | None, flag("The id of a product in the catalogue, as the reference. Repeatable.", "ID")
+    ] = None
     box: Annotated[
         list[str] | None, flag("The part that counts, in fractions. One for each --image.", "L,T,R,B")
     ] = None
@@ -97,14 +80,12 @@ def demo(
 
 
 @command
-def index(folder: o.Folder, settings: o.IndexFlags, catalogue: CatalogueFlags, scale: ScaleFlags) -> None:
+def index(folder: o.Folder, settings: o.IndexFlags, catalogue: o.CatalogueFlags, scale: ScaleFlags) -> None:
     """Embed a folder's new and changed pictures."""
     from square.store.local import Compute, encode_files
 
     if scale.workers and scale.ray is None:
         raise SquareError("--workers goes with --ray")
-    if catalogue.no_metadata and (catalogue.metadata or catalogue.path_column):
-        raise SquareError("--no-metadata goes without --metadata and --path-column")
     pictures = settings.open(folder)
     compute: Compute = encode_files
     if scale.ray is not None:
@@ -113,7 +94,7 @@ def index(folder: o.Folder, settings: o.IndexFlags, catalogue: CatalogueFlags, s
         compute = Cluster(scale.ray, pictures.cache, scale.workers)
     summary = pictures.update(
         compute=compute,
-        metadata=False if catalogue.no_metadata else catalogue.metadata,
+        metadata=catalogue.source,
         path_column=catalogue.path_column,
         search=scale.search,
     )
@@ -132,19 +113,22 @@ def search(
     fusion: o.FusionFlags,
     mllm: o.AssistantFlags,
     no_update: o.NoUpdate = False,
+    queries: Annotated[
+        Path | None, flag("Many searches, as JSON lines. Each gets one JSON line of results.", "FILE")
+    ] = None,
 ) -> None:
     """Search a folder by a picture, a text or both. --mllm adds a caption, and --topk reranking."""
-    from square.index import make_query
-    from square.pictures.images import check_output
+    from square.cli.results import print_answers, print_hits
+    from square.folder.requests import read_requests
 
     # Mistakes are named now, before the folder is indexed.
-    avoid, chosen, assistant = steering.avoid or (), fusion.chosen(), mllm.open(settings.cache)
-    asked = make_query(query.image, query.text, avoid, steering.keep, query.box, query.like, query.unlike)
-    for item in (*asked.references, *asked.liked, *asked.unliked):
-        if not item.path.is_file():
-            raise SquareError(f"the reference {item.path} is not a file")
-    if output.sheet:
-        check_output(output.sheet)
+    options: dict[str, Any] = {
+        "top": output.top,
+        "fusion": fusion.chosen(),
+        "assistant": mllm.open(settings.cache),
+    }
+    _check(query, steering, output, many=queries is not None)
+    records = read_requests(queries) if queries else []
     if no_update and settings.exclude:
         raise SquareError("--exclude changes the index, so it goes without --no-update")
     pictures = settings.open(folder)
@@ -152,62 +136,63 @@ def search(
         summary = pictures.update(remember=False)
         if summary.embedded or summary.skipped:
             log.info(f"{summary}" + (" `square index` names the skipped." if summary.skipped else ""))
-    hits = pictures.search(
-        **vars(query), top=output.top, avoid=avoid, keep=steering.keep, fusion=chosen, assistant=assistant
-    )
+    if records:
+        options |= {name: getattr(query, name) for name in ("where", "group_by", "distinct", "strict")}
+        asked = (o.given(**vars(steering)) | o.given(**record) for record in records)
+        return print_answers(
+            records, pictures.search_many(asked, **options), bool(pictures.columns), output.explain
+        )
+    hits = pictures.search(**o.given(**vars(query), **vars(steering)), **options)
     if hits.outcome.nothing_fits:
         log.warning("Nothing here matches well." + " These are the nearest." * bool(hits))
     elif not hits and query.where:
         log.info("No image meets the filter.")
-    _print_hits(hits, hits.outcome.caption, pictures.columns, output.as_json, output.explain)
+    print_hits(hits, pictures, output.as_json, output.explain)
     if output.sheet:
         from square.cli.sheet import save_sheet
 
         save_sheet(output.sheet, [(hits.outcome.query, "", hits)])
 
 
-def _print_hits(
-    hits: Sequence["Hit"], written: "Caption | None", columns: list[str], as_json: bool, explain: bool
-) -> None:
-    if explain and written:
-        log.info(f"Caption: {written.caption}")
-        log.info(f"Reference caption: {written.reference_caption}")
-    if as_json:
-        for hit in hits:
-            more: dict[str, object] = ({"terms": hit.terms} if explain else {}) | (
-                {"columns": hit.columns} if columns else {}
+def _check(query: QueryFlags, steering: o.SteeringFlags, output: OutputFlags, many: bool) -> None:
+    from square.index import make_query
+    from square.pictures.images import check_output
+
+    if many:
+        if any((query.image, query.text, query.product, query.box, query.like, query.unlike, output.sheet)):
+            raise SquareError(
+                "--queries goes without --image, --text, --product, --box, --like, --unlike and --sheet"
             )
-            more |= {"others": _paths(hit)} if hit.others else {}
-            print(json.dumps({"path": str(hit.path), "score": hit.score, "fits": hit.fits, **more}))
-    elif explain or sys.stdout.isatty():
-        from square.evaluation.tables import Cell, Table, terminal
-
-        terms = list(hits[0].terms) if explain and hits else []
-        verdict = ["fits"] if any(hit.fits is not None for hit in hits) else []
-        rows: list[list[Cell]] = [
-            [
-                n,
-                hit.score,
-                *(hit.terms[term] for term in terms),
-                *(_cell(hit.fits) for _ in verdict),
-                str(hit.path) + f" (and {len(hit.others)} like it)" * bool(hit.others),
-                *(_cell(hit.columns.get(name)) for name in columns),
-            ]
-            for n, hit in enumerate(hits, 1)
-        ]
-        sys.stdout.write(terminal(Table(["#", "score", *terms, *verdict, "path", *columns], rows)))
-    else:
-        # The very bytes of each name, so that the next program can open it.
-        sys.stdout.buffer.write(b"".join(os.fsencode(hit.path) + b"\n" for hit in hits))
+        return
+    images = query.image or []
+    references = [*images, *map(Path, query.product or ())]
+    make_query(
+        references, query.text, steering.avoid or (), steering.keep, query.box, query.like, query.unlike
+    )
+    for path in (*images, *(query.like or ()), *(query.unlike or ())):
+        if not path.is_file():
+            raise SquareError(f"the reference {path} is not a file")
+    if output.sheet:
+        check_output(output.sheet)
 
 
-def _paths(hit: "Hit") -> list[str]:
-    folder = hit.path.parents[hit.id.count("/")]
-    return [str(folder / name) for name in hit.others]
+@command
+def download(
+    feed: Annotated[Path, Argument(help="The product file.", metavar="FEED")],
+    folder: Annotated[Path, Argument(help="Where its pictures go.", metavar="FOLDER")],
+    path_column: o.PathColumn = None,
+    base_url: Annotated[str | None, flag("Where the pictures are that have no full address.", "URL")] = None,
+    concurrency: Annotated[int, flag("Pictures at once. Default: 8.", "N", min=1, max=64)] = 8,
+    retries: Annotated[int, flag("Retries of a passing failure. Default: 2.", "N", min=0, max=10)] = 2,
+) -> None:
+    """Fetch the pictures that a product file names, and that the folder lacks."""
+    from square.feeds.download import download as fetch
 
-
-def _cell(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    text = "" if value is None else f"{value:.15g}" if isinstance(value, float) else str(value)
-    return text if len(text) <= 40 else text[:39] + "…"
+    done = fetch(
+        feed, folder, path_column=path_column, base_url=base_url, concurrency=concurrency, retries=retries
+    )
+    for name, reason in done.dead.items():
+        print(shown(f"dead: {name}: {reason}"))
+    print(done)
+    if done.dead and not done.fetched + done.kept:
+        raise SquareError("no picture could be fetched; check the addresses and the network")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from typer import Argument, Option
 
@@ -45,6 +45,7 @@ Encoder = Annotated[
 Precision = Annotated[
     str | None, flag("exact or fast. Default: fast for a new index, exact for a run.", "NAME")
 ]
+PathColumn = Annotated[str | None, flag("The column that names pictures. Default: all that do.", "NAME")]
 Mllm = Annotated[str | None, flag("A hub id or a folder; with --base-url, the server's model.", "MODEL")]
 
 
@@ -120,6 +121,24 @@ class IndexFlags:
         return Index(
             folder, encoder=self.encoder, precision=self.precision, exclude=self.exclude, cache=self.cache
         )
+
+
+@dataclass
+class CatalogueFlags:
+    heading: ClassVar[str] = "Catalogue"
+    metadata: Annotated[
+        Path | None, flag("A product file: CSV, TSV, JSONL, Parquet or XLSX. It is remembered.", "FILE")
+    ] = None
+    path_column: PathColumn = None
+    no_metadata: Annotated[bool, flag("Forget the product file.", None, "--no-metadata")] = False
+
+    def __post_init__(self) -> None:
+        if self.no_metadata and (self.metadata or self.path_column):
+            raise SquareError("--no-metadata goes without --metadata and --path-column")
+
+    @property
+    def source(self) -> Path | Literal[False] | None:
+        return False if self.no_metadata else self.metadata
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """The commands that show results in a browser."""
 
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -32,10 +33,12 @@ def serve(
         Option("--allow-downloads", help="Give out originals behind a token too. They may hold GPS data."),
     ] = False,
     settings: o.IndexFlags,
+    catalogue: o.CatalogueFlags,
     fusion: o.FusionFlags,
     mllm: o.AssistantFlags,
 ) -> None:
     """Serve a search page and a JSON API for a folder. A token is SQUARE_TOKEN, or is made and printed."""
+    from square.catalogue.metadata import feed_in
     from square.web.server import Access, listen, make_server
     from square.web.service import Service
 
@@ -45,6 +48,10 @@ def serve(
         # This also names a wrong encoder now, in the terminal.
         if not len(pictures.gallery) and no_update:
             raise SquareError(f"nothing in {folder} is indexed yet; leave out --no-update")
+        if catalogue.source is not None or catalogue.path_column:
+            pictures.use_catalogue(catalogue.source, catalogue.path_column)
+        elif not pictures.settings.get("catalogue") and (feed := feed_in(pictures.folder)):
+            log.info(f"To filter by the products in {feed.name}, add --metadata {shlex.quote(str(feed))}")
         service = Service(
             pictures, chosen, assistant, update=not no_update, downloads=allow_downloads or None
         )

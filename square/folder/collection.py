@@ -1,5 +1,6 @@
 """A folder as the pipeline searches it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,10 @@ class FolderCollection:
     mask: Mask | None = None
     groups: NDArray[np.int64] | None = None
     facts: Facts | None = None
+    # Gives these pictures' columns of the catalogue: those of the variant that passed the filter.
+    records: Callable[[Positions], list[dict[str, Any]]] = lambda positions: [{} for _ in positions]
+    # The catalogue's columns that the filter names.
+    filtered: Sequence[str] = ()
 
     def item(self, name: str) -> Item:
         return Item(name, self.folder / name)
@@ -34,6 +39,8 @@ class FolderCollection:
     def scope(self, query: Query) -> Scope:
         # A reference is not its own result, under any name. Neither is a picture that was marked as wrong.
         own = np.isin(self.gallery.rows, self.embedder.rows_of([*query.references, *query.unliked]))
+        if query.exclude:
+            own[Scope.of(query, self.gallery).excluded] = True
         return Scope(np.flatnonzero(own), self.mask, groups=self.groups)
 
     def leaders(self, positions: Positions) -> list[int]:

@@ -1,14 +1,17 @@
 """The results of a folder search. A notebook shows them as pictures."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from square.data import WHOLE, Outcome
 from square.errors import ImageError
+from square.folder.collection import FolderCollection
 from square.pictures.images import jpeg_bytes, thumbnail
 from square.system.progress import shown
 
@@ -25,7 +28,7 @@ class Hit:
     score: float
     # The named parts that add up to the score.
     terms: dict[str, float] = field(default_factory=dict)
-    # The image's row of the catalogue: text, numbers, booleans and None. Empty if it has no row.
+    # The image's variant in the catalogue: text, numbers, booleans and None. Empty if it has no row.
     columns: dict[str, Any] = field(default_factory=dict)
     # Whether it really fits, by an MLLM's verdict or else the encoder's. None where neither could judge.
     fits: bool | None = None
@@ -51,11 +54,34 @@ class Hit:
 class Hits(list[Hit]):
     """A list of hits, best first, with the `outcome` that they came from."""
 
-    def __init__(self, hits: Iterable[Hit], outcome: Outcome) -> None:
+    def __init__(self, hits: Iterable[Hit], outcome: Outcome, filtered: Sequence[str] = ()) -> None:
         super().__init__(hits)
         self.outcome = outcome
+        # The catalogue's columns that the search's filter named.
+        self.filtered = filtered
 
     def _repr_html_(self) -> str:
         figures = "".join(hit._repr_html_() for hit in self[:MAX_SHOWN]) or "No results."
         more = f"<p>And {len(self) - MAX_SHOWN:,} more.</p>" if len(self) > MAX_SHOWN else ""
         return f'<div style="display:flex;flex-wrap:wrap">{figures}</div>{more}'
+
+
+def as_hits(outcomes: Sequence[Outcome], collection: FolderCollection) -> Iterator[Hits]:
+    # The catalogue is asked once for all of them.
+    records = iter(collection.records(np.concatenate([outcome.positions for outcome in outcomes])))
+    for outcome in outcomes:
+        scores = dict(zip(outcome.first.ranking, outcome.first.scores or (), strict=True))
+        hits = [
+            Hit(
+                name,
+                collection.folder / name,
+                scores[name],
+                terms,
+                next(records),
+                outcome.fits.get(name),
+                outcome.others.get(name, []),
+                collection.photo(position),
+            )
+            for name, terms, position in zip(outcome.order, outcome.terms, outcome.positions, strict=True)
+        ]
+        yield Hits(hits, outcome, collection.filtered)

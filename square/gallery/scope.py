@@ -4,11 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from more_itertools import map_reduce
 from numpy.typing import NDArray
 
 from square.data import Query, Vectors
 from square.gallery.exact import Gallery, Mask, Positions
 from square.gallery.scoring import Scorer
+
+# How many pictures are looked at first, for each group that is wanted.
+GROUPED = 8
 
 
 @dataclass(frozen=True)
@@ -30,30 +34,40 @@ class Scope:
             excluded, candidates=None if query.candidates is None else gallery.find(query.candidates)
         )
 
-    @property
-    def whole(self) -> bool:
-        return self.mask is None and self.candidates is None and self.groups is None
-
 
 def search_within(
     gallery: Gallery, scorers: Sequence[Scorer], scopes: Sequence[Scope], k: int
 ) -> Iterator[tuple[Positions, Vectors]]:
     """Each scorer's best `k` positions within its scope, with their scores."""
     depth = k + max((len(scope.excluded) for scope in scopes), default=0)
-    # Queries of the whole gallery share their passes over it.
-    shared = gallery.search([one for one, scope in zip(scorers, scopes, strict=True) if scope.whole], depth)
+    # Queries with one filter, or none, share their passes over the gallery.
+    sharing = map_reduce(
+        (pair for pair in zip(scorers, scopes, strict=True) if pair[1].candidates is None),
+        lambda pair: (id(pair[1].mask), pair[1].groups is None),
+    )
+    shared = {
+        (mask, ungrouped): gallery.search(
+            [scorer for scorer, _ in pairs], depth if ungrouped else GROUPED * depth, pairs[0][1].mask
+        )
+        for (mask, ungrouped), pairs in sharing.items()
+    }
     for scorer, scope in zip(scorers, scopes, strict=True):
-        if scope.whole:
-            positions, scores = next(shared)
-        elif scope.candidates is not None:
+        if scope.candidates is not None:
             positions, scores = gallery.order(scorer, scope.candidates)
-        elif scope.groups is not None:
-            others = ~np.isin(scope.groups, scope.groups[scope.excluded])
-            mask = others if scope.mask is None else others & scope.mask
-            positions, scores = best_of_each(gallery, scorer, k, mask, scope.groups)
         else:
-            positions, scores = next(gallery.search([scorer], depth, scope.mask))
-        kept = np.flatnonzero(~np.isin(positions, scope.excluded))[:k]
+            positions, scores = next(shared[id(scope.mask), scope.groups is None])
+        if scope.groups is None:
+            kept = np.flatnonzero(~np.isin(positions, scope.excluded))[:k]
+        else:
+            barred, groups = scope.groups[scope.excluded], scope.groups[positions]
+            kept = np.sort(np.unique(groups, return_index=True)[1])
+            kept = kept[~np.isin(groups[kept], barred)][:k]
+            if len(kept) < k and len(positions) == GROUPED * depth:
+                others = ~np.isin(scope.groups, barred)
+                yield best_of_each(
+                    gallery, scorer, k, others if scope.mask is None else others & scope.mask, scope.groups
+                )
+                continue
         yield positions[kept], scores[kept]
 
 
@@ -61,7 +75,7 @@ def best_of_each(
     gallery: Gallery, scorer: Scorer, k: int, mask: Mask, groups: NDArray[np.int64]
 ) -> tuple[Positions, Vectors]:
     """The best image of each of the best `k` groups."""
-    best, depth = np.empty(0, np.intp), 8 * k
+    best, depth = np.empty(0, np.intp), GROUPED * k
     while len(best) < k and mask.any():
         found, _ = next(gallery.search([scorer], depth, mask))
         best = np.concatenate([best, found[np.unique(groups[found], return_index=True)[1]]])

@@ -142,6 +142,10 @@ class Embedder:
             raise ImageError(items[position].path, reason)
         return result
 
+    def unreadable(self, items: Sequence[Item]) -> dict[int, str]:
+        """Why `images` would refuse each of these that it would, by its place."""
+        return self.embed(items).errors
+
     def rows_of(self, items: Sequence[Item]) -> NDArray[np.int64]:
         """The rows that hold these pictures whole, under whatever name. -1 where there is none."""
         digests = file_digests([item.path for item in items], self.cache)

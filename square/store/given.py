@@ -62,6 +62,13 @@ class GivenVectors(Embedder):
             result.rows[list(vectors)] = self.store.add(keys, np.stack(list(vectors.values())))
         return result
 
+    def unreadable(self, items: Sequence[Item]) -> dict[int, str]:
+        errors = super().unreadable(items)
+        if self._model is None:
+            return errors
+        lacking = list(errors)
+        return {lacking[n]: why for n, why in self._model.unreadable([items[n] for n in lacking]).items()}
+
     def rows_of(self, items: Sequence[Item]) -> NDArray[np.int64]:
         return self.embed(items).rows
 

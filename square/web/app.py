@@ -38,6 +38,7 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
     if service.downloads is None:
         service.downloads = not token
     searching = Lane("a search", 4, 256)
+    batching = Lane("a batch", 1, 8)
     drawing = Lane("a picture", 4, 1024)
     asking = Lane("the MLLM", 1 if local else 4, MLLM_WAITING, abandon=not local)
 
@@ -96,6 +97,11 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
     async def search(request: Request, wanted: s.Search) -> s.Results:
         """The first pass. It never waits for an MLLM."""
         return await searching.run(request, lambda: service.search(wanted))
+
+    @app.post("/api/search/batch")
+    async def search_batch(request: Request, batch: s.Batch) -> s.Answers:
+        """The first pass for many queries at once. One that cannot be asked gets an `error` of its own."""
+        return await batching.run(request, lambda: service.search_many(batch))
 
     @app.post("/api/search/upload")
     async def search_upload(
@@ -164,9 +170,12 @@ async def _refuse(request: Request, error: Exception) -> Response:
             return problem(422, "the body must be JSON, sent as Content-Type: application/json")
         where = ".".join(map(str, first["loc"][1:] or first["loc"]))
         if first["type"] == "too_long":
-            things = {"avoid": "things to avoid", "images": "images", "id": "pictures"}.get(
-                where, f"in {where[:100]}"
-            )
+            things = {
+                "avoid": "things to avoid",
+                "images": "images",
+                "id": "pictures",
+                "queries": "queries",
+            }.get(where, f"in {where[:100]}")
             return problem(422, f"a request takes at most {first['ctx']['max_length']} {things}")
         return problem(422, f"{where[:100]}: {first['msg']}")
     return problem(400, error)

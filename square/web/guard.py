@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from square.errors import first_line
 from square.system.progress import log, shown
-from square.web.schemas import MAX_JSON, MAX_UPLOAD
+from square.web.schemas import MAX_BATCH_JSON, MAX_JSON, MAX_UPLOAD
 
 HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -63,7 +63,8 @@ class Guard:
         if scope["path"] in UPLOAD_PATHS:
             limit, too_large = MAX_UPLOAD + _FORM, f"an upload may have at most {MAX_UPLOAD // 10**6} MB"
         else:
-            limit, too_large = MAX_JSON, f"this request may have at most {MAX_JSON // 1000} kB"
+            limit = MAX_BATCH_JSON if scope["path"] == "/api/search/batch" else MAX_JSON
+            too_large = f"this request may have at most {limit // 1000:,} kB"
 
         async def counting() -> Message:
             nonlocal received

@@ -4,7 +4,7 @@ import json
 from typing import Annotated, Any, Literal
 
 from fastapi import UploadFile
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator
 
 from square.data import MAX_AVOID, MAX_MARKED, MAX_REFERENCES
 
@@ -17,9 +17,14 @@ MAX_EXTRA = 8_000
 MAX_EXTRA_TEXTS = 200
 MAX_TOP = 200
 MAX_OFFSET = 2_000
+MAX_BATCH, MAX_BATCH_JSON, MAX_BATCH_RESULTS = 1_000, 2_000_000, 20_000
+MAX_EXCLUDED = 1_000
 
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
-Id = Annotated[str, Field(max_length=4096)]
+Id = Annotated[str, Field(max_length=4096, coerce_numbers_to_str=True)]
+Excluded = Annotated[
+    list[Id], Field(max_length=MAX_EXCLUDED, description="Ids of pictures or products that are no results.")
+]
 
 
 def small_enough(extra: dict[str, Any]) -> bool:
@@ -50,6 +55,8 @@ class Wanted(BaseModel):
     images: list[Id] = Field(
         default=[], max_length=MAX_REFERENCES, description="Ids of indexed or uploaded pictures."
     )
+    product: Id = Field(default="", description="The id of a product in the catalogue, as a reference.")
+    exclude: Excluded = []
     text: Text = Field(default="", description="What should differ; alone, what to find.")
     avoid: list[Annotated[str, Field(max_length=MAX_AVOID_TEXT)]] = Field(
         default=[], max_length=MAX_AVOID, description="What results should not show."
@@ -83,6 +90,34 @@ class FileSearch(Wanted):
     file: list[UploadFile] = Field(max_length=MAX_REFERENCES, description="A reference picture. Repeatable.")
 
 
+class OneOfMany(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    id: Id | None = Field(default=None, description="Comes back with its results.")
+    reference: Id | Annotated[list[Id], Field(max_length=MAX_REFERENCES)] = Field(
+        default=[],
+        validation_alias=AliasChoices("reference", "images", "product"),
+        description="Ids of indexed or uploaded pictures, or of products.",
+    )
+    text: Text = ""
+    exclude: Excluded = []
+    where: Text | None = Field(default=None, description="A filter, beside that of the whole batch.")
+    avoid: list[Annotated[str, Field(max_length=MAX_AVOID_TEXT)]] = Field(default=[], max_length=MAX_AVOID)
+    keep: float | None = Field(default=None, ge=0, le=1)
+
+
+class Batch(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    queries: list[OneOfMany] = Field(max_length=MAX_BATCH)
+    under: Id = ""
+    where: Text | None = None
+    group_by: Text | None = None
+    distinct: bool = False
+    strict: bool = False
+    top: int = Field(default=20, ge=1, le=MAX_TOP, description="How many results for each query.")
+
+
 class Upload(BaseModel):
     id: str = Field(description="Names the picture in `images`.")
     thumbnail: str = Field(description="The address of a small JPEG.")
@@ -92,7 +127,11 @@ class Upload(BaseModel):
 class Picture(Upload):
     name: str = Field(description="The file's path inside the folder.")
     path: str = Field(description="The file's path on the server.")
-    columns: dict[str, Any] = Field(default={}, description="Its row of the catalogue.")
+    columns: dict[str, Any] = Field(default={}, description="Its variant in the catalogue.")
+    title: str | None = Field(default=None, description="The product's name.")
+    price: float | None = None
+    currency: str | None = Field(default=None, description="An ISO code or a symbol, if the file gives one.")
+    filtered: list[str] = Field(default=[], description="The other columns that the filter names.")
     photo: dict[str, Any] = Field(default={}, description="When and with what it was taken, and its size.")
 
 
@@ -116,6 +155,17 @@ class Results(BaseModel):
     more: bool = Field(description="Whether a larger offset gives more.")
     images: list[str] = Field(description="The ids of the references, uploaded ones included.")
     nothing_fits: bool = Field(default=False, description="Whether results were judged, and none fits.")
+
+
+class Answer(BaseModel):
+    id: str | None
+    results: list[Result] = []
+    nothing_fits: bool = False
+    error: str | None = Field(default=None, description="Why this query could not be asked.")
+
+
+class Answers(BaseModel):
+    answers: list[Answer] = Field(description="One for each query, in order.")
 
 
 class Reranked(Results):

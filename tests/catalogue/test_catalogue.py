@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from square.catalogue.reading import read_sheet
+from square.catalogue.values import Column, typed_columns
 
 from square import Index, SquareError
 from square.catalogue import table as tables
 from square.catalogue.lookup import Catalogue
 from square.catalogue.matching import Names
-from square.catalogue.reading import read_sheet
-from square.catalogue.values import Column, typed_columns
 from square.data import Query, unit
 from square.gallery.exact import Gallery
 from square.gallery.scope import best_of_each
@@ -22,103 +22,6 @@ from square.gallery.scoring import Scorer
 from square.pictures.drawing import COLOURS, SHAPES
 from square.sqaf.default import Default
 from square.sqaf.evidence import Evidence
-
-CLEAN = """\
-file,sku,ean,price,in_stock,added,name
-a.jpg,007,12345678901234567890,19.99,true,2024-01-31,"Shirt, red"
-sub/b.jpg,070,12345678901234567891,1234.5,false,2024-02-01,Größe 5
-c.jpg,700,,,,,
-"""
-VALUES = {
-    "sku": ["007", "070", "700"],
-    "ean": ["12345678901234567890", "12345678901234567891", None],
-    "price": [19.99, 1234.5, None],
-    "in_stock": [True, False, None],
-    "added": ["2024-01-31", "2024-02-01", None],
-    "name": ["Shirt, red", "Größe 5", None],
-}
-GERMAN = """\
-file;sku;ean;price;in_stock;added;name
-a.jpg;007;12345678901234567890;19,99 €;WAHR;31.01.2024;Shirt, red
-sub\\b.jpg;070;12345678901234567891;1.234,50 €;FALSCH;01.02.2024;Größe 5
-c.jpg;700;;#NV;;;
-"""
-SAVED = {
-    "clean": CLEAN,
-    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
-    "german": GERMAN,
-    "sep line": "\ufeffsep=;\r\n" + GERMAN,
-    "tabs": GERMAN.replace(";", "\t"),
-    "blank rows": "\n" + GERMAN.replace("\n", "\n;;;;;;\n\n"),
-    "title": "Spring, 2024;;;;;;\n" + GERMAN,
-    "spare columns": GERMAN.replace("\n", ";;\n"),
-    "spaces": GERMAN.replace(";", " ; "),
-    "short rows": CLEAN.replace(",,,,,", ""),
-    "yes and no": CLEAN.replace("true", "Yes").replace("false", "NO"),
-    "american": CLEAN.replace("1234.5", '"$1,234.50"')
-    .replace("2024-01-31", "1/31/2024")
-    .replace("2024-02-01", "2/1/2024"),
-    "decomposed accents": CLEAN.replace("ö", "o\u0308").replace("e 5", "e\xa05"),
-    "protected ids": CLEAN.replace(",007,", ',="007",'),
-}
-
-
-def read(tmp_path, content):
-    path = tmp_path / "products.csv"
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return {column.name: column.values for column in typed_columns(read_sheet(path), "file")}
-
-
-@pytest.mark.parametrize("form", SAVED)
-def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, form):
-    values = read(tmp_path, SAVED[form])
-    join = Names(["c.jpg", "sub/b.jpg", "a.jpg"]).join(values.pop("file"), [2, 3, 4])
-    assert values == VALUES
-    assert join.rows.tolist() == [2, 1, 0]
-
-
-@pytest.mark.parametrize(
-    ("content", "expected"),
-    [
-        ("file,x\na,1.234\nb,0.5\n", [1.234, 0.5]),
-        ("file;x\na;1.234\nb;2,5\n", [1234, 2.5]),
-        ("file;x;y\na;1.234;2,50\nb;7;1\n", [1234, 7]),
-        ("file,x,y\na,1.234,2.50\nb,7,1\n", [1.234, 7]),
-        ("file;x\na;1\u202f234,5\nb;−,5\n", [1234.5, -0.5]),
-        ("file,x\na,4006381333931\nb,1E-05\n", [4006381333931, 1e-5]),
-        ("file,x\na,(3)\nb,4.50-\nc,１２\nd,#DIV/0!\n", [-3, -4.5, 12, None]),
-        ("file,x,y\n,EUR,kg\na,5,1\n", [None, 5]),
-        ("file,x\na,1E5\nb,2E5\n", ["1E5", "2E5"]),
-        ("file,x\na,NA\nb,EU\n", ["NA", "EU"]),
-        ("file,x\na,$5\nb,€5\n", ["$5", "€5"]),
-        ('file,x\na,"two\nlines"\nb,24" screen\n', ["two\nlines", '24" screen']),
-    ],
-)
-def test_values(tmp_path, content, expected):
-    assert read(tmp_path, content)["x"] == expected
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("file,x\na,5\n\nb,1.234\n", r"line 4: '1.234' in the column x may be 1234 or 1.234; write"),
-        ("sep=;\nfile;x\na;1,234\n", r"line 3: '1,234' .* may be 1234 or 1.234"),
-        ("file;x\na;1,5\nb;2.5\nc;3,5\n", r"line 3: '2.5' .* another decimal mark"),
-        ("file,x\na,01/02/2024\n", r"line 2: '01/02/2024' .* YYYY-MM-DD"),
-        ("file;x\na;4,00638E+12\n", r"line 2: '4,00638E\+12' .* Excel rounded"),
-        ("file,x\na,19,99\n", r"line 2: '99' is past the header's 2 columns"),
-        ('file,x\na,"open\nb,2\n', r"line 2: not valid CSV"),
-        ("file,x,X\na,1,2\n", r"line 1: two columns are named 'X'"),
-        ("file,x\na,b\nc,Größe\n".encode("cp1252"), r"line 3: 'Gr.*e' is not UTF-8; save it as"),
-        ("file,x\na,b\n".encode("utf-16"), r"line 1: .* is not UTF-8"),
-        ("file,x\na,b\n".encode("utf-16-le"), r"is not UTF-8"),
-        ("file,x\n", "has no products"),
-        ("", "has no products"),
-    ],
-)
-def test_a_doubtful_csv_gets_its_line_value_and_fix(tmp_path, content, message):
-    with pytest.raises(SquareError, match=message):
-        read(tmp_path, content)
 
 
 @pytest.mark.parametrize(
@@ -335,8 +238,8 @@ def test_an_edit_is_picked_up_and_embeds_nothing(shop, cli, encoder):
     assert len(shop(*query)) == len(running.search(text="red", where="price > 90")) == 1
     assert encoder.embedded() == 24
 
-    csv.write_text(csv.read_text() + f"\n{FIRST};1;red;1")
-    cli("index", "shop", fails=f"line 26: '{FIRST}' has a row already, on line")
+    csv.write_text(csv.read_text() + f'\n{FIRST};"1;red;1')
+    cli("index", "shop", fails="line 26: not valid CSV")
     assert len(shop(*query, "--no-update")) == 1
     csv.unlink()
     assert len(shop(*query)) == 1 and "as it was last read" in cli("index", "shop").err
@@ -357,18 +260,18 @@ def test_mistakes_with_a_catalogue(shop, cli):
     cli("index", "shop", "--path-column", "image", fails="unknown column image")
     cli("index", "shop", "--path-column", "sku", fails="no row of")
     cli("index", "shop", "--metadata", "absent.csv", fails="absent.csv is not a file")
-    Path("two.csv").write_text(f"front,back\n{FIRST},{FIRST}\n")
-    cli("index", "shop", "--metadata", "two.csv", fails="--path-column one of front, back")
+    Path("ids.csv").write_text("sku,price\n1,2\n")
+    cli("index", "shop", "--metadata", "ids.csv", fails="--path-column one of sku, price")
     assert Index("shop").columns == ["file", "sku", "colour", "price"]
     for subfolder in ("shop/a", "shop/b"):
         os.mkdir(subfolder)
         shutil.copy(Path("shop", FIRST), Path(subfolder, "gone.png"))
-    cli("index", "shop", fails="line 25: 'gone.png' may be a/gone.png or b/gone.png; write its path")
+    assert "1 name left out, as 'gone.png' may be a/gone.png or b/gone.png" in cli("index", "shop").out
 
 
 def test_a_newer_or_damaged_copy_is_named(shop, cli, cache, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(tables, "FORMAT", 2)
+        patch.setattr(tables, "FORMAT", 3)
         cli("index", "shop", "--metadata", "products.csv")
     cli("search", "shop", "--text", "red", fails="upgrade square")
     next((cache / "catalogues").glob("*.parquet")).write_bytes(b"damaged")

@@ -378,6 +378,30 @@ def test_a_busy_mllm_holds_up_no_search(index):
         assert len(model.requests) == MLLM_WAITING + 1
 
 
+def test_a_batch_equals_its_searches(api, index, folder, tmp_path):
+    rows = "".join(f"{n},{colour}/star.png;{colour}/circle.png,{n}\n" for n, colour in enumerate(COLOURS))
+    (tmp_path / "shop.csv").write_text("sku,images,price\n" + rows)
+    index.use_catalogue(tmp_path / "shop.csv")
+    alone = [QUERY, {"product": 1, "exclude": ["2", "red/star.png"]}]
+    wrong = [{"id": "x", "reference": "nothing"}, {"reference": str(folder / "red/star.png")}, {}]
+    shared = {"top": 3, "where": "price < 4"}
+    answers = api.post("/api/search/batch", json={"queries": [*wrong, *alone], **shared}).json()["answers"]
+    assert all(one["error"] and not one["results"] for one in answers[:3]) and answers[0]["id"] == "x"
+    for answer, query in zip(answers[3:], alone, strict=True):
+        assert answer["results"] == api.post("/api/search", json=query | shared).json()["results"]
+    assert {one["columns"]["sku"] for one in answers[4]["results"]} == {0, 3}
+    refused(api.post("/api/search/batch", json={"queries": [QUERY] * 1001}), 422, "at most 1000 queries")
+    refused(api.post("/api/search/batch", json={"queries": [QUERY] * 101, "top": 200}), 400, "20,000 results")
+
+
+def test_the_command_takes_a_feed_and_points_to_one(cli, folder, encoder, monkeypatch):
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
+    (folder / "feed.csv").write_text("sku,image\n1,red/star.png\n")
+    assert f"add --metadata {folder / 'feed.csv'}" in cli("serve", folder, "--port", 0).err
+    assert "--metadata" not in cli("serve", folder, "--port", 0, "--metadata", folder / "feed.csv").err
+    assert Index(folder).columns == ["sku", "image"]
+
+
 def test_the_command(cli, folder, encoder, mllm, monkeypatch):
     started = []
     monkeypatch.delenv("SQUARE_TOKEN", raising=False)

@@ -124,9 +124,8 @@ def test_controls_and_markup_at_phone_width(visit, index, tmp_path):
         "where": ["price < 2"],
         "group_by": ["sku"],
     }
-    marked = page.locator(".tile", has_text=f"{MARKUP}.png")
-    expect(marked.locator("dd", has_text=MARKUP)).to_have_count(1)
-    marked.locator(".zoom").click()
+    page.locator(".tile", has_text=f"{MARKUP}.png").locator(".zoom").click()
+    expect(page.locator("#viewer dd", has_text=MARKUP)).to_have_count(1)
     expect(page.locator("#viewer-name")).to_have_text(f"{MARKUP}.png")
     expect(page.locator('img[src="x"]')).to_have_count(0)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -203,3 +202,14 @@ def test_the_gallery_fills_as_it_is_indexed(visit, index, encoder, monkeypatch):
     expect(page.locator(".tile")).to_have_count(24)
     expect(page.locator("#indexing")).to_be_hidden()
     expect(page.locator("#text")).to_have_value("half typed")
+
+
+def test_a_shops_tiles_show_the_title_the_price_and_what_was_filtered_on(visit, index, tmp_path):
+    rows = [f"{size},{MARKUP},red/red-star.png,{price} CAD,Acme" for size, price in (("S", 9), ("M", 1250.5))]
+    (tmp_path / "shop.csv").write_text("\n".join(["size,title,image,price,brand", *rows]))
+    index.update(metadata=tmp_path / "shop.csv")
+    for query in ("", "&text=red"):
+        tile = visit(Service(index), f"/?where=size%3D'M'{query}", locale="en-US").locator(".tile")
+        expect(tile.locator(".name")).to_have_text(MARKUP)
+        expect(tile.locator(".price")).to_have_text("CA$1,250.50")
+        expect(tile.locator(".columns > *")).to_have_text(["size", "M"])

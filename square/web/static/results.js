@@ -57,8 +57,19 @@ function tile(picture) {
     Object.assign($(".moved", item), { textContent: text, title: `Number ${picture.first_rank} in the first pass` });
     $(".moved", item).classList.toggle("up", picture.moved > 0);
   }
-  describe($(".columns", item), filled(picture).slice(0, TILE_COLUMNS));
+  if (picture.title) $(".name", item).textContent = $(".name", item).title = picture.title;
+  Object.assign($(".price", item), { hidden: picture.price == null, textContent: money(picture) });
+  const filtered = (picture.filtered ?? []).map((name) => [name, picture.columns[name] ?? ""]);
+  const plain = !picture.title && picture.price == null && !filtered.length;
+  describe($(".columns", item), plain ? filled(picture).slice(0, TILE_COLUMNS) : filtered);
   return item;
+}
+
+function money({ price, currency }) {
+  if (price == null) return "";
+  if (/^[A-Z]{3}$/.test(currency)) return price.toLocaleString(undefined, { style: "currency", currency });
+  const amount = price.toLocaleString(undefined, { minimumFractionDigits: 2, maximumFractionDigits: 3 });
+  return /\p{Sc}$/u.test(currency) ? currency + amount : `${amount} ${currency ?? ""}`.trim();
 }
 
 const position = (element) => [...list.children].indexOf(element?.closest(".tile"));

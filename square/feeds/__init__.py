@@ -1,0 +1,1 @@
+"""Reads a shop's product file as variants with pictures, and fetches those pictures."""

@@ -1,0 +1,190 @@
+"""How each shop platform's export writes products, their variants and their pictures."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from square.feeds.cells import Cells, key_of
+from square.feeds.pictures import listed
+from square.feeds.sql import NO_PICTURES, NOTHING
+
+NO_OPTIONS = "[]::STRUCT(name VARCHAR, value VARCHAR)[]"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """SQL about a row `v` of the file. `options` and `extra` may also name `p`, the row of its product."""
+
+    name: str
+    # What the rows of one product share, and the tables that are joined to find it.
+    product: str
+    joins: str = ""
+    # Whether the row describes a whole product, and whether it is a variant. It may be both, or neither.
+    heads: str = "false"
+    varies: str = "true"
+    # Lists of pictures: this variant's, further ones that it shows, and those of the whole product.
+    own: str = NO_PICTURES
+    further: str = NO_PICTURES
+    shared: str = NO_PICTURES
+    # The keys of the columns that a variant never takes from its product.
+    not_inherited: str = "$^"
+    # A list of names and values, such as Colour and Red. The first of each name counts.
+    options: str = NO_OPTIONS
+    # Columns that are added, or that take the place of the file's own.
+    extra: dict[str, str] = field(default_factory=dict)
+    # The columns that describe the row's `shared` picture and not its variant, with their types.
+    of_picture: dict[str, str] = field(default_factory=dict)
+    # Where pictures that are named without an address are kept.
+    base_url: str = ""
+
+
+def shopify(cells: Cells) -> Layout | None:
+    v = partial(cells.column, of="v")
+    handle, picture = v("handle", "urlhandle"), cells.heading("imagesrc", "productimageurl")
+    if handle == NOTHING or not picture:
+        return None
+    price = v("variantprice", "price")
+    described = {
+        picture: "VARCHAR",
+        cells.heading("imageposition"): "BIGINT",
+        cells.heading("imagealttext"): "VARCHAR",
+    }
+    options = [
+        (f"coalesce({v(f'option{n}name')}, {cells.column(f'option{n}name', of='p')})", v(f"option{n}value"))
+        for n in (1, 2, 3)
+    ]
+    return Layout(
+        "Shopify",
+        product=f"last_value({handle} IGNORE NULLS) OVER (ORDER BY v.rowid)",
+        heads=f"{v('title')} IS NOT NULL" if cells.heading("title") else "true",
+        varies=f"coalesce({v('option1value')}, {v('variantsku', 'sku')}, {price}) IS NOT NULL",
+        own=listed(v("variantimage", "variantimageurl")),
+        shared=listed(f"v.{cells.columns[picture]}"),
+        not_inherited=r"variant|option\dvalue|sku|barcode|price|compareat|costper|inventory|weight|unitprice"
+        r"|googleshopping(mpn|manufacturer)",
+        options=f"list_filter({_options(options)}, lambda one: one.value <> 'Default Title')",
+        extra={} if cells.heading("price") else {"price": price},
+        of_picture={name: kind for name, kind in described.items() if name},
+    )
+
+
+def woocommerce(cells: Cells) -> Layout | None:
+    if not all(cells.heading(key) for key in ("type", "parent", "images")):
+        return None
+    v, p = partial(cells.column, of="v"), partial(cells.column, of="p")
+    variation = f"coalesce({v('type')} ILIKE '%variation%', false)"
+    key, sku = cells.column("id"), cells.column("sku")
+    by_id = f"SELECT 'id:' || {key} AS id, min({sku}) AS sku FROM cells GROUP BY id"
+    parent, itself = f"coalesce(named.sku, {v('parent')})", f"coalesce({v('sku')}, 'id:' || {v('id')})"
+    numbers = _numbers(cells, r"attribute(\d+)name")
+    # Where a variation's stock or tax class is its product's, it says "parent".
+    followed = {
+        name: f"if({v(key)} = 'parent', {p(key)}, {v(key)})"
+        for key in ("stock", "taxclass")
+        if (name := cells.heading(key))
+    }
+    return Layout(
+        "WooCommerce",
+        product=f"if({variation}, {parent}, {itself})",
+        joins=f"LEFT JOIN ({by_id}) AS named ON named.id = {v('parent')}",
+        heads=f"NOT {variation}",
+        varies=variation,
+        own=f"if({variation}, {listed(v('images'))}, [])",
+        shared=f"if({variation}, [], {listed(v('images'))})",
+        not_inherited=r"id$|sku$|gtin|saleprice|datesaleprice|attribute\d",
+        options=_options(
+            [(of(f"attribute{n}name"), of(f"attribute{n}values")) for of in (v, p) for n in numbers]
+        ),
+        extra=followed
+        | ({} if cells.heading("price") else {"price": f"coalesce({v('saleprice')}, {v('regularprice')})"}),
+    )
+
+
+def magento(cells: Cells) -> Layout | None:
+    if not all(cells.heading(key) for key in ("sku", "producttype", "baseimage")):
+        return None
+    v, p = partial(cells.column, of="v"), partial(cells.column, of="p")
+    sku, variations, view = map(cells.column, ("sku", "configurablevariations", "storeviewcode"))
+    entries = f"SELECT {sku} AS parent, unnest(string_split({variations}, '|')) AS entry FROM cells"
+    children = rf"""SELECT regexp_extract(entry, '(?:^|,)\s*sku=([^,]*)', 1) AS sku, min(parent) AS parent,
+        arg_min(entry, parent) AS entry FROM ({entries}) GROUP BY sku"""
+    # A store view's row holds only what it translates.
+    has_main_row = f"{v('sku')} IN (SELECT {sku} FROM cells WHERE {view} IS NULL)"
+    counts = f"({v('storeviewcode')} IS NULL OR NOT coalesce({has_main_row}, false))"
+    main = f"flatten([{', '.join(listed(v(key)) for key in ('baseimage', 'smallimage', 'thumbnailimage'))}])"
+    more = listed(v("additionalimages"))
+    settings = f"concat_ws(',', child.entry, {v('additionalattributes')}, {p('additionalattributes')})"
+    pairs = rf"""regexp_extract_all({settings}, '(?:^|,)\s*\w+=(?:"[^"]*"|[^,]*)')"""
+    value = """nullif(trim(regexp_extract(pair, '(?s)=(.*)', 1), '"'), '')"""
+    pair = rf"{{'name': regexp_extract(pair, '\w+'), 'value': {value}}}"
+    return Layout(
+        "Magento",
+        product=f"coalesce(child.parent, {v('sku')})",
+        joins=f"LEFT JOIN ({children}) AS child ON child.sku = {v('sku')}",
+        heads=f"{counts} AND child.parent IS NULL",
+        varies=f"{counts} AND child.parent IS NOT NULL",
+        own=f"if(child.parent IS NULL, [], {main})",
+        further=f"if(child.parent IS NULL, [], {more})",
+        shared=f"if(child.parent IS NULL, {main} || {more}, [])",
+        not_inherited=r"specialprice|configurable|(base|small|thumbnail|swatch|additional)image",
+        options=f"list_filter(list_transform({pairs}, lambda pair: {pair}), lambda one: one.name <> 'sku')",
+    )
+
+
+def wix(cells: Cells) -> Layout | None:
+    v, p = partial(cells.column, of="v"), partial(cells.column, of="p")
+    handle, media, kind = v("handleid", "handle"), v("productimageurl", "media"), f"lower({v('fieldtype')})"
+    if NOTHING in (handle, media) or not cells.heading("fieldtype"):
+        return None
+    options = []
+    for n in _numbers(cells, r"productoptionname(\d+)"):
+        name, value = f"productoptionname{n}", v(f"productoptiondescription{n}", f"productoptionchoices{n}")
+        # A colour is written as #ff0000:Red.
+        options.append((f"coalesce({v(name)}, {p(name)})", rf"regexp_replace({value}, '#\w+:', '', 'g')"))
+    base = f"coalesce({v('price')}, {p('price')})"
+    raised = f"round(try_cast({base} AS DOUBLE) + try_cast({v('surcharge')} AS DOUBLE), 4)::VARCHAR"
+    price = cells.heading("price")
+    return Layout(
+        "Wix",
+        product=handle,
+        heads=f"{kind} = 'product'",
+        varies=f"{kind} = 'variant'",
+        own=f"if({kind} = 'variant', {listed(media)}, [])",
+        shared=f"if({kind} = 'variant', [], {listed(media)})",
+        not_inherited=r"sku|barcode|surcharge|strikethrough",
+        options=_options(options),
+        extra={price: f"coalesce({raised}, {base})"} if price else {},
+        base_url="https://static.wixstatic.com/media/",
+    )
+
+
+def merchant(cells: Cells) -> Layout | None:
+    """Each row is a whole variant, so nothing is inherited."""
+    if not (cells.heading("itemgroupid") and cells.heading("imagelink")):
+        return None
+    v = partial(cells.column, of="v")
+    further = [
+        listed(f"v.{column}")
+        for name, column in cells.columns.items()
+        if key_of(name).startswith("additionalimage")
+    ]
+    return Layout(
+        "Google or Meta",
+        product=f"coalesce({v('itemgroupid')}, {v('id')})",
+        own=listed(v("imagelink")),
+        further=f"flatten([{', '.join(further)}])" if further else NO_PICTURES,
+        options=_options([("'color'", v("color", "colour"))]),
+    )
+
+
+PLATFORMS: Sequence[Callable[[Cells], Layout | None]] = (wix, shopify, woocommerce, magento, merchant)
+
+
+def _options(pairs: Sequence[tuple[str, str]]) -> str:
+    listing = ", ".join(f"{{'name': {name}, 'value': {value}}}" for name, value in pairs)
+    return f"[{listing}]" if pairs else NO_OPTIONS
+
+
+def _numbers(cells: Cells, pattern: str) -> list[str]:
+    return [found[1] for name in cells.columns if (found := re.fullmatch(pattern, key_of(name)))]

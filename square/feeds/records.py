@@ -1,0 +1,142 @@
+"""Finds the table in a CSV file or a workbook, as a spreadsheet or a person saved it."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from square.errors import SquareError, first_line
+from square.feeds.pictures import names_picture
+
+# How many rows decide the delimiter and which row is the header.
+HEAD = 50
+SAVE_AS = 'save it as "CSV UTF-8"'
+
+# The line on which a row starts, and its cells without the spaces around them.
+Record = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Records:
+    header: list[str]
+    header_line: int
+    body: Iterator[Record]
+    delimiter: str = ","
+
+
+def csv_records(path: Path, quoting: bool = True) -> Records:
+    """Reads no further than the header until the body is asked for."""
+    csv.field_size_limit(2**31 - 1)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        head = file.read(1 << 18)
+    if "\0" in head:
+        raise SquareError(f"{path} is not UTF-8 text; {SAVE_AS}")
+    declared = re.match(r'"?sep=(.)"?[,;\t]*\n', head, re.IGNORECASE)
+    delimiter = declared[1] if declared else max("\t;,|", key=lambda candidate: _fit(head, candidate))
+    rows = _csv_rows(path, delimiter, quoting)
+    return _below_header(path, islice(rows, bool(declared), None), delimiter)
+
+
+def workbook_records(path: Path) -> Records:
+    """The first sheet that names a picture, as a template's first one may hold instructions."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_path(path)
+        sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+    except CalamineError as error:
+        raise SquareError(f"cannot read the workbook {path} ({first_line(error)}); {SAVE_AS}") from None
+    sheets = [sheet for sheet in sheets if sheet.height]
+    pictured = [
+        sheet
+        for sheet in sheets
+        if any(names_picture(str(cell)) for row in islice(sheet.iter_rows(), HEAD) for cell in row)
+    ]
+    rows = (pictured or sheets)[0].iter_rows() if sheets else ()
+    return _below_header(path, enumerate((list(map(_written, row)) for row in rows), 1))
+
+
+def _written(cell: object) -> str:
+    if isinstance(cell, float):
+        # Excel shows 15 digits, and keeps whole numbers as floats.
+        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e15 else f"{cell:.15g}"
+    return str(cell).strip()
+
+
+def _csv_rows(path: Path, delimiter: str, quoting: bool) -> Iterator[Record]:
+    line = 1
+    with path.open(encoding="utf-8-sig") as file:
+        reader = csv.reader(
+            file,
+            delimiter=delimiter,
+            skipinitialspace=True,
+            strict=True,
+            quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
+        )
+        try:
+            for row in reader:
+                yield line, [cell.strip() for cell in row]
+                line = reader.line_num + 1
+        except UnicodeDecodeError:
+            raise _not_utf8(path) from None
+        except csv.Error as error:
+            fix = 'close each quote, and write "" for one inside'
+            raise BadQuotes(f"{path}, line {line}: not valid CSV ({error}); {fix}", delimiter) from None
+
+
+class BadQuotes(SquareError):
+    def __init__(self, message: str, delimiter: str) -> None:
+        super().__init__(message)
+        self.delimiter = delimiter
+
+
+def _not_utf8(path: Path) -> SquareError:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        line, word = next((n, found[0]) for n, text in enumerate(file, 1) if (found := _DAMAGED.search(text)))
+    return SquareError(f"{path}, line {line}: {word!r} is not UTF-8; {SAVE_AS}")
+
+
+_DAMAGED = re.compile(r"\w{0,30}\ufffd[\w\ufffd]{0,30}")
+
+
+def _below_header(path: Path, rows: Iterable[Record], delimiter: str = ",") -> Records:
+    rows = (record for record in rows if any(record[1]))
+    head = list(islice(rows, HEAD))
+    filled = [[cell for cell in cells if cell] for _, cells in head]
+    most = max(map(len, filled), default=0)
+    for place, cells in enumerate(filled):
+        # A title above the header fills few cells, and a template's notes start with #.
+        if 2 * len(cells) > most and 2 * sum(cell.startswith("#") for cell in cells) <= len(cells):
+            line, header = head[place]
+            return Records(
+                header, line, _body(path, chain(head[place + 1 :], rows), header, delimiter), delimiter
+            )
+    raise no_products(path)
+
+
+def no_products(path: Path) -> SquareError:
+    return SquareError(f"{path} has no products; it needs a header, then a row for each product or variant")
+
+
+def _body(path: Path, rows: Iterable[Record], header: list[str], delimiter: str) -> Iterator[Record]:
+    width = len(header)
+    for line, cells in rows:
+        if extra := next(filter(None, cells[width:]), None):
+            raise SquareError(
+                f"{path}, line {line}: {extra[:80]!r} is past the header's {width} columns; "
+                f"put quotes around a value that holds {delimiter!r}"
+            )
+        if cells != header:
+            yield line, cells[:width] + [""] * (width - len(cells))
+
+
+def _fit(head: str, delimiter: str) -> tuple[float, int]:
+    """The share of the first rows that this delimiter cuts into equally many cells, and how many cells."""
+    reader = csv.reader(io.StringIO(head), delimiter=delimiter, skipinitialspace=True)
+    rows = list(islice(filter(None, reader), HEAD))
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(((count / len(rows), width) for width, count in widths.items()), default=(0, 0))

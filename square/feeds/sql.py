@@ -1,0 +1,36 @@
+"""DuckDB, as feeds and catalogues use it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import duckdb
+
+from square.errors import SquareError
+
+NOTHING = "NULL::VARCHAR"
+NO_PICTURES = "[]::VARCHAR[]"
+ISO_DATE = r"^\d{4}-\d\d-\d\d($|[ T]\d)"
+
+
+def connect(**settings: Any) -> Any:
+    off = ("autoinstall_known_extensions", "autoload_known_extensions", "allow_community_extensions")
+    db = duckdb.connect(config={**dict.fromkeys(off, False), "temp_directory": "", **settings})
+    db.execute("SET enable_progress_bar=false")
+    return db
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: object) -> str:
+    # A NUL would end the statement.
+    return "'" + str(value).replace("'", "''").replace("\0", "") + "'"
+
+
+def find_column(name: str, columns: Sequence[str], advice: str = "") -> str:
+    for column in columns:
+        if column.lower() == name.strip().lower():
+            return column
+    listed = ", ".join(column if column.isidentifier() else f'"{column}"' for column in columns)
+    raise SquareError(f"unknown column {name}; the catalogue has {listed}{advice}")
