@@ -65,7 +65,7 @@ def rows(work: Path) -> Iterator[Row]:
     vectors, chosen = index.vectors, range(0, PICTURES, PICTURES // QUERIES)
 
     def bare() -> None:
-        for some in np.array_split(np.array(chosen), 4):
+        for some in np.array_split(np.array(chosen), 10):
             np.argpartition(vectors[some] @ vectors.T, -TOP)[:, -TOP:]
 
     def similar() -> None:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from square.mllms import Server as Server
     from square.runs import Run as Run
     from square.runs import compare as compare
+    from square.runs import figure as figure
+    from square.runs.experiment import Experiment as Experiment
     from square.sqaf.evidence import Evidence as Evidence
 
 # The public names. Each is imported when first used, so that the command line starts quickly.
@@ -27,6 +29,7 @@ _HOMES = {
     "Assistant": "assistant",
     "Caption": "data",
     "Evidence": "sqaf.evidence",
+    "Experiment": "runs.experiment",
     "Hit": "folder.hits",
     "Index": "index",
     "Item": "data",
@@ -39,6 +42,7 @@ _HOMES = {
     "SquareError": "errors",
     "compare": "runs",
     "download": "feeds.download",
+    "figure": "runs",
 }
 __all__ = list(_HOMES)
 

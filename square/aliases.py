@@ -17,6 +17,7 @@ MOVED = {
     "catalogue.reading": "catalogue.released",
     "catalogue.table:write_table": "catalogue.released:write_table",
     "catalogue.values": "catalogue.released",
+    "cli.benchmarks:compare": "cli.papers:compare",
     "demo": "cli.demo",
     "devices": "system.devices",
     "digests": "system.digests",

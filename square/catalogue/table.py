@@ -29,6 +29,7 @@ from square.system.files import check_format, replacing
 
 FORMAT = 2
 MAX_SECONDS, MAX_MEMORY = questions.MAX_SECONDS, questions.MAX_MEMORY
+_QUICKLY = "WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 512"
 _TITLES = ("title", "name", "productname", "producttitle", "titel", "titre", "nom", "nombre")
 
 __getattr__ = moved_from(__name__)
@@ -57,7 +58,7 @@ def write_parquet(db: Any, rows: str, about: dict[str, Any], path: Path) -> None
     described = literal(json.dumps({**about, "id": uuid.uuid4().hex}))
     with tempfile.TemporaryDirectory() as scratch:
         packed = Path(scratch, "packed.parquet")
-        db.execute(f"COPY ({rows}) TO {literal(packed)} (KV_METADATA {{square: {described}}})")
+        db.execute(f"COPY ({rows}) TO {literal(packed)} ({_QUICKLY}, KV_METADATA {{square: {described}}})")
         with packed.open("rb") as source, replacing(path) as file:
             shutil.copyfileobj(source, file)
 

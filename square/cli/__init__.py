@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from square.cli import benchmarks, folders, stages, storage, web
+from square.cli import benchmarks, folders, papers, stages, storage, web
 from square.cli.groups import HeadedCommand
 from square.errors import SquareError, first_line
 from square.system.progress import log, shown
@@ -35,7 +35,9 @@ for command in (
     stages.evaluate,
     benchmarks.export,
     web.report,
-    benchmarks.compare,
+    papers.compare,
+    papers.figure,
+    papers.experiment,
     benchmarks.check,
     storage.cache,
 ):

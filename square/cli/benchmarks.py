@@ -1,11 +1,12 @@
-"""The commands around a run: checking its data, exporting it, and comparing it with others."""
+"""The commands around a run: checking its data, exporting it, and scoring another system."""
 
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
+from square.aliases import moved_from
 from square.cli import options as o
 from square.cli.groups import command
 from square.errors import SquareError
@@ -13,6 +14,8 @@ from square.system.progress import log, plural, shown
 
 if TYPE_CHECKING:
     from square.datasets import Dataset, Source
+
+__getattr__ = moved_from(__name__)
 
 
 @command
@@ -33,6 +36,7 @@ def export(
     from square.evaluation import submissions
 
     current = data.open()
+    current.require_data()
     stage = stage or current.last_stage
     folder = out or current.path / "export" / stage
     for path in submissions.export(current.dataset, current.rankings(stage), folder, kind):
@@ -42,27 +46,6 @@ def export(
         log.warning(f"{plural(failed, 'query', 'queries')} kept the first pass; `square rerank` tries again.")
     for note in [*current.dataset.warnings, *([] if kind == "trec" else _upload(current.dataset))]:
         log.warning(note)
-
-
-@command
-def compare(
-    runs: Annotated[list[Path], Argument(help="Run folders. The first is the baseline.", metavar="RUN...")],
-    metric: Annotated[
-        str | None, Option(help="The metric of the intervals. Default: the main one.", metavar="NAME")
-    ] = None,
-    style: Annotated[
-        str, Option("--format", help="terminal, markdown, csv or latex.", metavar="NAME")
-    ] = "terminal",
-    cache: o.Cache = None,
-) -> None:
-    """Put runs and their stages in one table, with paired confidence intervals."""
-    from square import runs as api
-    from square.evaluation.tables import STYLES
-
-    if style not in STYLES:
-        raise SquareError(f"unknown format {style!r}; choose from {', '.join(STYLES)}")
-    # A CSV file has no place for notes.
-    sys.stdout.write(STYLES[style](api.compare(runs, metric, cache=cache, caveat_column=style == "csv")))
 
 
 @command

@@ -46,6 +46,8 @@ Precision = Annotated[
     str | None, flag("exact or fast. Default: fast for a new index, exact for a run.", "NAME")
 ]
 PathColumn = Annotated[str | None, flag("The column that names pictures. Default: all that do.", "NAME")]
+Label = Annotated[str | None, flag("The run's name in tables, from this stage on.", "TEXT")]
+Style = Annotated[str, flag("terminal (the default), markdown, csv or latex.", "NAME", "--format")]
 Mllm = Annotated[str | None, flag("A hub id or a folder; with --base-url, the server's model.", "MODEL")]
 
 
@@ -267,6 +269,8 @@ def open_run(data: "Source | None", folder: Path | None, cache: Path | None, dry
 
     run = Run(data, folder=folder, cache=cache, remember=True, annotations_only=dry_run)
     log.info(f"Run {run.path}: {run.dataset.name}, {plural(len(run.dataset.queries), 'query', 'queries')}.")
+    if run.state.lacking:
+        log.info(f"Going by the labels that the run kept, since {run.state.lacking}.")
     return run
 
 

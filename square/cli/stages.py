@@ -39,7 +39,7 @@ class CallFlags:
     def batch(self) -> bool:
         return bool(self.export_batch or self.import_batch)
 
-    def carry_out(self, plan: "Plan") -> bool:
+    def carry_out(self, plan: "Plan", label: str | None = None) -> bool:
         """Whether the stage now has results to show."""
         if self.dry_run:
             print(plan.cost())
@@ -49,10 +49,10 @@ class CallFlags:
         if self.export_batch:
             for path, count in plan.export(self.export_batch, self.batch_tokens).items():
                 print(f"{plural(count, 'request')} in {path}")
-            return False
-        if not self.import_batch:
+        elif not self.import_batch:
             plan.execute()
-        return True
+        plan.state.annotate(plan.stage, title=label)
+        return not self.export_batch
 
 
 @command
@@ -62,6 +62,7 @@ def caption(
     captions: o.CaptionFlags,
     server: o.PacedServerFlags,
     calls: CallFlags,
+    label: o.Label = None,
 ) -> None:
     """Have an MLLM describe each query's wanted image."""
     run = data.open(calls.dry_run)
@@ -70,7 +71,7 @@ def caption(
     plan = run.plan_caption(
         chosen, style=captions.style, prompts=model.prompts, max_calls=calls.max_calls, batch=calls.batch
     )
-    if calls.carry_out(plan):
+    if calls.carry_out(plan, label):
         print(
             f"{plural(sum(map(bool, run.captions().values())), 'caption')} in {run.path / 'captions.jsonl'}"
         )
@@ -88,6 +89,7 @@ def retrieve(
     sweep: Annotated[
         bool, flag("Score sqaf over a grid of alpha and beta, and write nothing.", None, "--sweep")
     ] = False,
+    label: o.Label = None,
 ) -> None:
     """Rank the gallery for each query."""
     if captions and no_captions:
@@ -102,7 +104,7 @@ def retrieve(
         if fusion.fusion not in (None, "sum", "sqaf") or steering.avoid or steering.keep is not None:
             raise SquareError("--sweep varies the weights of sum and sqaf, which take no --avoid or --keep")
         return _sweep(run, fusion.alpha, 0.0 if fusion.fusion == "sum" else fusion.beta, shared)
-    run.retrieve(**vars(fusion), avoid=steering.avoid or (), keep=steering.keep, **shared)
+    run.retrieve(**vars(fusion), avoid=steering.avoid or (), keep=steering.keep, label=label, **shared)
     show_metrics(run, "retrieve")
 
 
@@ -114,6 +116,7 @@ def rerank(
     calls: CallFlags,
     data: o.RunFlags,
     save_grids: Annotated[bool, flag("Keep each grid in the run's grids/.", None, "--save-grids")] = False,
+    label: o.Label = None,
 ) -> None:
     """Have an MLLM reorder each query's top results."""
     run = data.open(calls.dry_run)
@@ -129,7 +132,7 @@ def rerank(
         dry_run=calls.dry_run,
         batch=calls.batch,
     )
-    if calls.carry_out(plan):
+    if calls.carry_out(plan, label):
         show_metrics(run)
 
 

@@ -66,15 +66,26 @@ def serve(
 @command
 def report(
     out: Annotated[
-        Path | None, Option(help="Where to write it. Default: report.html in the run.", metavar="FILE")
+        Path | None, Option(help="Where to write it. Default: in the first run.", metavar="FILE")
     ] = None,
-    run: o.RunDir = None,
+    run: Annotated[
+        list[Path] | None,
+        Option(
+            help="The run's folder. A second one is shown beside it. Default: the run last written.",
+            metavar="DIR",
+        ),
+    ] = None,
     cache: o.Cache = None,
+    *,
+    data: o.DataFlags,
 ) -> None:
-    """Write a run's metrics and pictures as one HTML file."""
+    """Write a run's metrics and pictures, or two runs' side by side, as one HTML file."""
     from square.evaluation.report.page import write_report
 
-    current = o.open_run(None, run, cache)
-    path = out or current.path / "report.html"
-    log.info(write_report(current, path))
+    folders: list[Path | None] = [run] if isinstance(run, Path) else [*(run or ())] or [None]
+    if len(folders) > 2:
+        raise SquareError("a report shows one run or two; `square compare` and `square figure` take more")
+    first, *other = (o.open_run(o.source(**vars(data)), folder, cache) for folder in folders)
+    path = out or first.path / (f"report-{other[0].path.resolve().name}.html" if other else "report.html")
+    log.info(write_report(first, path, *other))
     print(shown(path))

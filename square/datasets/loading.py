@@ -36,7 +36,7 @@ def load_dataset(source: Source, cache: Path) -> Dataset:
 
 def load_annotations(source: Source) -> tuple[Dataset, str]:
     """The data set, and what it lacks for a run, if anything. A submission can be scored even so."""
-    source = _resolve(source)
+    source = resolve(source)
     benchmark = BENCHMARKS.get(source.dataset, OWN)
     found = _read(benchmark, source)
     names = tuple(part.name for part in found.parts)
@@ -59,10 +59,15 @@ def load_annotations(source: Source) -> tuple[Dataset, str]:
     return dataset.trimmed(), found.lacks
 
 
-def _resolve(source: Source) -> Source:
+def benchmark_named(name: str) -> str | None:
+    return {key.replace("-", ""): key for key in BENCHMARKS}.get(name.lower().replace("-", ""))
+
+
+def resolve(source: Source) -> Source:
+    """With every default filled in, and paths made absolute."""
     if source.limit is not None and source.limit < 1:
         raise SquareError(f"--limit must be at least 1, not {source.limit}")
-    name = {key.replace("-", ""): key for key in BENCHMARKS}.get(source.dataset.lower().replace("-", ""))
+    name = benchmark_named(source.dataset)
     if name is None:
         folder = Path(source.dataset).expanduser()
         if not source.dataset or not folder.is_dir():

@@ -4,8 +4,9 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, zip_longest
 
 from tabulate import tabulate
 
@@ -20,8 +21,15 @@ class Table:
     header: list[str]
     rows: list[list[Cell]]
     notes: Sequence[str] = ()
+    # The row and column of each best score.
+    best: Collection[tuple[int, int]] = ()
+    # For each column, the data set whose name begins its heading, or nothing.
+    groups: Sequence[str] = ()
 
-    def texts(self, escape: Callable[[str], str], minus: str = "-") -> list[list[str]]:
+    def records(self) -> list[dict[str, Cell]]:
+        return [dict(zip(self.header, row, strict=True)) for row in self.rows]
+
+    def texts(self, escape: Callable[[str], str], minus: str = "-", bold: str = "{}") -> list[list[str]]:
         def text(cell: Cell) -> str:
             if isinstance(cell, str):
                 return escape(shown(cell))
@@ -29,14 +37,30 @@ class Table:
                 return str(cell)
             return "" if math.isnan(cell) else f"{cell:z.2f}".replace("-", minus)
 
-        return [list(map(text, self.header)), *(list(map(text, row)) for row in self.rows)]
+        rows = [list(map(text, row)) for row in self.rows]
+        for row, column in self.best:
+            rows[row][column] = bold.format(rows[row][column])
+        return [list(map(text, self.header)), *rows]
+
+    @property
+    def spans(self) -> list[tuple[str, int]]:
+        """Each data set, and how many columns it has."""
+        return [(name, len(list(columns))) for name, columns in groupby(self.groups)]
+
+    @property
+    def ungrouped(self) -> "Table":
+        pairs = zip_longest(self.header, self.groups, fillvalue="")
+        return replace(self, header=[name.removeprefix(group).lstrip() for name, group in pairs], groups=())
 
     @property
     def numeric(self) -> list[bool]:
         return [not any(isinstance(row[n], str) for row in self.rows) for n in range(len(self.header))]
 
-    def laid_out(self, style: str, escape: Callable[[str], str]) -> str:
-        header, *rows = self.texts(escape)
+    def laid_out(self, style: str, escape: Callable[[str], str], bold: str = "{}") -> str:
+        header, *rows = self.texts(escape, bold=bold)
+        if self.groups and style == "plain":
+            above = [text for name, count in self.spans for text in (shown(name), *[""] * (count - 1))]
+            header = list(map("\n".join, zip(above, self.ungrouped.texts(escape)[0], strict=True)))
         sides = ["right" if right else "left" for right in self.numeric] if rows else None
         return tabulate(rows, header, style, colalign=sides, disable_numparse=True, preserve_whitespace=True)
 
@@ -44,15 +68,22 @@ class Table:
         return terminal(self)
 
 
-def terminal(table: Table) -> str:
-    return "\n".join([table.laid_out("plain", str), *map(shown, table.notes)]) + "\n"
+def terminal(table: Table, bold: bool = False) -> str:
+    return (
+        "\n".join(
+            [table.laid_out("plain", str, "\x1b[1m{}\x1b[0m" if bold else "{}"), *map(shown, table.notes)]
+        )
+        + "\n"
+    )
 
 
 def markdown(table: Table) -> str:
     def escape(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text)
 
-    return "\n\n".join([table.laid_out("pipe", escape), *map(escape, map(shown, table.notes))]) + "\n"
+    return (
+        "\n\n".join([table.laid_out("pipe", escape, "**{}**"), *map(escape, map(shown, table.notes))]) + "\n"
+    )
 
 
 def comma_separated(table: Table) -> str:
@@ -78,11 +109,18 @@ _LATEX = str.maketrans(
 
 
 def latex(table: Table) -> str:
-    header, *rows = (" & ".join(row) + r" \\" for row in table.texts(lambda t: t.translate(_LATEX), "$-$"))
+    def escape(text: str) -> str:
+        return text.translate(_LATEX)
+
+    above = [rf"\multicolumn{{{count}}}{{c}}{{{escape(shown(name))}}}" for name, count in table.spans]
+    header, *rows = (
+        " & ".join(row) + r" \\" for row in table.ungrouped.texts(escape, "$-$", r"\textbf{{{}}}")
+    )
     columns = "".join("r" if right else "l" for right in table.numeric)
     lines = [
         rf"\begin{{tabular}}{{{columns}}}",
         r"\hline",
+        *[" & ".join(above) + r" \\"] * bool(above),
         header,
         r"\hline",
         *rows,
@@ -92,4 +130,9 @@ def latex(table: Table) -> str:
     return "\n".join([*lines, *(f"% {shown(note)}" for note in table.notes)]) + "\n"
 
 
-STYLES = {"terminal": terminal, "markdown": markdown, "csv": comma_separated, "latex": latex}
+STYLES: dict[str, Callable[[Table], str]] = {
+    "terminal": terminal,
+    "markdown": markdown,
+    "csv": comma_separated,
+    "latex": latex,
+}

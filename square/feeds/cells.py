@@ -25,6 +25,8 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON = (".jsonl", ".ndjson", ".json")
 PARQUET = (".parquet", ".pq")
 SAMPLE = 100
+# With buffers this small, a file of a few megabytes is shared among the cores.
+_BUFFER = "buffer_size=4000000"
 _BLANKS = " \t\r\n\xa0"
 
 
@@ -115,7 +117,7 @@ def _load_csv(db: Any, path: Path, scratch: Path) -> list[str]:
             # DuckDB reads a tidy file by itself. Any other is tidied first, or its fault is named.
             with suppress(duckdb.InvalidInputException):
                 return _load_tidy(
-                    db, path, path, records.header, f"delim={literal(records.delimiter)}, skip=1"
+                    db, path, path, records.header, f"delim={literal(records.delimiter)}, skip=1, {_BUFFER}"
                 )
         return _load_records(db, path, records, scratch)
     except BadQuotes as error:

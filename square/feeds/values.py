@@ -67,7 +67,7 @@ def _text(column: str) -> str:
 
 def _counted(column: str) -> str:
     # A row that names no picture, such as one of units or totals, has no say in the types.
-    return f"len(pictures) > 0 AND NOT is_missing({column})"
+    return f"pictured AND NOT is_missing({column})"
 
 
 def _likely(variants: Variants, columns: dict[str, str]) -> dict[str, list[Family]]:
@@ -99,7 +99,7 @@ def _distinct(variants: Variants, name: str) -> str:
 def _fit(variants: Variants, name: str, likely: list[Family]) -> _Fit:
     """The first family that reads the whole column, or else the one that comes nearest."""
     db, column, table = variants.cells.db, variants.columns[name], _distinct(variants, name)
-    cells = f"SELECT {column} AS cell, bool_or(len(pictures) > 0) AS pictured FROM variants GROUP BY cell"
+    cells = f"SELECT {column} AS cell, bool_or(pictured) AS pictured FROM variants GROUP BY cell"
     db.execute(f"""CREATE TABLE {table} AS
         SELECT cell, pictured AND NOT is_missing(cell) AS counts FROM ({cells}) WHERE cell IS NOT NULL""")
     misses = []

@@ -21,7 +21,7 @@ _SIZE = "(?i)size|grö(ß|ss)e|taille|talla|taglia|maat|length|width"
 
 @dataclass(frozen=True)
 class Variants:
-    """The table or view `variants`: `pictures`, its product's `ids`, and `columns`, as text."""
+    """The table or view `variants`: `pictures`, `pictured`, its product's `ids`, and `columns`, as text."""
 
     cells: Cells
     columns: dict[str, str]
@@ -70,9 +70,9 @@ def one_for_each_row(cells: Cells, named: list[str]) -> Variants:
             f"give --path-column one of {', '.join(cells.columns)}"
         )
     pictures = " || ".join(listed(cells.columns[name]) for name in named)
-    cells.db.execute(
-        f"CREATE VIEW variants AS SELECT {pictures} AS pictures, {NO_PICTURES} AS ids, * FROM cells"
-    )
+    pictured = f"coalesce({', '.join(cells.columns[name] for name in named)}) IS NOT NULL"
+    cells.db.execute(f"""CREATE VIEW variants AS
+        SELECT {pictures} AS pictures, {pictured} AS pictured, {NO_PICTURES} AS ids, * FROM cells""")
     return Variants(cells, cells.columns, named)
 
 
@@ -91,7 +91,8 @@ def _of_products(cells: Cells, layout: Layout, named: list[str]) -> Variants:
     added = {name: _option(name) for name in _option_names(cells)} | {"product": "kept.product"}
     values |= {name: value for name, value in added.items() if name.lower() not in taken}
     ids = ", ".join(["kept.product", *(cells.column(key, of="p") for key in IDS if cells.heading(key))])
-    db.execute(f"""CREATE TABLE variants AS SELECT coalesce(shown.pictures, []) AS pictures, [{ids}] AS ids,
+    db.execute(f"""CREATE TABLE variants AS SELECT coalesce(shown.pictures, []) AS pictures,
+            shown.row IS NOT NULL AS pictured, [{ids}] AS ids,
             {", ".join(f"{value} AS c{n}" for n, value in enumerate(values.values()))}
         FROM kept JOIN cells v ON v.rowid = kept.row LEFT JOIN cells p ON p.rowid = kept.head
         LEFT JOIN shown USING (row) ORDER BY kept.row""")

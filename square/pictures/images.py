@@ -22,7 +22,7 @@ MAX_PIXELS = 256_000_000
 MAX_PADDED_SIDE = 4096
 
 # Written near the start of every picture that square draws, so that indexing can leave it out.
-_SIGNATURE = "drawn by square-cir"
+SIGNATURE = "drawn by square-cir"
 # By EXIF orientation.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -103,13 +103,13 @@ def check_output(path: Path) -> None:
 def save_output(image: Image.Image, path: Path) -> None:
     check_output(path)
     text = PngImagePlugin.PngInfo()
-    text.add_text("Software", _SIGNATURE)
+    text.add_text("Software", SIGNATURE)
     with replacing(path) as file:
         image.save(
             file,
             "PNG" if path.suffix.lower() == ".png" else "JPEG",
             pnginfo=text,
-            comment=_SIGNATURE,
+            comment=SIGNATURE,
             quality=90,
         )
 
@@ -119,7 +119,7 @@ def is_own_output(path: Path) -> bool:
         if not path.is_file():
             return False
         with path.open("rb") as file:
-            return _SIGNATURE.encode() in file.read(128)
+            return SIGNATURE.encode() in file.read(128)
     except OSError:
         return False
 

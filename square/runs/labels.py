@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from square.runs.record import STAGES
 from square.runs.state import RunState
 from square.sqaf.custom import described_weights
 
@@ -15,8 +16,19 @@ def method_label(state: RunState, stage: str) -> str:
     label += described_weights({"keep": first.get("keep"), "avoid": "+".join(first.get("avoid", ())) or None})
     label += " with captions" if _read_captions(first) else ""
     if stage == "rerank":
-        label += f", {state.folder.stage(stage).get('label') or _reranker_label(state.settings(stage))}"
+        label += f", {reranker_label(state)}"
     return label
+
+
+def given_label(state: RunState, stage: str) -> str:
+    """What the user called this stage, or else an earlier one."""
+    caption, retrieve, rerank = (state.folder.stage(name).get("title", "") for name in STAGES)
+    first = retrieve or caption
+    return first if stage == "retrieve" else rerank or (first and f"{first}, {reranker_label(state)}")
+
+
+def reranker_label(state: RunState) -> str:
+    return state.folder.stage("rerank").get("label") or _reranker_label(state.settings("rerank"))
 
 
 def models_used(state: RunState, stage: str) -> dict[str, str]:

@@ -73,6 +73,7 @@ class Plan:
         """Writes the unanswered requests as batch files, and records the settings for the import."""
         client, server = self._server()
         check_replaceable(path)
+        self.state.go_back(self.stage, self.settings)
         waiting = self._open(self.state.resumable(self.stage, self.settings))
         if self.state.status(self.stage) == "current" and not waiting:
             return export_batch([], server, path)
@@ -84,6 +85,7 @@ class Plan:
     def take(self, paths: Sequence[Path]) -> None:
         """Caches a batch's answers and completes the stage from the cache alone."""
         client, _ = self._server()
+        self.state.go_back(self.stage, self.settings)
         imported = import_batch(paths, client.answers)
         log.info(f"Read {plural(imported.answers, 'answer')} from the batch.")
         if imported.errors:
@@ -153,6 +155,7 @@ class Plan:
 
 
 def caption_plan(state: RunState, client: Client, captioner: Captioner) -> Plan:
+    state.require_data()
     captioner = captioner.suited_to(client.mllm)
     prompts = captioner.prompts.hashes(captioner.prompt_names(state.dataset.queries))
     pictured = all(item.path.exists() for query in state.dataset.queries for item in query.references)
@@ -170,6 +173,7 @@ def caption_plan(state: RunState, client: Client, captioner: Captioner) -> Plan:
 
 
 def rerank_plan(state: RunState, client: Client | None, reranker: Reranking, save_grids: bool) -> Plan:
+    state.require_data()
     if save_grids and reranker.method != "grid":
         log.warning("This reranker draws no grids, so there are none to save.")
         save_grids = False

@@ -15,6 +15,7 @@ from typing import Any, TypedDict
 
 from square.datasets.base import Source
 from square.errors import SquareError
+from square.runs.places import guessed_places, known_places, way_from
 from square.system.files import (
     check_format,
     fingerprint,
@@ -54,8 +55,12 @@ class StageRecord(TypedDict, total=False):
     # All that decides its rows: what the user chose, and a hash of what it read.
     settings: dict[str, Any]
     inputs: str
-    # Its name in tables.
+    # Its method in words, and the name that the user gave it.
     label: str
+    title: str
+    # For `retrieve`, a hash of the queries and pictures, and one of what an experiment asked for.
+    data: str
+    asked: str
     # What a later command needs to go on: the model, and the arguments that were given.
     mllm: dict[str, Any] | str
     options: dict[str, Any]
@@ -78,6 +83,8 @@ class RunFolder:
         self.path = path
         self.record = record
         self._claimed = claimed
+        # Where its data has been found, which the next write records.
+        self.located: Source | None = None
         self._rows: dict[str, tuple[object, dict[str, Row]]] = {}
 
     @classmethod
@@ -102,14 +109,16 @@ class RunFolder:
     def of(cls, source: Source, name: str, path: Path | None) -> "RunFolder":
         """The run at `path`, or without one the newest of this data; else a new one."""
         if path and (path / "run.json").exists():
-            if (found := cls.read(path)).source != source:
+            if source not in (found := cls.read(path)).known_places:
                 raise SquareError(f"{path} is a run of other data, split or limit; name another --run")
             return found
         return (None if path else cls.newest(source)) or cls.new(source, name, path)
 
     @classmethod
     def newest(cls, source: Source) -> "RunFolder | None":
-        matching = [run for run in cls.among(RUNS.glob("*/")) if run.source == source]
+        matching = [
+            run for run in cls.among(RUNS.glob("*/")) if source in (run.known_places or run.guessed_places)
+        ]
         return max(matching, key=lambda run: run.record["updated"], default=None)
 
     @classmethod
@@ -127,6 +136,18 @@ class RunFolder:
 
     @property
     def source(self) -> Source:
+        return self.located or next(iter(self.known_places), self._recorded)
+
+    @property
+    def known_places(self) -> list[Source]:
+        return known_places(self.path, self._recorded, self.record.get("data_from_run"))
+
+    @property
+    def guessed_places(self) -> list[Source]:
+        return guessed_places(self.path, self._recorded)
+
+    @property
+    def _recorded(self) -> Source:
         return Source(**{k: tuple(v) if isinstance(v, list) else v for k, v in self.record["source"].items()})  # type: ignore[arg-type]
 
     def stage(self, stage: str) -> StageRecord:
@@ -157,6 +178,13 @@ class RunFolder:
     def save(self, stage: str, entry: Mapping[str, Any]) -> None:
         self.record["stages"][stage] = dict(entry)
         self.record["updated"] = datetime.now(UTC).isoformat()
+        self.write()
+
+    def write(self) -> None:
+        self.record |= {
+            "source": json.loads(json.dumps(asdict(self.source))),
+            "data_from_run": way_from(self.path, self.source),
+        }
         write_json(self.path / "run.json", self.record)
 
     def remember(self) -> None:
@@ -173,6 +201,9 @@ class RunFolder:
             if self.stage(stage) and (self.path / FILES[stage]).exists():
                 shutil.copyfile(self.path / FILES[stage], fork.path / FILES[stage])
                 fork.record["stages"][stage] = self.stage(stage)
+        # A name that came with the captions is that of the run as a whole.
+        if before == "retrieve":
+            fork.record["stages"].get("caption", {}).pop("title", None)
         if "caption" in fork.record["stages"] and (self.path / ASKED).exists():
             shutil.copyfile(self.path / ASKED, fork.path / ASKED)
         return fork

@@ -9,8 +9,7 @@ from typing import Any
 
 from square import defaults, mllms, pipeline
 from square.data import Caption, Ranking, Vectors, things
-from square.datasets import Dataset, Source, load_dataset
-from square.datasets.loading import load_annotations
+from square.datasets import Dataset, Source
 from square.ebr.probe import choose
 from square.ebr.stage import Method, Reranking
 from square.encoders.base import EncoderInfo
@@ -20,17 +19,19 @@ from square.evaluation import Scores, evaluate
 from square.evaluation.results import Result
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts
-from square.runs.labels import method_label, models_used
+from square.runs.labels import given_label, method_label, models_used
+from square.runs.opening import Opener
 from square.runs.plans import Plan, caption_plan, rerank_plan
-from square.runs.record import FORMAT, RUNS, RunFolder, answer_status
+from square.runs.recalled import as_recorded, keep_labels
+from square.runs.record import FORMAT, RUNS, answer_status
 from square.runs.retrieving import part_gallery, rank_queries
-from square.runs.state import RunState, ranking_row
+from square.runs.state import ranking_row
 from square.sqaf.captioning import Captioner, caption_from_row, read_caption_rows
 from square.sqaf.custom import FusionLike, as_fusion, fusion_for, fusion_label, fusion_settings
 from square.store import open_embedder
 from square.store.embedder import Embedder, refuse_steering
 from square.system.cache import cache_dir
-from square.system.files import fingerprint, write_json
+from square.system.files import fingerprint, typed, write_json
 from square.system.hub import pinned
 from square.system.progress import bar, log, plural
 
@@ -40,7 +41,7 @@ class Run:
 
     New settings for a finished stage fork the run, unless it was named by `folder`. A folder outside runs/
     becomes the last one written only with `remember`. With `annotations_only`, pictures may be lacking, as
-    they may for a dry run.
+    they may for a dry run. A run whose data is not at hand can still be evaluated and compared.
     """
 
     def __init__(
@@ -57,19 +58,11 @@ class Run:
         if path and dataset is None and not path.exists() and (RUNS / path).exists():
             path = RUNS / path
 
-        def load(source: Source) -> Dataset:
-            if annotations_only and not source.skip_missing:
-                return load_annotations(source)[0]
-            return load_dataset(source, self.cache)
-
+        opener = Opener(path, self.cache, remember, annotations_only)
         if dataset is None:
-            found = RunFolder.read(path) if path else RunFolder.last()
-            data = load(found.source)
+            self.state = opener.of_folder()
         else:
-            data = load(dataset if isinstance(dataset, Source) else Source(str(dataset)))
-            found = RunFolder.of(data.source, data.name, path)
-        remember = remember or path is None or path.resolve().is_relative_to(RUNS.resolve())
-        self.state = RunState(found, data, self.cache, path is not None, remember)
+            self.state = opener.of_dataset(dataset if isinstance(dataset, Source) else Source(str(dataset)))
         # The user's own encoder and MLLM, which a record can name and not bring back.
         self._encoder: EncoderLike | None = None
         self._mllms: dict[str, mllms.MLLM] = {}
@@ -82,9 +75,14 @@ class Run:
     def dataset(self) -> Dataset:
         return self.state.dataset
 
-    def caption(self, mllm: mllms.Model | None = None, **options: Any) -> None:
+    def caption(self, mllm: mllms.Model | None = None, *, label: str | None = None, **options: Any) -> None:
         """Takes the options of `plan_caption`."""
         self.plan_caption(mllm, **options).execute()
+        self.label(label, "caption")
+
+    def label(self, text: str | None, stage: str | None = None) -> None:
+        """Names a stage in tables; by default the last. The later stages are named after it."""
+        self.state.annotate(stage or self.last_stage, title=text and typed(text))
 
     def plan_caption(
         self,
@@ -104,6 +102,7 @@ class Run:
 
     def use_captions(self, path: str | Path) -> None:
         """Takes the captions from a file, in place of the caption stage."""
+        self.require_data()
         rows = read_caption_rows(Path(path))
         ids = [query.id for query in self.dataset.queries]
         if not rows.keys() & set(ids):
@@ -125,6 +124,7 @@ class Run:
         captions: bool | str | Path = True,
         avoid: str | Sequence[str] = (),
         keep: float | None = None,
+        label: str | None = None,
     ) -> None:
         """`captions` is a file, or whether to use the run's own. The encoder defaults to the run's."""
         as_fusion(fusion, alpha, beta)  # A wrong name does not wait for the encoder.
@@ -168,6 +168,7 @@ class Run:
                             out.add({**ranking_row(ranking), "text": steered[ranking.id].text})
                             progress.update()
             out.facts["depth"] = defaults.DEPTH
+        self.label(label, "retrieve")
         if embedder.chunked_texts:
             log.info(f"{plural(embedder.chunked_texts, 'long text')} went through the encoder in pieces.")
 
@@ -193,9 +194,10 @@ class Run:
         weights = list(product(alphas, betas if any(written.values()) else [0.0]))
         return sweep(self.dataset, written, weights, self.embedder(encoder, precision))
 
-    def rerank(self, mllm: mllms.Model | None = None, **options: Any) -> None:
+    def rerank(self, mllm: mllms.Model | None = None, *, label: str | None = None, **options: Any) -> None:
         """Takes the options of `plan_rerank`."""
         self.plan_rerank(mllm, **options).execute()
+        self.label(label, "rerank")
 
     def plan_rerank(
         self,
@@ -238,6 +240,8 @@ class Run:
             results["rerank"] = self._result("rerank")
         elif status != "absent":
             log.warning(f"rerank is {status}, so it is left out; run `square rerank`.")
+        if self.state.lacking:
+            return results
         stages = {
             stage: {**vars(r), "scores": r.scores.overall, "groups": r.scores.groups}
             for stage, r in results.items()
@@ -246,6 +250,7 @@ class Run:
         about["reference"] = self.dataset.protocol.reference
         try:
             write_json(self.path / "metrics.json", about | stages)
+            keep_labels(self.state.folder, self.dataset)
         except OSError as error:
             log.info(f"metrics.json is not written: {error.strerror}.")
         return results
@@ -262,6 +267,10 @@ class Run:
     def last_stage(self) -> str:
         return "retrieve" if self.status("rerank") == "absent" else "rerank"
 
+    def require_data(self) -> None:
+        """Raises unless the data set's pictures and queries are at hand."""
+        self.state.require_data()
+
     def status(self, stage: str) -> str:
         """`absent`, `stale`, `unfinished` or `current`."""
         return self.state.status(stage)
@@ -274,6 +283,9 @@ class Run:
         """What became of each query in a stage: `clean`, `repaired`, `unusable` or `failed`."""
         return {key: answer_status(row) for key, row in self.state.folder.rows(stage).items()}
 
+    def given_label(self, stage: str) -> str:
+        return given_label(self.state, stage)
+
     def models(self, stage: str) -> dict[str, str]:
         """The `encoder` and its `precision`, and the models behind the `captions` and the `reranker`."""
         return models_used(self.state, stage)
@@ -285,6 +297,7 @@ class Run:
 
     def embedder(self, encoder: EncoderLike | None = None, precision: str | None = None) -> Embedder:
         """Without `encoder`, the one that the run last used."""
+        self.state.require_data()
         last = self.state.settings("retrieve")
         if encoder is None and last:
             if last["revision"].startswith(OWN):
@@ -341,5 +354,7 @@ class Run:
             missed = "captions" in self.models(stage) or (answers and failed == len(queries))
             counts = Counter(failed=failed if missed else 0)
         scores = evaluate(self.dataset, self.state.rankings(stage))
+        if self.state.lacking:
+            scores = as_recorded(self.state.folder, stage, scores)
         unanswered = counts["failed"] + counts["unusable"]
         return Result(method_label(self.state, stage), scores, unanswered, counts["repaired"])

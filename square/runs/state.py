@@ -14,10 +14,12 @@ from more_itertools import chunked, split_into
 from square.data import Caption, Item, Ranking
 from square.datasets import Dataset
 from square.errors import SquareError
+from square.runs.recalled import keep_labels
 from square.runs.record import (
     ASKED,
     RELEASED_DEPTH,
     REPLACED,
+    RUNS,
     STAGES,
     Row,
     RunFolder,
@@ -44,7 +46,13 @@ class Writing:
 
 class RunState:
     def __init__(
-        self, folder: RunFolder, dataset: Dataset, cache: Path, in_place: bool, remember: bool = True
+        self,
+        folder: RunFolder,
+        dataset: Dataset,
+        cache: Path,
+        in_place: bool,
+        remember: bool = True,
+        lacking: str = "",
     ) -> None:
         self.folder = folder
         self.dataset = dataset
@@ -53,6 +61,48 @@ class RunState:
         self.in_place = in_place
         # Whether writing makes this the run that the next command continues.
         self.remember = remember
+        # Where the data is not at hand, the error for whatever needs it. The stages' inputs are then trusted.
+        self.lacking = lacking
+
+    def require_data(self) -> None:
+        if self.lacking:
+            raise SquareError(self.lacking)
+
+    def has_its_data(self) -> bool:
+        """Whether the queries and pictures are the very ones that its stages read."""
+        if recorded := self.folder.stage("retrieve").get("data"):
+            return recorded == self._data
+        stage = "retrieve" if self.folder.stage("retrieve") else "caption"
+        entry = self.folder.stage(stage)
+        return not entry or entry["inputs"] == self.inputs(stage, entry["settings"])
+
+    def annotate(self, stage: str, **facts: str | None) -> None:
+        """Adds to a stage's record what changes none of its rows."""
+        given = {name: value for name, value in facts.items() if value is not None}
+        if (entry := self.folder.stage(stage)) and not given.items() <= entry.items():
+            with self.folder.lock():
+                self.folder.refresh()
+                self.folder.save(stage, {**self.folder.stage(stage), **given})
+
+    def go_back(self, stage: str, settings: Mapping[str, Any]) -> None:
+        """Turns to another run of this data, if that one has these settings after the same earlier stages."""
+        settings = json.loads(json.dumps(settings))
+        if self.in_place or self.settings(stage) == settings:
+            return
+        earlier = STAGES[: STAGES.index(stage)]
+        same = [
+            other
+            for other in RunFolder.among(RUNS.glob("*/"))
+            if other.stage(stage).get("settings") == settings
+            and self.dataset.source in (other.known_places or other.guessed_places)
+            and other.stage(stage)["inputs"] == self.inputs(stage, settings)
+            and all(other.stage(name).get("settings", {}) == self.settings(name) for name in earlier)
+            and (not earlier or other.rows("caption") == self.folder.rows("caption"))
+        ]
+        if same:
+            self.folder = max(same, key=lambda other: other.record["updated"])
+            self.folder.located = self.dataset.source
+            log.info(f"These are the settings of {self.folder.path}, so that run goes on.")
 
     def settings(self, stage: str) -> dict[str, Any]:
         return dict(self.folder.stage(stage).get("settings", {}))
@@ -125,6 +175,8 @@ class RunState:
 
     def inputs(self, stage: str, settings: Mapping[str, Any]) -> str:
         """A hash of all that a stage reads, apart from its settings."""
+        if self.lacking and stage != "rerank":
+            return self.folder.stage(stage)["inputs"]
         if stage == "caption":
             return self._queries
         if stage == "retrieve":
@@ -175,6 +227,9 @@ class RunState:
     ) -> Iterator[Writing]:
         """Locks the run, forks it if need be, and keeps every row that is added, whatever happens next."""
         settings = json.loads(json.dumps(settings))
+        self.require_data()
+        if not fresh:
+            self.go_back(stage, settings)
         with ExitStack() as stack:
             stack.enter_context(self.folder.lock())
             self.folder.refresh()
@@ -189,6 +244,10 @@ class RunState:
                 {"settings": {**settings}, "inputs": self.inputs(stage, settings), "finished": False}
             )
             entry.update(facts or {})
+            if stage == "retrieve":
+                entry["data"] = self._data
+            if self.settings(stage) == settings and (title := self.folder.stage(stage).get("title")):
+                entry["title"] = title
             entry.setdefault("packages", package_versions())
             # In this order, no kill leaves old rows under new settings, or a finished stage without rows.
             if old_entry := self.folder.stage(stage):
@@ -200,6 +259,7 @@ class RunState:
             if stage == "caption":
                 write_json(self.folder.path / ASKED, self._each_query)
             self.folder.save(stage, entry)
+            keep_labels(self.folder, self.dataset)
             note_run(self.cache, self.folder.path)
             if self.remember:
                 self.folder.remember()
@@ -232,6 +292,10 @@ class RunState:
         # Captions from a file are a setting of `retrieve` too.
         later = STAGES[STAGES.index(stage) : 2] if "file" in settings else (stage,)
         return any(self.folder.stage(name).get("finished") for name in later)
+
+    @property
+    def _data(self) -> str:
+        return fingerprint([self._queries, self._gallery])
 
     @cached_property
     def _queries(self) -> str:

@@ -149,3 +149,33 @@ def test_in_a_browser(run, tmp_path):
         expect(page.locator("#metrics")).to_contain_text("No labels, so no metrics.")
         expect(page.locator(".strip")).to_have_count(5)
         expect(page.locator(".target, #curve, .tag")).to_have_count(0)
+
+
+def test_two_runs_side_by_side_sorted_and_found_in_any_order(run, shapes, cli, tmp_path):
+    rows = [
+        {"id": "q0", "caption": "", "error": "refused"},
+        *({"id": f"q{n}", "caption": "a green one"} for n in range(1, 5)),
+    ]
+    (tmp_path / "other.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    other = Run(shapes, folder=tmp_path / "other")
+    other.retrieve(fusion="sqaf", captions=tmp_path / "other.jsonl", label=MARKUP)
+    path = tmp_path / cli("report", "--run", run.path, "--run", other.path).out.strip()
+    scores = [one.evaluate()[one.last_stage].scores.per_query["mAP@10"] for one in (run, other)]
+    gains = {key: scores[1][key] - scores[0][key] for key in scores[0]}
+    with chromium() as browser, new_page(browser, path.as_uri()) as page:
+        page.goto(path.as_uri())
+        expect(page.locator(".case").first.locator(".stage > p")).to_contain_text(["A: run", f"B: {MARKUP}"])
+        expect(page.locator(".case").first.locator(".stage > p").first).to_contain_text("AP@10 16.7")
+        for order, pick in (("B's largest lead first", max), ("A's largest lead first", min)):
+            page.select_option("#order", label=order)
+            assert gains[page.locator(".id").first.inner_text()] == pick(gains.values()) != 0
+        page.get_by_role("button", name="disagree").click()
+        assert {key for key, gain in gains.items() if gain} <= set(page.locator(".id").all_inner_texts())
+        page.get_by_role("button", name="caption failed").click()
+        expect(page.locator(".id")).to_have_text(["q0"])
+        page.get_by_role("button", name="all").click()
+        page.fill("#find", "PURPLE  in q4")
+        expect(page.locator(".id")).to_have_text(["q4"])
+    cli("retrieve", "--dataset", shapes, "--limit", 2, "--run", "short")
+    cli("report", "--run", run.path, "--run", "short", fails="different queries or labels")
+    cli("report", *["--run", run.path] * 3, fails="one run or two")

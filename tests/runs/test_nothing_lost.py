@@ -10,7 +10,7 @@ import pytest
 from fakes import colour_answer, completion, parts_of
 
 from square import Run
-from square.runs import run as run_module
+from square.runs import opening
 from square.sqaf.captioning import parse_caption
 
 pytestmark = pytest.mark.usefixtures("shapes", "encoder")
@@ -72,13 +72,13 @@ def test_corrected_labels_reach_the_target_ranks(cli, mllm):
 
 def test_a_new_target_below_what_was_kept_is_ranked_before_a_metric_needs_it(cli, monkeypatch):
     monkeypatch.setattr("square.defaults.DEPTH", 3)
-    load = run_module.load_dataset
+    load = opening.load_dataset
 
     def with_whole_map(*given):
         dataset = load(*given)
         return replace(dataset, protocol=replace(dataset.protocol, metrics=("mAP",), headline="mAP"))
 
-    monkeypatch.setattr(run_module, "load_dataset", with_whole_map)
+    monkeypatch.setattr(opening, "load_dataset", with_whole_map)
     cli("retrieve", "--dataset", "shapes")
     edit(QUERIES, 0, targets=["yellow-star.png"])
     cli("evaluate", fails="run `square retrieve`")

@@ -6,14 +6,15 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from more_itertools import chunked, roundrobin
 
 from square.data import Item, Query, Ranking, tie_key
+from square.datasets import Dataset
 from square.errors import ImageError
-from square.evaluation import Scores
+from square.evaluation import Scores, evaluate
 from square.evaluation.results import Evaluated
 from square.pictures.images import thumbnail
 from square.system.progress import bar, readable
@@ -45,11 +46,23 @@ class Case:
 
 
 def find_cases(
-    run: Evaluated, rankings: Mapping[str, Mapping[str, Ranking]], scores: Sequence[Scores]
+    run: Evaluated,
+    rankings: Mapping[str, Mapping[str, Ranking]],
+    scores: Sequence[Scores],
+    other: Evaluated | None = None,
 ) -> list[Case]:
-    """`rankings` and `scores` hold the current stages, in order."""
-    dataset, captions = run.dataset, run.captions(used=True)
-    answers = run.answers("rerank") if "rerank" in rankings else {}
+    """`rankings` and `scores` hold the run's current stages in order, or its last one and `other`'s."""
+    dataset, runs = run.dataset, [run, other] if other else [run]
+    captions, other_captions = run.captions(used=True), other.captions(used=True) if other else {}
+    failed = {
+        "unanswered": {
+            key for one in runs if one.status("rerank") == "current" for key in _failed(one, "rerank")
+        },
+        "uncaptioned": {key for one in runs if _lacks_captions(one) for key in _failed(one, "caption")},
+    }
+    metric = precision_metric(dataset)
+    scored = replace(dataset, protocol=replace(dataset.protocol, metrics=(metric,), summary=()))
+    precisions = [evaluate(scored, ranked).per_query.get(metric, {}) for ranked in rankings.values()]
     cases = []
     for part in dataset.parts:
         items = {item.id: item for item in part.items}
@@ -62,15 +75,19 @@ def find_cases(
             if label:
                 headline = [s.per_query.get(s.headline, {}).get(query.id, 0.0) for s in scores]
                 outcomes = _outcomes(headline, ranks)
-            if answers.get(query.id) in ("failed", "unusable"):
-                outcomes.append("unanswered")
             rows = [ranking.ranking[:TOP] for ranking in stages]
+            if other and ({"helped", "hurt"} & set(outcomes) if label else rows[0][:1] != rows[1][:1]):
+                outcomes.insert(0, "disagree")
+            outcomes += [kind for kind, ids in failed.items() if query.id in ids]
+            second = other_captions.get(query.id)
             facts = {
                 "id": query.id,
                 "text": _cut(query.text),
                 "avoid": list(map(_cut, query.avoid)),
                 "caption": _cut(written.caption) if written else "",
                 "referenceCaption": _cut(written.reference_caption) if written else "",
+                "otherCaption": _cut(second.caption) if second else "",
+                "precisions": [round(found[query.id], 1) for found in precisions if query.id in found],
                 "ranks": ranks if label else None,
                 "targetCount": len(targets),
                 "marked": [[n for n, name in enumerate(row) if name in targets] for row in rows],
@@ -80,6 +97,22 @@ def find_cases(
             some = [name for name in targets if name in items][:TARGETS]
             cases.append(Case(query, items, groups, outcomes, facts, rows, some))
     return cases
+
+
+def precision_metric(dataset: Dataset) -> str:
+    return dataset.protocol.headline if dataset.protocol.headline.startswith("mAP") else f"mAP@{TOP}"
+
+
+def _lacks_captions(run: Evaluated) -> bool:
+    """Whether its first pass would have read the captions that failed."""
+    return "captions" in run.models("retrieve") or set(run.answers("caption").values()) == {"failed"}
+
+
+def _failed(run: Evaluated, stage: str) -> list[str]:
+    answers = run.answers(stage)
+    return [
+        query.id for query in run.dataset.queries if answers.get(query.id, "failed") in ("failed", "unusable")
+    ]
 
 
 def _best_rank(ranking: Ranking, targets: Sequence[str]) -> int | None:

@@ -2,8 +2,8 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from square.datasets import Dataset
 from square.errors import SquareError
 from square.evaluation import evaluate
 from square.evaluation.report import cases
-from square.evaluation.results import Evaluated
+from square.evaluation.results import Evaluated, Result
 from square.system.files import replacing
 from square.system.progress import plural, readable
 
@@ -30,13 +30,26 @@ DEPTH = 50
 TITLES = {"retrieve": "First pass", "rerank": "Reranked"}
 
 
-def write_report(run: Evaluated, path: Path) -> str:
-    """Returns a line that says which queries it shows."""
+@dataclass(frozen=True)
+class _Side:
+    title: str
+    run: Evaluated
+    stage: str
+    result: Result
+
+
+def write_report(run: Evaluated, path: Path, other: Evaluated | None = None) -> str:
+    """Of two runs, it shows the last stages. Returns a line that says which queries it shows."""
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise SquareError(f"cannot write the report to {path}; name a .html file")
-    results = run.evaluate()
-    rankings = {stage: run.rankings(stage) for stage in results}
-    found = cases.find_cases(run, rankings, [result.scores for result in results.values()])
+    run.require_data()
+    sides = (
+        _two_runs(run, other)
+        if other
+        else [_Side(TITLES[stage], run, stage, result) for stage, result in run.evaluate().items()]
+    )
+    rankings = {side.title: side.run.rankings(side.stage) for side in sides}
+    found = cases.find_cases(run, rankings, [side.result.scores for side in sides], other)
     style = "".join(path.read_text("utf-8") for path in (THEME, HERE / "templates/report.css"))
     script = (HERE / "templates/report.js").read_text("utf-8")
     templates = jinja2.Environment(
@@ -46,20 +59,29 @@ def write_report(run: Evaluated, path: Path) -> str:
     render = partial(
         templates.get_template("report.html").render,
         dataset=run.dataset,
-        run=run.path.resolve().name,
+        run=" and ".join(one.path.resolve().name for one in (run, other) if one),
         now=datetime.now(UTC),
-        models=_models(run, list(results)[-1]),
-        results=results,
-        titles=TITLES,
-        rerank=run.status("rerank"),
-        curves={stage: _recalls(run.dataset, ranked) for stage, ranked in rankings.items()},
+        models=_models(sides if other else sides[-1:]),
+        sides=sides,
+        two_runs=other is not None,
+        left_out=[
+            one.status("rerank")
+            for one in (run, other)
+            if one and one.status("rerank") not in ("absent", "current")
+        ],
+        curves=[_recalls(run.dataset, ranked) for ranked in rankings.values()],
         groups=sorted({group for case in found for group in case.groups}),
         top=cases.TOP,
         style=style,
         script=script,
         policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}",
     )
-    about = {"stages": [TITLES[stage] for stage in results], "totals": cases.totals(found)}
+    about: dict[str, Any] = {
+        "stages": list(rankings),
+        "totals": cases.totals(found),
+        "twoRuns": other is not None,
+    }
+    about["precision"] = cases.precision_metric(run.dataset).removeprefix("m")
 
     def page(shown: dict[str, Any], sampling: str) -> bytes:
         return render(data=cases.script_json(about | shown), sampling=sampling).encode(
@@ -90,10 +112,42 @@ def _recalls(dataset: Dataset, rankings: Mapping[str, Ranking]) -> list[float]:
     return list(evaluate(replace(dataset, protocol=protocol), rankings).overall.values())
 
 
-def _models(run: Evaluated, stage: str) -> dict[str, str]:
-    models = {role.capitalize(): _short(name) for role, name in run.models(stage).items()}
-    models["Encoder"] += f", {models.pop('Precision')}"
-    return models
+def _two_runs(*runs: Evaluated) -> list[_Side]:
+    sides = []
+    for letter, run in zip("AB", runs, strict=True):
+        stage, result = list(run.evaluate().items())[-1]
+        sides.append(
+            _Side(
+                f"{letter}: {readable(run.given_label(stage) or run.path.resolve().name)}", run, stage, result
+            )
+        )
+    first, second = (
+        (
+            {query.id for query in run.dataset.queries},
+            {key: set(label.targets) for key, label in run.dataset.labels.items()},
+        )
+        for run in runs
+    )
+    if first != second:
+        raise SquareError(
+            f"{runs[0].path} and {runs[1].path} have different queries or labels; "
+            "name runs of one data set, split and limit"
+        )
+    return sides
+
+
+def _models(sides: Sequence[_Side]) -> dict[str, str]:
+    used = [
+        {role.capitalize(): _short(name) for role, name in side.run.models(side.stage).items()}
+        for side in sides
+    ]
+    for models in used:
+        models["Encoder"] += f", {models.pop('Precision')}"
+    named = {role: [models.get(role, "none") for models in used] for models in used for role in models}
+    return {
+        role: names[0] if len(set(names)) == 1 else "A: {}; B: {}".format(*names)
+        for role, names in named.items()
+    }
 
 
 def _short(model: str) -> str:

@@ -1,7 +1,8 @@
 // Draws the queries a few at a time. Text goes in only as text nodes and attributes.
 const $ = (selector) => document.querySelector(selector);
-const { cases, pictures, totals, stages } = JSON.parse($("#data").textContent);
-const OUTCOMES = ["all", "helped", "hurt", "found", "missed", "unanswered"];
+const { cases, pictures, totals, stages, twoRuns, precision } = JSON.parse($("#data").textContent);
+const OUTCOMES = ["all", "disagree", "helped", "hurt", "found", "missed", "unanswered", "uncaptioned"];
+const NAMES = { uncaptioned: "caption failed", ...(twoRuns && { helped: "B better", hurt: "A better" }) };
 const groups = [...new Set(totals.map(([group]) => group))].filter((group) => group !== null).sort();
 const number = (value) => value.toLocaleString("en");
 let outcome = "all";
@@ -27,8 +28,9 @@ function figure(title, className, indices) {
 function stage(query, n) {
   const which = query.targetCount > 1 ? "best target" : "target";
   const rank = query.ranks && (query.ranks[n] ? `${which} at ${number(query.ranks[n])}` : "no target ranked");
+  const score = query.precisions.length && ` · ${precision} ${query.precisions[n].toFixed(1)}`;
   const strip = make("div", "strip", ...query.rows[n].map((index, place) => picture(index, query.marked[n].includes(place))));
-  return make("div", "stage", make("p", "", make("b", "", stages[n]), rank), strip);
+  return make("div", "stage", make("p", "", make("b", "", stages[n]), rank, score), strip);
 }
 
 function card(query) {
@@ -38,11 +40,12 @@ function card(query) {
     "div",
     "asked",
     make("p", "tags", make("span", "id", query.id), ...query.groups.map((group) => make("span", "tag", group)),
-      ...query.outcomes.filter((kind) => kind !== "found").map((kind) => make("span", `tag ${kind}`, kind))),
+      ...query.outcomes.filter((kind) => !["found", "disagree"].includes(kind)).map((kind) => make("span", `tag ${kind}`, NAMES[kind] ?? kind))),
     make("h3", query.text ? "" : "soft", query.text || "No text"),
     make("div", "pair", figure("Reference", "references", query.references), figure(targets, "targets", query.targets)),
     line("Avoid", query.avoid.join(", ")),
-    line("Caption", query.caption),
+    line(twoRuns && query.caption !== query.otherCaption ? "A's caption" : "Caption", query.caption),
+    line("B's caption", query.caption !== query.otherCaption && query.otherCaption),
     line("Reference caption", query.referenceCaption),
   );
   return make("li", "card case", asked, make("div", "", ...stages.map((_, n) => stage(query, n))));
@@ -55,12 +58,22 @@ function drawMore() {
   }
 }
 
+const plain = (text) => text.normalize("NFC").toLowerCase();
+
+// The change in AP. Where that is nothing, the change in the best target's rank decides.
+function gain({ precisions, ranks }) {
+  if (!precisions.length) return 0;
+  const [before, after] = [ranks[0], ranks.at(-1)].map((rank) => (rank ? 1 / rank : 0));
+  return precisions.at(-1) - precisions[0] + (after - before) / 100;
+}
+
 function filter() {
   const group = groups[$("#group").selectedIndex - 1] ?? null;
-  const words = $("#find").value.trim().toLowerCase();
+  const words = plain($("#find").value).split(/\s+/);
   const total = (kind) => totals.find(([g, k]) => g === group && k === kind)?.[2] ?? 0;
   const kind = cases.filter((q) => (group === null || q.groups.includes(group)) && (outcome === "all" || q.outcomes.includes(outcome)));
-  matching = kind.filter((q) => [q.id, q.text, q.caption].join("\n").toLowerCase().includes(words));
+  matching = kind.filter((q) => words.every((word) => plain([q.id, q.text, q.caption, q.otherCaption].join(" ")).includes(word)));
+  matching.sort((a, b) => $("#order").value * (gain(a) - gain(b)));
   for (const button of $("#outcomes").children) {
     button.ariaPressed = button.value === outcome;
     button.lastChild.textContent = number(total(button.value));
@@ -76,13 +89,13 @@ function filter() {
 
 const present = new Set(totals.map(([, kind]) => kind));
 const labelled = present.has("found") || present.has("missed");
-const offered = { helped: labelled && stages.length > 1, hurt: labelled && stages.length > 1, found: labelled, missed: labelled };
+const offered = { disagree: twoRuns, helped: labelled && stages.length > 1, hurt: labelled && stages.length > 1, found: labelled, missed: labelled };
 for (const kind of OUTCOMES.filter((kind) => offered[kind] ?? present.has(kind))) {
-  const button = Object.assign(make("button", "button", kind, make("span", "")), { value: kind });
+  const button = Object.assign(make("button", "button", NAMES[kind] ?? kind, make("span", "")), { value: kind });
   button.onclick = () => ((outcome = kind), filter());
   $("#outcomes").append(button);
 }
 $("#group").append(...["All groups", ...groups].map((name) => new Option(name)));
-$("#group").onchange = $("#find").oninput = filter;
+$("#group").onchange = $("#order").onchange = $("#find").oninput = filter;
 onscroll = onresize = drawMore;
 filter();

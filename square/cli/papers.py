@@ -1,0 +1,117 @@
+"""The commands that turn runs into a paper's table and figure."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from square.cli import options as o
+from square.cli.groups import command
+from square.cli.options import flag
+from square.errors import SquareError
+from square.system.progress import shown
+
+if TYPE_CHECKING:
+    from square.evaluation.tables import Table
+
+Runs = Annotated[
+    list[Path],
+    Argument(help="Run folders, or other systems' predictions. The first is the baseline.", metavar="RUN..."),
+]
+Intervals = Annotated[
+    bool | None,
+    flag(
+        "Add each row's difference from the first. Default: for one data set.",
+        None,
+        "--intervals/--no-intervals",
+    ),
+]
+
+
+@command
+def compare(
+    runs: Runs,
+    metric: Annotated[
+        str | None,
+        flag("The metric of the intervals; for several data sets, those to show, as R@1,R@5.", "NAME"),
+    ] = None,
+    style: o.Style = "terminal",
+    cache: o.Cache = None,
+    intervals: Intervals = None,
+    predictions: Annotated[
+        list[Path] | None, flag("Another system's file, as a last row. Repeatable.", "FILE")
+    ] = None,
+    *,
+    data: o.DataFlags,
+) -> None:
+    """Put runs, their stages and other systems in one table, of one data set or several."""
+    from square import runs as api
+
+    _check_style(style)
+    given, source = [*runs, *(predictions or ())], o.source(**vars(data))
+    # A CSV file has no place for notes.
+    _print(
+        api.compare(
+            given, metric, cache=cache, caveat_column=style == "csv", intervals=intervals, dataset=source
+        ),
+        style,
+    )
+
+
+@command
+def figure(
+    runs: Runs,
+    query: Annotated[list[str], flag("The id of a query to draw. Repeatable.", "ID")],
+    out: Annotated[Path, flag("A .pdf or .png file. Default: figure.pdf.", "FILE")] = Path("figure.pdf"),
+    top: Annotated[int, flag("How many results in a row. Default: 5.", "N")] = 5,
+    font: Annotated[Path | None, flag("The font to try first.", "FILE")] = None,
+    cache: o.Cache = None,
+) -> None:
+    """Draw chosen queries with each method's best results, for print."""
+    from square import runs as api
+
+    api.figure(runs, query, out, top=top, font=font, cache=cache)
+    print(shown(out))
+
+
+@command
+def experiment(
+    file: Annotated[Path, Argument(help="A TOML file, such as those in experiments/.", metavar="FILE")],
+    dry_run: Annotated[
+        bool, flag("Say what is missing and what it costs, and do nothing.", None, "--dry-run")
+    ] = False,
+    style: o.Style = "terminal",
+    intervals: Annotated[
+        bool, flag("Add each row's difference from the first.", None, "--intervals")
+    ] = False,
+    cache: o.Cache = None,
+    device: o.Device = None,
+) -> None:
+    """Run whatever an experiment still lacks, and print its table."""
+    from square.mllms.cost import Cost
+    from square.runs.experiment import Experiment
+
+    _check_style(style)
+    o.choose_device(device)
+    planned = Experiment(file, cache=cache)
+    if not dry_run:
+        return _print(planned.run(intervals=intervals, caveat_column=style == "csv"), style)
+    outlays = planned.cost()
+    print(*map(shown, outlays), sep="\n")
+    print(f"In all: {sum((one.captions + one.reranking for one in outlays), Cost())}.")
+
+
+def _check_style(style: str) -> None:
+    from square.evaluation.tables import STYLES
+
+    if style not in STYLES:
+        raise SquareError(f"unknown format {style!r}; choose from {', '.join(STYLES)}")
+
+
+def _print(table: "Table", style: str) -> None:
+    from square.evaluation.tables import STYLES, terminal
+
+    sys.stdout.write(
+        terminal(table, bold=sys.stdout.isatty()) if style == "terminal" else STYLES[style](table)
+    )

@@ -1,0 +1,135 @@
+"""Chosen queries with each method's best results, as a figure for a paper."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from wcwidth import wrap
+
+from square.data import Item, Query, Ranking
+from square.datasets import Dataset
+from square.errors import SquareError
+from square.evaluation.fonts import families_for
+from square.pictures.images import SIGNATURE, thumbnail
+from square.system.files import encodable, replacing
+
+Method = tuple[str, Mapping[str, Ranking]]
+
+DPI = 300
+MAX_TOP, MAX_ROWS = 12, 40
+# In inches. The width is that of a page of two columns.
+WIDTH, MARGIN, GAP, LINE, MAX_TILE = 7.0, 0.04, 0.05, 0.15, 1.3
+# How many narrow letters go into an inch, and how many lines a query's text may take.
+LETTERS, MAX_LINES = 13, 6
+GREEN, GREY, WELL = "#00874a", "#505050", "#f2f2f2"
+
+
+def check_figure(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".pdf"):
+        raise SquareError(f"cannot write {path}: name a .png or .pdf file")
+    if path.exists() and not (path.is_file() and SIGNATURE.encode() in path.read_bytes()):
+        raise SquareError(f"{path} exists and square did not draw it; name another file")
+
+
+def draw_figure(
+    dataset: Dataset,
+    methods: Sequence[Method],
+    ids: Sequence[str],
+    path: Path,
+    top: int,
+    font: str | Path | None,
+) -> None:
+    known = {query.id: (query, part) for part in dataset.parts for query in part.queries}
+    if not ids or (unknown := [key for key in map(str, ids) if key not in known]):
+        problem = f"has no query {unknown[0]!r}" if ids else "needs a query to draw"
+        raise SquareError(f"{dataset.name} {problem}; its ids look like {next(iter(known))!r}")
+    if not 1 <= top <= MAX_TOP or len(ids) * len(methods) > MAX_ROWS:
+        raise SquareError(f"a figure has 1 to {MAX_TOP} results in a row, and at most {MAX_ROWS} rows")
+    chosen = [known[str(key)] for key in ids]
+    texts = [*(title for title, _ in methods), *(query.text for query, _ in chosen)]
+    style = {"font.family": families_for(encodable("".join(texts)), font), "text.parse_math": False}
+    # Publishers refuse Type 3 fonts.
+    with matplotlib.rc_context({**style, "pdf.fonttype": 42, "text.usetex": False}):
+        page = _Page(top, any(query.references for query, _ in chosen))
+        for query, part in chosen:
+            label = dataset.labels.get(query.id)
+            page.add(query, {item.id: item for item in part.items}, label.targets if label else (), methods)
+        page.save(path)
+
+
+class _Page:
+    """Its one pair of axes counts inches, down from the top."""
+
+    def __init__(self, top: int, references: bool) -> None:
+        self.top, self.y = top, MARGIN
+        self.tile = min(
+            MAX_TILE, (WIDTH - 2 * MARGIN - GAP * (top - 1 + 3 * references)) / (top + references)
+        )
+        self.left = MARGIN + references * (self.tile + 3 * GAP)
+        self.width = self.left + top * (self.tile + GAP) - GAP + MARGIN
+        self.figure = Figure()
+        self.axes = self.figure.add_axes((0, 0, 1, 1))
+        self.axes.set_axis_off()
+
+    def add(
+        self, query: Query, items: Mapping[str, Item], targets: Sequence[str], methods: Sequence[Method]
+    ) -> None:
+        if self.y > MARGIN:
+            self.axes.plot([MARGIN, self.width - MARGIN], [self.y + GAP] * 2, color="#c8c8c8", linewidth=0.5)
+            self.y += 2.5 * GAP
+        if query.text.strip():
+            self.y = self._write(MARGIN, self.y, f"“{query.text}”", 8.5, "black") + GAP
+        bottom = self.y
+        for n, item in enumerate(query.references):
+            bottom = self._write(MARGIN, bottom, "Reference", 7, GREY) if n == 0 else bottom
+            self._place(MARGIN, bottom, item)
+            bottom += self.tile + GAP
+        for title, rankings in methods:
+            ranking = rankings[query.id]
+            ranks = [n for n, name in enumerate(ranking.ranking, 1) if name in targets]
+            best = min(ranks or (ranking.target_ranks or {}).values(), default=0)
+            self.y = self._write(
+                self.left, self.y, title + f" (first target at {best:,})" * (best > self.top), 7, GREY
+            )
+            for n, name in enumerate(ranking.ranking[: self.top]):
+                self._place(self.left + n * (self.tile + GAP), self.y, items[name], name in targets)
+            self.y += self.tile + GAP
+        self.y = max(self.y, bottom)
+
+    def _write(self, x: float, y: float, text: str, points: float, colour: str) -> float:
+        lines = wrap(
+            " ".join(encodable(text).split()), max(12, int((self.width - x) * LETTERS * 8.5 / points))
+        )
+        for n, line in enumerate(lines[:MAX_LINES], 1):
+            cut = "…" * (n == MAX_LINES < len(lines))
+            self.axes.text(x, y + n * LINE - 0.04, line + cut, fontsize=points, color=colour)
+        return y + LINE * len(lines[:MAX_LINES])
+
+    def _place(self, x: float, y: float, item: Item, target: bool = False) -> None:
+        picture, tile = thumbnail(item.path, item.view, round(self.tile * DPI)), self.tile
+        width, height = (side * tile / max(picture.size) for side in picture.size)
+        left, top = x + (tile - width) / 2, y + (tile - height) / 2
+        self.axes.add_patch(Rectangle((x, y), tile, tile, color=WELL, linewidth=0, zorder=0))
+        self.axes.imshow(
+            picture, extent=(left, left + width, top + height, top), interpolation="lanczos", zorder=1
+        )
+        edge = (
+            {"edgecolor": GREEN, "linewidth": 2.2} if target else {"edgecolor": "#d8d8d8", "linewidth": 0.4}
+        )
+        self.axes.add_patch(Rectangle((x, y), tile, tile, fill=False, zorder=2, **edge))
+        if target:
+            # The tick still shows in a grey print.
+            self.axes.add_patch(Rectangle((x, y), LINE, LINE, color=GREEN, linewidth=0, zorder=3))
+            self.axes.text(
+                x + LINE / 2, y + LINE / 2, "✓", color="white", size=8, ha="center", va="center", zorder=4
+            )
+
+    def save(self, path: Path) -> None:
+        self.figure.set_size_inches(self.width, self.y)
+        self.axes.set(xlim=(0, self.width), ylim=(self.y, 0), aspect="auto")
+        kind = path.suffix.lower().removeprefix(".")
+        about = {"Software": SIGNATURE} if kind == "png" else {"Creator": SIGNATURE, "CreationDate": None}
+        with replacing(path) as file:
+            self.figure.savefig(file, format=kind, dpi=DPI, metadata=about, facecolor="white")
