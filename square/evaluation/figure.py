@@ -115,10 +115,10 @@ class _Page:
         self.axes.imshow(
             picture, extent=(left, left + width, top + height, top), interpolation="lanczos", zorder=1
         )
-        edge = (
-            {"edgecolor": GREEN, "linewidth": 2.2} if target else {"edgecolor": "#d8d8d8", "linewidth": 0.4}
+        colour, line = (GREEN, 2.2) if target else ("#d8d8d8", 0.4)
+        self.axes.add_patch(
+            Rectangle((x, y), tile, tile, fill=False, edgecolor=colour, linewidth=line, zorder=2)
         )
-        self.axes.add_patch(Rectangle((x, y), tile, tile, fill=False, zorder=2, **edge))
         if target:
             # The tick still shows in a grey print.
             self.axes.add_patch(Rectangle((x, y), LINE, LINE, color=GREEN, linewidth=0, zorder=3))

@@ -11,6 +11,7 @@ from fakes import colour_answer, completion, parts_of
 
 from square import Run
 from square.runs import opening
+from square.runs import run as run_module
 from square.sqaf.captioning import parse_caption
 
 pytestmark = pytest.mark.usefixtures("shapes", "encoder")
