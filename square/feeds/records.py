@@ -33,7 +33,8 @@ def csv_records(path: Path, quoting: bool = True) -> Records:
     csv.field_size_limit(2**31 - 1)
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         head = file.read(1 << 18)
-    if "\0" in head:
+    # UTF-16 has one beside each Latin letter.
+    if "\0" in head.partition("\n")[0]:
         raise SquareError(f"{path} is not UTF-8 text; {SAVE_AS}")
     declared = re.match(r'"?sep=(.)"?[,;\t]*\n', head, re.IGNORECASE)
     delimiter = declared[1] if declared else max("\t;,|", key=lambda candidate: _fit(head, candidate))

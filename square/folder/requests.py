@@ -76,8 +76,10 @@ def request_of(record: Mapping[str, Any], collection: FolderCollection, products
             else:
                 raise SquareError(f"{name[:200]!r} is no picture in the folder, no product's id, and no file")
     text, avoid = " ".join(_texts(record.get("text"), "text")), _texts(record.get("avoid"), "avoid")
-    if not isinstance(keep := record.get("keep"), int | float | None):
-        raise SquareError(f'"keep" must be a number from 0 to 1, not {keep!r}')
+    try:
+        keep = next(map(float, _texts(record.get("keep"), "keep")), None)
+    except ValueError:
+        raise SquareError(f'"keep" must be a number from 0 to 1, not {record["keep"]!r}') from None
     return Request(
         images, text, avoid, keep, record.get("box"), product=named, exclude=record.get("exclude") or ()
     )

@@ -67,7 +67,7 @@ class Method(_Strict):
 
 
 class Mllm(_Strict):
-    name: str
+    name: str = Field(min_length=1)
     base_url: str | None = None
     max_tokens: int | None = Field(default=None, ge=1)
     # Further fields of each request to a server.

@@ -157,7 +157,7 @@ class Experiment:
 
     @property
     def _options(self) -> Mllm:
-        return self.design.mllm or Mllm(name="")
+        return self.design.mllm or Mllm(name="none")
 
     @cached_property
     def _mllm(self) -> mllms.MLLM:

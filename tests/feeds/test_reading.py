@@ -1,9 +1,12 @@
+import csv
 import datetime
 import json
 
 import duckdb
 import openpyxl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from square import SquareError
 from square.catalogue.table import Table, store
@@ -256,3 +259,46 @@ def test_the_limit_on_size(read, monkeypatch):
     monkeypatch.setattr(cells, "MAX_BYTES", 10)
     with pytest.raises(SquareError, match="holds more than"):
         read(CLEAN)
+
+
+ODD = [
+    "1e400",
+    "9" * 30,
+    "1E+99",
+    "-0",
+    "()",
+    "$",
+    "5 EUR",
+    "1,234",
+    "0000-00-00",
+    "31.02.2024",
+    "1/2/24 25:61",
+]
+ODD += [
+    "45322",
+    "79999.9",
+    "epoch",
+    "infinity",
+    "yes",
+    '="',
+    "[",
+    '["a.jpg"',
+    "{0}",
+    "\\",
+    "\0",
+    "#REF!",
+    "rowid",
+]
+CELLS = st.sampled_from(ODD) | st.text(st.characters(codec="utf-8"), max_size=6)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=3),
+    st.sampled_from(["pictures", "c0", "{x}'"]),
+)
+def test_any_valid_csv_loads_whatever_its_cells_hold(tmp_path_factory, rows, heading):
+    path = tmp_path_factory.mktemp("any") / "feed.csv"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("file", heading, "date", "price"), *(("a.jpg", *row) for row in rows)])
+    assert columns(table_of(path, "file"))["file"] == ["a.jpg"] * len(rows)
