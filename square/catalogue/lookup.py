@@ -24,7 +24,7 @@ class Catalogue:
         self.table = table
         # Each link's image, or -1.
         self.images, self.problems = _matched(table, ids, memo)
-        self.pairs = Pairs(len(ids), self.images)
+        self.pairs = Pairs(len(ids), self.images, table.starts[:-1])
         # Each image's first link, or -1.
         self.rows = self.pairs.links[self.pairs.first]
 

@@ -12,10 +12,14 @@ class Pairs:
     There is a pair for each link of the catalogue, and then one with link -1 for each image that has none.
     """
 
-    def __init__(self, count: int, images: Positions) -> None:
+    def __init__(self, count: int, images: Positions, main: Positions | None = None) -> None:
+        """`main` holds the links that are a variant's first picture. They count before the others."""
         alone = np.flatnonzero(np.bincount(images[images >= 0], minlength=count) == 0)
         self.images = np.concatenate([images, alone])
         self.links = np.concatenate([np.arange(len(images)), np.full(len(alone), -1)])
+        is_main = np.zeros(len(self.images), bool)
+        is_main[main if main is not None else []] = True
+        self._order = np.argsort(~is_main, kind="stable")
         # Each image's first pair.
         self.first = self._first_of(self.images >= 0, count)
 
@@ -27,9 +31,10 @@ class Pairs:
 
     def _first_of(self, some: Mask, count: int) -> Positions:
         """For an image with none of these pairs, the number of all pairs."""
+        places = np.flatnonzero(some[self._order])
         first = np.full(count, len(self.images))
-        np.minimum.at(first, self.images[some], np.flatnonzero(some))
-        return first
+        np.minimum.at(first, self.images[self._order[places]], places)
+        return np.append(self._order, len(self.images))[first]
 
 
 def own_groups(groups: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from functools import partial
 
 from square.feeds.cells import Cells, key_of
@@ -14,7 +15,7 @@ NO_OPTIONS = "[]::STRUCT(name VARCHAR, value VARCHAR)[]"
 
 @dataclass(frozen=True)
 class Layout:
-    """SQL about a row `v` of the file. `options` and `extra` may also name `p`, the row of its product."""
+    """SQL about a row `v` of the file. Columns and options may also name `p`, the row of its product."""
 
     name: str
     # What the rows of one product share, and the tables that are joined to find it.
@@ -31,8 +32,9 @@ class Layout:
     not_inherited: str = "$^"
     # A list of names and values, such as Colour and Red. The first of each name counts.
     options: str = NO_OPTIONS
-    # Columns that are added, or that take the place of the file's own.
-    extra: dict[str, str] = field(default_factory=dict)
+    # What takes the place of the file's own columns, by their keys, and what is added if it lacks it.
+    corrected: dict[str, str] = field(default_factory=dict)
+    added: dict[str, str] = field(default_factory=dict)
     # The columns that describe the row's `shared` picture and not its variant, with their types.
     of_picture: dict[str, str] = field(default_factory=dict)
     # Where pictures that are named without an address are kept.
@@ -45,6 +47,9 @@ def shopify(cells: Cells) -> Layout | None:
     if handle == NOTHING or not picture:
         return None
     price = v("variantprice", "price")
+    counted = f"try_cast({v('variantinventoryqty', 'inventoryquantity')} AS DOUBLE) > 0"
+    tracker = v("variantinventorytracker", "inventorytracker")
+    untracked = "false" if tracker == NOTHING else f"{tracker} IS NULL"
     described = {
         picture: "VARCHAR",
         cells.heading("imageposition"): "BIGINT",
@@ -64,7 +69,11 @@ def shopify(cells: Cells) -> Layout | None:
         not_inherited=r"variant|option\dvalue|sku|barcode|price|compareat|costper|inventory|weight|unitprice"
         r"|googleshopping(mpn|manufacturer)",
         options=f"list_filter({_options(options)}, lambda one: one.value <> 'Default Title')",
-        extra={} if cells.heading("price") else {"price": price},
+        # Shopify writes '0042, to keep a spreadsheet from dropping the zeros.
+        corrected={
+            key: f"ltrim({v(key)}, chr(39))" for key in ("variantsku", "sku", "variantbarcode", "barcode")
+        },
+        added={"price": price, "in_stock": f"({counted} OR {untracked})::VARCHAR"},
         of_picture={name: kind for name, kind in described.items() if name},
     )
 
@@ -78,12 +87,18 @@ def woocommerce(cells: Cells) -> Layout | None:
     by_id = f"SELECT 'id:' || {key} AS id, min({sku}) AS sku FROM cells GROUP BY id"
     parent, itself = f"coalesce(named.sku, {v('parent')})", f"coalesce({v('sku')}, 'id:' || {v('id')})"
     numbers = _numbers(cells, r"attribute(\d+)name")
-    # Where a variation's stock or tax class is its product's, it says "parent".
-    followed = {
-        name: f"if({v(key)} = 'parent', {p(key)}, {v(key)})"
-        for key in ("stock", "taxclass")
-        if (name := cells.heading(key))
+    corrected = {
+        # Where a variation's stock or tax class is its product's, it says "parent". Stock below 0 is '-2.
+        "stock": f"ltrim(if({v('stock')} = 'parent', {p('stock')}, {v('stock')}), chr(39))",
+        "taxclass": f"if({v('taxclass')} = 'parent', {p('taxclass')}, {v('taxclass')})",
+        "published": f"ltrim(if({p('published')} <> '1', {p('published')}, {v('published')}), chr(39))",
+        "isfeatured": f"coalesce({p('isfeatured')}, {v('isfeatured')})",
     }
+    starts, ends = (
+        f"try_cast(left({v(key)}, 10) AS DATE)" for key in ("datesalepricestarts", "datesalepriceends")
+    )
+    today = f"DATE '{date.today()}'"
+    sale = f"if({starts} > {today} OR {ends} < {today}, NULL, {v('saleprice')})"
     return Layout(
         "WooCommerce",
         product=f"if({variation}, {parent}, {itself})",
@@ -96,8 +111,11 @@ def woocommerce(cells: Cells) -> Layout | None:
         options=_options(
             [(of(f"attribute{n}name"), of(f"attribute{n}values")) for of in (v, p) for n in numbers]
         ),
-        extra=followed
-        | ({} if cells.heading("price") else {"price": f"coalesce({v('saleprice')}, {v('regularprice')})"}),
+        corrected=corrected,
+        added={
+            "price": f"coalesce({sale}, {v('regularprice')})",
+            "in_stock": f"({v('instock')} = '1')::VARCHAR",
+        },
     )
 
 
@@ -112,8 +130,8 @@ def magento(cells: Cells) -> Layout | None:
     # A store view's row holds only what it translates.
     has_main_row = f"{v('sku')} IN (SELECT {sku} FROM cells WHERE {view} IS NULL)"
     counts = f"({v('storeviewcode')} IS NULL OR NOT coalesce({has_main_row}, false))"
-    main = f"flatten([{', '.join(listed(v(key)) for key in ('baseimage', 'smallimage', 'thumbnailimage'))}])"
-    more = listed(v("additionalimages"))
+    named = [f"nullif({v(key)}, 'no_selection')" for key in ("baseimage", "smallimage", "thumbnailimage")]
+    pictures = f"flatten([{', '.join(map(listed, [*named, v('additionalimages')]))}])"
     settings = f"concat_ws(',', child.entry, {v('additionalattributes')}, {p('additionalattributes')})"
     pairs = rf"""regexp_extract_all({settings}, '(?:^|,)\s*\w+=(?:"[^"]*"|[^,]*)')"""
     value = """nullif(trim(regexp_extract(pair, '(?s)=(.*)', 1), '"'), '')"""
@@ -124,9 +142,9 @@ def magento(cells: Cells) -> Layout | None:
         joins=f"LEFT JOIN ({children}) AS child ON child.sku = {v('sku')}",
         heads=f"{counts} AND child.parent IS NULL",
         varies=f"{counts} AND child.parent IS NOT NULL",
-        own=f"if(child.parent IS NULL, [], {main})",
-        further=f"if(child.parent IS NULL, [], {more})",
-        shared=f"if(child.parent IS NULL, {main} || {more}, [])",
+        own=f"if(child.parent IS NULL, [], {pictures})",
+        shared=f"if(child.parent IS NULL, {pictures}, [])",
+        added={"in_stock": f"({v('isinstock')} = '1')::VARCHAR"},
         not_inherited=r"specialprice|configurable|(base|small|thumbnail|swatch|additional)image",
         options=f"list_filter(list_transform({pairs}, lambda pair: {pair}), lambda one: one.name <> 'sku')",
     )
@@ -140,11 +158,14 @@ def wix(cells: Cells) -> Layout | None:
     options = []
     for n in _numbers(cells, r"productoptionname(\d+)"):
         name, value = f"productoptionname{n}", v(f"productoptiondescription{n}", f"productoptionchoices{n}")
-        # A colour is written as #ff0000:Red.
-        options.append((f"coalesce({v(name)}, {p(name)})", rf"regexp_replace({value}, '#\w+:', '', 'g')"))
+        # A colour is written as #ff0000:Red, or as rgb(255,0,0):Red.
+        value = rf"regexp_replace({value}, '(#\w+|rgba?\([^)]*\)):', '', 'g')"
+        options.append((f"coalesce({v(name)}, {p(name)})", value))
     base = f"coalesce({v('price')}, {p('price')})"
     raised = f"round(try_cast({base} AS DOUBLE) + try_cast({v('surcharge')} AS DOUBLE), 4)::VARCHAR"
-    price = cells.heading("price")
+    shown = p("visible")
+    inventory = f"coalesce({v('inventory')}, {p('inventory')})"
+    in_stock = f"coalesce(try_cast({inventory} AS DOUBLE) > 0, regexp_matches({inventory}, '(?i)^in.?stock'))"
     return Layout(
         "Wix",
         product=handle,
@@ -154,7 +175,11 @@ def wix(cells: Cells) -> Layout | None:
         shared=f"if({kind} = 'variant', [], {listed(media)})",
         not_inherited=r"sku|barcode|surcharge|strikethrough",
         options=_options(options),
-        extra={price: f"coalesce({raised}, {base})"} if price else {},
+        corrected={
+            "price": f"coalesce({raised}, {base})",
+            "visible": f"if({shown} ILIKE 'false', {shown}, coalesce({v('visible')}, {shown}))",
+        },
+        added={"in_stock": f"{in_stock}::VARCHAR"},
         base_url="https://static.wixstatic.com/media/",
     )
 
@@ -175,6 +200,7 @@ def merchant(cells: Cells) -> Layout | None:
         own=listed(v("imagelink")),
         further=f"flatten([{', '.join(further)}])" if further else NO_PICTURES,
         options=_options([("'color'", v("color", "colour"))]),
+        added={"in_stock": f"regexp_matches({v('availability')}, '(?i)^in.?stock')::VARCHAR"},
     )
 
 

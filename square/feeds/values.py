@@ -15,6 +15,7 @@ _CODES |= {"R$": "BRL", "US$": "USD"}
 PRICE = re.compile(r"(?i)price|preis|prix|prezzo|precio|preço|prijs|cost|msrp")
 _ROUNDED_ID = r"\d([.,]\d{1,5})?E\+[1-9]\d"
 _FRACTION = r"[.,](\d\d?|\d{4,})(\D|$)|\d[eE]"
+_ORDERS = ("%d/", "%m/")
 # No number or date is longer.
 _LONGEST = 64
 
@@ -50,6 +51,8 @@ def typed(variants: Variants) -> dict[str, Typed]:
     # Columns that can be read in only one way show the file's decimal mark. Other formats have true numbers.
     marks = {fit.ways[0] for fit in fits.values() if fit.family is NUMBER and len(fit.ways) == 1}
     marks = marks or (set() if variants.cells.is_csv else {"."})
+    # Likewise, whether the day or the month comes first.
+    marks |= {fit.ways[0][:3] for fit in fits.values() if len(fit.ways) == 1 and fit.ways[0][:3] in _ORDERS}
     found = {
         name: Typed(column if name in plain else _text(column)) for name, column in variants.columns.items()
     }
@@ -155,7 +158,7 @@ def _decided(variants: Variants, name: str, fit: _Fit, marks: set[str]) -> Typed
             and not first(r"regexp_matches(cell, '[.,\pZ]')")
         ):
             return Typed(_text(column))
-        ways = list(marks) if len(marks) == 1 and marks <= set(ways) else ways
+    ways = [way for way in ways if way[:3] in marks] or ways
     chosen, *others = (family.readings[way].format(cell="cell") for way in ways)
     if others and (cell := first(" OR ".join(f"{chosen} <> {other}" for other in others))):
         if family is not NUMBER:

@@ -86,10 +86,12 @@ def _of_products(cells: Cells, layout: Layout, named: list[str]) -> Variants:
         else f"coalesce(v.{column}, p.{column})"
         for name, column in cells.columns.items()
     }
-    values |= layout.extra | {name: f"shown.{cells.columns[name]}" for name in layout.of_picture}
+    values |= {name: value for key, value in layout.corrected.items() if (name := cells.heading(key))}
+    values |= {name: f"shown.{cells.columns[name]}" for name in layout.of_picture}
     taken = {name.lower() for name in values}
-    added = {name: _option(name) for name in _option_names(cells)} | {"product": "kept.product"}
-    values |= {name: value for name, value in added.items() if name.lower() not in taken}
+    added = layout.added | {"product": "kept.product"}
+    options = {name: _option(name) for name in _option_names(cells) if name.lower() not in added}
+    values |= {name: value for name, value in (options | added).items() if name.lower() not in taken}
     ids = ", ".join(["kept.product", *(cells.column(key, of="p") for key in IDS if cells.heading(key))])
     db.execute(f"""CREATE TABLE variants AS SELECT coalesce(shown.pictures, []) AS pictures,
             shown.row IS NOT NULL AS pictured, [{ids}] AS ids,
@@ -165,9 +167,13 @@ def _find_pictures(cells: Cells, layout: Layout) -> None:
 def _option_names(cells: Cells) -> list[str]:
     """The commonest, each in its commonest spelling."""
     found = cells.db.execute(f"""SELECT mode(one.name) AS name FROM (SELECT unnest(options) AS one FROM kept)
-        GROUP BY lower(one.name) ORDER BY count(*) DESC, name LIMIT {MAX_OPTIONS}""")
+        GROUP BY {_spelt("one.name")} ORDER BY count(*) DESC, name LIMIT {MAX_OPTIONS}""")
     return [name for (name,) in found.fetchall()]
 
 
 def _option(name: str) -> str:
-    return f"list_filter(kept.options, lambda one: lower(one.name) = lower({literal(name)}))[1].value"
+    return f"list_filter(kept.options, lambda one: {_spelt('one.name')} = {_spelt(literal(name))})[1].value"
+
+
+def _spelt(name: str) -> str:
+    return f"replace(lower({name}), 'colour', 'color')"

@@ -190,3 +190,44 @@ def test_one_bad_query_costs_only_itself(shop, cli):
     assert [len(line["results"]) for line in lines] == [0, 2, 0, 0]
     assert "no product's id" in lines[0]["error"] and "cannot read image" in lines[2]["error"]
     assert answers(cli, [{"text": "red"}, {"text": "red", "exlude": "a"}], fails="line 2: unknown key") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "Handle,Option1 Name,Option1 Value,Variant SKU,"
+            "Variant Inventory Tracker,Variant Inventory Qty,Image Src\n"
+            "a,Color,Red,'0042,shopify,0,red.jpg\nb,Colour,Red,'0043,,0,back.jpg\nc,Color,Blue,x,shopify,2,blue.jpg\n",
+            {"Color = 'Red'": "back red", "in_stock": "back blue", "\"Variant SKU\" = '0042'": "red"},
+        ),
+        (
+            "ID,Type,Published,In stock?,Stock,Sale price,Date sale price ends,Regular price,Images,Parent\n"
+            "1,variable,-1,1,,,,,red.jpg,\n2,variation,1,backorder,'-2,5,2020-01-01 23:59:59,20,,id:1\n"
+            "3,simple,1,1,4,5,2999-01-01,20,mug.jpg,\n",
+            {"Published = 1": "mug", "in_stock": "mug", "Stock < 0": "red", "price < 10": "mug"},
+        ),
+        (
+            "sku,product_type,base_image,additional_images,is_in_stock,created_at,updated_at,configurable_variations\n"
+            "r,simple,red.jpg,back.jpg,1,6/23/16,11/10/17,\nb,simple,blue.jpg,,0,6/23/16,1/2/17,\n"
+            'p,configurable,no_selection,back.jpg,1,,,"sku=r,color=Red|sku=b,color=Blue"\n',
+            {"color = 'Blue'": "blue", "in_stock": "back red", "updated_at = '2017-11-10'": "back red"},
+        ),
+        (
+            "handleId,fieldType,productImageUrl,visible,inventory,productOptionName1,productOptionDescription1\n"
+            'a,Product,red.jpg,false,,Color,\na,Variant,,true,3,,"rgb(255,0,0):Red"\n'
+            "b,Product,mug.jpg,true,OutOfStock,,\n",
+            {"Color = 'Red'": "red", "in_stock": "red", "visible": "mug"},
+        ),
+    ],
+    ids=["Shopify", "WooCommerce", "Magento", "Wix"],
+)
+def test_each_platforms_own_habits(shop, text, expected):
+    assert "not in the folder" not in shop(text)
+    assert {where: " ".join(sorted(found(where))) for where in expected} == expected
+
+
+def test_a_picture_shows_the_product_whose_main_picture_it_is(shop):
+    shop("sku,images\nbundle,back.jpg;mug.jpg\nmug,mug.jpg\n")
+    assert found("sku is not null")["mug"]["sku"] == "mug"
+    assert found("sku = 'bundle'")["mug"]["sku"] == "bundle"
