@@ -66,7 +66,8 @@ def told_nothing(sets: dict[str, LabelledSet]) -> None:
     def share(outcomes) -> str:
         return f"{100 * np.mean([outcome.nothing_fits for outcome in outcomes]):.0f}%"
 
-    print("\n| Told that nothing fits | Queries | Descriptions | Without their targets | In unrelated sets |")
+    asked_as = "Its queries | Its descriptions | Descriptions without their targets"
+    print(f"\n| Set | {asked_as} | Descriptions in unrelated sets |")
     print("|---|---:|---:|---:|---:|")
     for name, one in sets.items():
         asked, labels = descriptions(one), one.dataset.labels

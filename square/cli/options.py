@@ -43,7 +43,8 @@ Encoder = Annotated[
     ),
 ]
 Precision = Annotated[
-    str | None, flag("exact or fast. Default: fast for a new index, exact for a run.", "NAME")
+    str | None,
+    flag("exact or fast; or fp32, fp16 or int8. Default: fast for a new index, exact for a run.", "NAME"),
 ]
 PathColumn = Annotated[str | None, flag("The column that names pictures. Default: all that do.", "NAME")]
 Label = Annotated[str | None, flag("The run's name in tables, from this stage on.", "TEXT")]
@@ -269,8 +270,6 @@ def open_run(data: "Source | None", folder: Path | None, cache: Path | None, dry
 
     run = Run(data, folder=folder, cache=cache, remember=True, annotations_only=dry_run)
     log.info(f"Run {run.path}: {run.dataset.name}, {plural(len(run.dataset.queries), 'query', 'queries')}.")
-    if run.state.lacking:
-        log.info(f"Going by the labels that the run kept, since {run.state.lacking}.")
     return run
 
 

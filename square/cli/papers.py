@@ -42,6 +42,9 @@ def compare(
     predictions: Annotated[
         list[Path] | None, flag("Another system's file, as a last row. Repeatable.", "FILE")
     ] = None,
+    paper: Annotated[
+        bool, flag("Lay one data set out as several are: methods and scores.", None, "--paper")
+    ] = False,
     *,
     data: o.DataFlags,
 ) -> None:
@@ -53,7 +56,13 @@ def compare(
     # A CSV file has no place for notes.
     _print(
         api.compare(
-            given, metric, cache=cache, caveat_column=style == "csv", intervals=intervals, dataset=source
+            given,
+            metric,
+            cache=cache,
+            caveat_column=style == "csv",
+            intervals=intervals,
+            dataset=source,
+            paper=paper,
         ),
         style,
     )
@@ -99,6 +108,9 @@ def experiment(
         return _print(planned.run(intervals=intervals, caveat_column=style == "csv"), style)
     outlays = planned.cost()
     print(*map(shown, outlays), sep="\n")
+    log.info(
+        "A stage whose earlier ones are missing is counted in full, though the cache may answer some of it."
+    )
     print(f"In all: {sum((one.captions + one.reranking for one in outlays), Cost())}.")
 
 

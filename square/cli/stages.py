@@ -66,6 +66,8 @@ def caption(
 ) -> None:
     """Have an MLLM describe each query's wanted image."""
     run = data.open(calls.dry_run)
+    if _only_named(run, "caption", label, vars(model) | vars(captions) | vars(server) | vars(calls)):
+        return
     chosen = o.model(model.mllm, run.model("caption"), calls.batch, **vars(server))
     log.info(o.describe_model(chosen))
     plan = run.plan_caption(
@@ -95,6 +97,9 @@ def retrieve(
     if captions and no_captions:
         raise SquareError("give --captions or --no-captions, not both")
     run = data.open()
+    flags = {"encoder": encoder, "precision": precision, "captions": captions, "other": no_captions or sweep}
+    if _only_named(run, "retrieve", label, vars(fusion) | vars(steering) | flags):
+        return
     shared: dict[str, Any] = {
         "encoder": encoder,
         "precision": precision,
@@ -120,6 +125,9 @@ def rerank(
 ) -> None:
     """Have an MLLM reorder each query's top results."""
     run = data.open(calls.dry_run)
+    flags = vars(reranking) | vars(model) | vars(server) | vars(calls) | {"save_grids": save_grids}
+    if _only_named(run, "rerank", label, flags):
+        return
     chosen = o.model(model.mllm, run.model("rerank"), calls.batch, **vars(server))
     if o.needs_mllm(reranking.method):
         log.info(o.describe_model(chosen))
@@ -145,13 +153,26 @@ def evaluate(
 ) -> None:
     """Print a run's metrics, overall and by group."""
     if not predictions:
-        return show_metrics(data.open(), groups=True)
+        run = data.open()
+        if run.state.lacking:
+            log.info(f"Going by the labels that the run kept, since {run.state.lacking}.")
+        return show_metrics(run, groups=True)
     if (source := data.source()) is None:
         raise SquareError("--predictions needs --dataset")
     from square.cli.benchmarks import score_predictions
     from square.system.cache import cache_dir
 
     score_predictions(source, predictions, cache_dir(data.cache))
+
+
+def _only_named(run: "Run", stage: str, label: str | None, flags: dict[str, Any]) -> bool:
+    """`--run DIR --label TEXT` alone must not replace a finished stage with one of the default settings."""
+    given = any(value is not None and value is not False for value in flags.values())
+    if label is None or given or not run.state.in_place or run.status(stage) != "current":
+        return False
+    run.label(label, stage)
+    log.info(f"Named the {stage} stage of {run.path}. Its settings and results stay as they are.")
+    return True
 
 
 def show_metrics(run: "Run", only: str | None = None, groups: bool = False) -> None:

@@ -22,15 +22,16 @@ def compare(
     caveat_column: bool = False,
     intervals: bool | None = None,
     dataset: str | Path | Source | None = None,
+    paper: bool = False,
 ) -> Table:
     """A row for each finished stage of a run, or for a file of predictions. A run may be given by folder.
 
     `intervals` adds each row's difference from the first, and by default does so for a single data set.
-    `dataset` is that of the predictions, where no run shows it.
+    `dataset` is that of the predictions, where no run shows it. `paper` lays one data set out as several are.
     """
     source = dataset if isinstance(dataset, Source | None) else Source(str(dataset))
     systems = gather(runs, cache, load_annotations(source)[0] if source else None)
-    if len(_by_data(systems)) > 1:
+    if len(_by_data(systems)) > 1 or paper:
         return paper_table(systems, metric, bool(intervals), caveat_column)
     entries = []
     for one in told_apart(systems):
@@ -51,7 +52,10 @@ def paper_table(
         id(one): Entry(row, one.scores, one.dataset.caveats) for one, row in zip(systems, names, strict=True)
     }
     sections = [(some[0].dataset, [entries[id(one)] for one in some]) for some in _by_data(systems)]
-    notes = [f"{name.capitalize()}: {value}." for name, value in shared.items()]
+    partly = {name for name in shared for one in systems if name not in one.names}
+    notes = [
+        f"{name.capitalize()}{', where used' * (name in partly)}: {value}." for name, value in shared.items()
+    ]
     notes += [
         f"{one.dataset.name}, {row['method']}: no usable MLLM answer for {one.unanswered:,} of its queries."
         for one, row in zip(systems, names, strict=True)

@@ -117,6 +117,12 @@ def read_design(path: Path) -> Design:
         make_fusion(method.name, method.alpha, method.beta)
         if design.depths(method) and not design.mllm:
             raise SquareError(f"{path} has topk, so it needs an mllm to rerank with")
+        uncaptioned = [data.name for data in design.datasets if not (data.captions or design.mllm)]
+        if method.name == "sqaf" and method.captions and uncaptioned:
+            raise SquareError(
+                f"{path}: sqaf reads captions, and {uncaptioned[0]} has none; "
+                "give an mllm or a file of captions, or set captions = false"
+            )
     return design
 
 

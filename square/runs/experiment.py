@@ -50,9 +50,20 @@ class Experiment:
         self.encoders = [local_or_named(self.base, name) for name in self.design.encoders]
 
     def run(self, *, intervals: bool = False, caveat_column: bool = False) -> Table:
-        # A data set that is missing is named now, and not after hours of work on another.
-        runs = [Run(data.source(self.base), cache=self.cache) for data in self.design.datasets]
-        protocols = [run.dataset.protocol for run in runs]
+        systems = [one for data, run in self._opened() for one in self._systems(data, run)]
+        return paper_table(systems, ",".join(self.design.metrics) or None, intervals, caveat_column)
+
+    def cost(self) -> list[Outlay]:
+        """At most. Nothing is called, embedded or written."""
+        return [self._outlay(data, run) for data, run in self._opened(annotations_only=True)]
+
+    def _opened(self, annotations_only: bool = False) -> list[tuple[Data, Run]]:
+        """Mistakes are named now, and not after hours of work on another data set."""
+        opened = [
+            (data, Run(data.source(self.base), cache=self.cache, annotations_only=annotations_only))
+            for data in self.design.datasets
+        ]
+        protocols = [run.dataset.protocol for _, run in opened]
         known = {
             name.lower(): name for one in protocols for name in (*one.metrics, *["Avg"] * bool(one.summary))
         }
@@ -63,16 +74,7 @@ class Experiment:
         for data in self.design.datasets:
             if data.captions and not beside(self.base, data.captions).is_file():
                 raise SquareError(f"the captions {beside(self.base, data.captions)} are not a file")
-        systems = [
-            one
-            for data, run in zip(self.design.datasets, runs, strict=True)
-            for one in self._systems(data, run)
-        ]
-        return paper_table(systems, ",".join(self.design.metrics) or None, intervals, caveat_column)
-
-    def cost(self) -> list[Outlay]:
-        """Nothing is called, embedded or written."""
-        return [self._outlay(data) for data in self.design.datasets]
+        return opened
 
     def _systems(self, data: Data, run: Run) -> Iterator[System]:
         if data.captions:
@@ -87,6 +89,7 @@ class Experiment:
                 alpha=method.alpha,
                 beta=method.beta,
                 captions=self._captioned(data, method),
+                label=method.label or None,
             )
             run.state.annotate("retrieve", asked=self._asked(data, encoder, method))
             (first,) = of_run(run, ["retrieve"])
@@ -98,8 +101,7 @@ class Experiment:
                 log.info(f"{run.dataset.name}, {final.names['method']}: {run.path}")
                 yield replace(final, label=method.label and f"{method.label}, {reranker_label(run.state)}")
 
-    def _outlay(self, data: Data) -> Outlay:
-        run = Run(data.source(self.base), cache=self.cache, annotations_only=True)
+    def _outlay(self, data: Data, run: Run) -> Outlay:
         captions = (
             run.plan_caption(self._mllm, style=self._options.style).cost()
             if self._asks_captions(data)

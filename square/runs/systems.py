@@ -173,5 +173,7 @@ def row_names(systems: Sequence[System]) -> tuple[list[dict[str, str]], dict[str
             for one, row in zip(systems, names, strict=True)
         ]
     if alike(names):
+        names = [row | {"settings": one.names["method"]} for one, row in zip(systems, names, strict=True)]
+    if alike(names):
         names = [row | {"run": one.origin} for one, row in zip(systems, names, strict=True)]
     return names, shared

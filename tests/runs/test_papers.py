@@ -79,6 +79,14 @@ def test_a_label_names_its_stage_and_the_later_ones(cli, shapes, encoder, mllm):
     assert "label" not in square.compare([square.Run()]).header
 
 
+def test_a_label_alone_replaces_nothing(cli, sets):
+    before = square.compare([sets[1]]).records()[0]
+    cli("retrieve", "--run", sets[1], "--label", "Image & nothing_else")
+    assert square.compare([sets[1]]).records() == [{"label": "Image & nothing_else", **before}]
+    # Two rows now have one label.
+    assert [row["settings"][-1] for row in square.compare(sets[:2], paper=True).records()] == ["0", "1"]
+
+
 def test_predictions_are_a_row_with_an_interval(cli, sets):
     for name, folder in (("shapes", sets[1]), ("more", sets[3])):
         rows = [
@@ -185,6 +193,7 @@ def test_an_experiment_shares_captions_resumes_and_then_costs_nothing(cli, desig
         ("[3, 4]", "[3, 400]", "topk: Input should be less than or equal to 200"),
         ('"../shapes"', "“../shapes”", "not valid TOML"),
         ("mllm =", "# =", "needs an mllm"),
+        ("topk = [3, 4]\nmllm =", "# =", "sqaf reads captions"),
         ("../more", "../absent", "neither a folder nor"),
         ('"R@1"', '"R@7"', "there is no metric 'R@7'"),
     ],
@@ -192,6 +201,7 @@ def test_an_experiment_shares_captions_resumes_and_then_costs_nothing(cli, desig
 def test_a_mistake_is_named_before_any_work(cli, design, mllm, old, new, message):
     Path(design[1]).write_text(DESIGN.replace(old, new))
     cli(*design, fails=message)
+    cli(*design, "--dry-run", fails=message)
     assert not mllm.requests and not Path("runs").exists()
 
 
