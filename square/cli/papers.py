@@ -10,7 +10,7 @@ from square.cli import options as o
 from square.cli.groups import command
 from square.cli.options import flag
 from square.errors import SquareError
-from square.system.progress import shown
+from square.system.progress import log, shown
 
 if TYPE_CHECKING:
     from square.evaluation.tables import Table

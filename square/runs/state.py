@@ -2,18 +2,16 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from more_itertools import chunked, split_into
-
-from square.data import Caption, Item, Ranking
+from square.data import Caption, Ranking
 from square.datasets import Dataset
 from square.errors import SquareError
+from square.runs.hashes import Hashes
 from square.runs.recalled import keep_labels
 from square.runs.record import (
     ASKED,
@@ -28,9 +26,8 @@ from square.runs.record import (
     package_versions,
 )
 from square.sqaf.captioning import caption_from_row
-from square.system.digests import file_digests
 from square.system.files import fingerprint, json_line, read_json, write_json
-from square.system.progress import bar, log, plural
+from square.system.progress import log, plural
 
 
 @dataclass
@@ -57,6 +54,7 @@ class RunState:
         self.folder = folder
         self.dataset = dataset
         self.cache = cache
+        self._hashes = Hashes(dataset, cache)
         # Whether new settings replace a finished stage, or fork the run.
         self.in_place = in_place
         # Whether writing makes this the run that the next command continues.
@@ -71,7 +69,7 @@ class RunState:
     def has_its_data(self) -> bool:
         """Whether the queries and pictures are the very ones that its stages read."""
         if recorded := self.folder.stage("retrieve").get("data"):
-            return recorded == self._data
+            return recorded == self._hashes.data
         stage = "retrieve" if self.folder.stage("retrieve") else "caption"
         entry = self.folder.stage(stage)
         return not entry or entry["inputs"] == self.inputs(stage, entry["settings"])
@@ -178,11 +176,11 @@ class RunState:
         if self.lacking and stage != "rerank":
             return self.folder.stage(stage)["inputs"]
         if stage == "caption":
-            return self._queries
+            return self._hashes.queries
         if stage == "retrieve":
             written = self.captions() if settings.get("captions") else {}
             captions = {key: [c.caption, c.reference_caption, c.extra] for key, c in written.items() if c}
-            return fingerprint([self._queries, self._gallery, captions])
+            return fingerprint([self._hashes.queries, self._hashes.gallery, captions])
         # Keeping more results than it reads does not make a rerank stale.
         depth = max(RELEASED_DEPTH, settings.get("topk", 0))
         first = {
@@ -206,7 +204,9 @@ class RunState:
         asked = read_json(self.folder.path / ASKED)
         rows = self.folder.rows(stage)
         return {
-            key: rows[key] for key, now in self._each_query.items() if key in rows and asked.get(key) == now
+            key: rows[key]
+            for key, now in self._hashes.each_query.items()
+            if key in rows and asked.get(key) == now
         }
 
     def resumed(self, stage: str, model: str | None, batch: bool, **given: Any) -> dict[str, Any]:
@@ -245,7 +245,7 @@ class RunState:
             )
             entry.update(facts or {})
             if stage == "retrieve":
-                entry["data"] = self._data
+                entry["data"] = self._hashes.data
             if self.settings(stage) == settings and (title := self.folder.stage(stage).get("title")):
                 entry["title"] = title
             entry.setdefault("packages", package_versions())
@@ -257,7 +257,7 @@ class RunState:
                 self._set_aside(rows)
             self.folder.write_rows(stage, rows.values())
             if stage == "caption":
-                write_json(self.folder.path / ASKED, self._each_query)
+                write_json(self.folder.path / ASKED, self._hashes.each_query)
             self.folder.save(stage, entry)
             keep_labels(self.folder, self.dataset)
             note_run(self.cache, self.folder.path)
@@ -292,41 +292,6 @@ class RunState:
         # Captions from a file are a setting of `retrieve` too.
         later = STAGES[STAGES.index(stage) : 2] if "file" in settings else (stage,)
         return any(self.folder.stage(name).get("finished") for name in later)
-
-    @property
-    def _data(self) -> str:
-        return fingerprint([self._queries, self._gallery])
-
-    @cached_property
-    def _queries(self) -> str:
-        queries = self.dataset.queries
-        facts = [[q.id, q.text, q.task, len(q.references), q.avoid, q.keep] for q in queries]
-        return fingerprint([facts, self._content([item for query in queries for item in query.references])])
-
-    @cached_property
-    def _each_query(self) -> dict[str, str]:
-        queries = self.dataset.queries
-        pictures = self._pictures([item for query in queries for item in query.references])
-        shares = split_into(pictures, [len(query.references) for query in queries])
-        return {q.id: fingerprint([q.text, q.task, share]) for q, share in zip(queries, shares, strict=True)}
-
-    @cached_property
-    def _gallery(self) -> str:
-        scopes = [[sorted(q.exclude), q.candidates, q.subset] for q in self.dataset.queries]
-        return fingerprint([scopes, [self._content(part.items) for part in self.dataset.parts]])
-
-    def _content(self, items: Sequence[Item]) -> str:
-        return fingerprint(self._pictures(items))
-
-    def _pictures(self, items: Sequence[Item]) -> list[list[Any]]:
-        digests = []
-        with bar("checking files", len(items), "file") as progress:
-            for group in chunked(items, 1024):
-                digests += [
-                    d if isinstance(d, str) else "" for d in file_digests([i.path for i in group], self.cache)
-                ]
-                progress.update(len(group))
-        return [[i.id, d, *i.view.identity] for i, d in zip(items, digests, strict=True)]
 
 
 def ranking_row(ranking: Ranking) -> Row:

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
@@ -11,7 +10,6 @@ from threading import Event, Thread
 from typing import Any
 
 import numpy as np
-from starlette.exceptions import HTTPException
 
 from square.assistant import Assistant
 from square.data import Caption
@@ -26,8 +24,10 @@ from square.sqaf.linear import Sqaf, Sum
 from square.system.files import encodable
 from square.system.progress import log, shown
 from square.web import schemas as s
+from square.web.batch import names, search_many
 from square.web.library import UPLOAD, Library
 from square.web.names import id_of, name_of, readable
+from square.web.results import as_product, results
 from square.web.watching import changes
 
 MAX_FOLDERS = 1000
@@ -100,11 +100,11 @@ class Service:
         if collection.groups is not None:
             order = order[np.sort(np.unique(collection.groups[order], return_index=True)[1])]
         positions, total = order[offset:][:top], len(order)
-        as_product = self._as_product(collection.filtered)
+        fields = as_product(self.library, collection.filtered)
         page = [
             s.Picture(
                 **self.library.describe(gallery.ids[position], gallery),
-                **as_product(record),
+                **fields(record),
                 photo=collection.photo(position),
             )
             for position, record in zip(positions, collection.records(positions), strict=True)
@@ -115,44 +115,7 @@ class Service:
         return s.Results(**self._page(wanted, self._search(wanted)))
 
     def search_many(self, batch: s.Batch) -> s.Answers:
-        if batch.top * len(batch.queries) > s.MAX_BATCH_RESULTS:
-            raise SquareError(
-                f"a batch gives at most {s.MAX_BATCH_RESULTS:,} results; send fewer queries, or lower top"
-            )
-        answers: dict[int, s.Answer] = {}
-        records: dict[int, dict[str, Any]] = {}
-        for number, one in enumerate(batch.queries):
-            try:
-                records[number] = one.model_dump() | {
-                    "reference": self._references(one),
-                    "exclude": self._names(one.exclude),
-                }
-            except (HTTPException, SquareError) as error:
-                answers[number] = s.Answer(id=one.id, error=shown(getattr(error, "detail", error)))
-        options = batch.model_dump(exclude={"queries"}) | {"under": name_of(batch.under)}
-        found = self.index.search_many(records.values(), fusion=self.fusion, remember=False, **options)
-        for (number, record), hits in zip(records.items(), found, strict=True):
-            if isinstance(hits, SquareError):
-                answers[number] = s.Answer(id=record["id"], error=shown(hits))
-            else:
-                answers[number] = s.Answer(
-                    id=record["id"], results=self._results(hits), nothing_fits=hits.outcome.nothing_fits
-                )
-        return s.Answers(answers=[answers[number] for number in sorted(answers)])
-
-    def _references(self, one: s.OneOfMany) -> list[Path | str]:
-        """Only a known product stays a text, so that no id is ever tried as a path."""
-        gallery = self.index.gallery
-        catalogue = self.index.catalogue(gallery)
-        return [
-            name
-            if catalogue and name not in gallery.positions and name in catalogue.table.by_id
-            else self.library.find(name)[0]
-            for name in ([one.reference] if isinstance(one.reference, str) else one.reference)
-        ]
-
-    def _names(self, ids: list[str]) -> list[str]:
-        return [name_of(one) if name_of(one) in self.index.gallery.positions else one for one in ids]
+        return search_many(self.library, self.fusion, batch)
 
     def caption(self, wanted: s.Search) -> s.Captioned:
         if not (self.assistant and self.captions):
@@ -232,7 +195,7 @@ class Service:
             distinct=wanted.distinct,
             strict=wanted.strict,
             product=wanted.product,
-            exclude=self._names(wanted.exclude),
+            exclude=names(self.library, wanted.exclude),
         )
 
     def _page(self, wanted: s.Search, hits: Hits | None) -> dict[str, Any]:
@@ -241,45 +204,11 @@ class Service:
         end = wanted.offset + wanted.top
         more = len(hits) > end and end <= s.MAX_OFFSET
         return {
-            "results": self._results(hits, slice(wanted.offset, end)),
+            "results": results(self.library, hits, slice(wanted.offset, end)),
             "more": more,
             "images": wanted.images,
             "nothing_fits": hits.outcome.nothing_fits,
         }
-
-    def _results(self, hits: Hits, part: slice = slice(None)) -> list[s.Result]:
-        gallery, as_product = self.index.gallery, self._as_product(hits.filtered)
-        ranks = {name: rank for rank, name in enumerate(hits.outcome.first.ranking, 1)}
-        return [
-            s.Result(
-                **self.library.describe(hit.id, gallery),
-                **as_product(hit.columns),
-                score=hit.score,
-                first_rank=ranks[hit.id],
-                fits=hit.fits,
-                photo=hit.photo,
-                others=[s.Picture(**self.library.describe(name, gallery)) for name in hit.others],
-            )
-            for hit in hits[part]
-        ]
-
-    def _as_product(self, filtered: Sequence[str]) -> Callable[[dict[str, Any]], dict[str, Any]]:
-        """Gives what a tile shows of a variant."""
-        if (catalogue := self.index.catalogue(self.index.gallery)) is None:
-            return lambda record: {}
-        table = catalogue.table
-        others = [name for name in filtered if name not in (table.title, table.price)]
-
-        def fields(record: dict[str, Any]) -> dict[str, Any]:
-            title, price = record.get(table.title or ""), record.get(table.price or "")
-            named = {
-                "title": None if title is None else str(title),
-                "price": price,
-                "currency": table.currency(record),
-            }
-            return {"columns": record, "filtered": others, **named}
-
-        return fields
 
     def _prepare(self, update: bool) -> None:
         for _ in changes(self.index, self._stop) if update else [None]:
