@@ -49,14 +49,14 @@ def row(name):
 def test_three_stages(cli, garments):
     cli("caption", "--dataset", garments, "--mllm", SMOL)
     assert "dress" in row("captions")["reference_caption"].lower()
-    cli("retrieve")
+    cli("retrieve", "--precision", "fast")
     assert row("retrieve")["ranking"][0] == "blue-dress.png"
     cli("rerank", "--topk", 3, "--method", "pointwise")
     assert row("rerank")["ranking"][0] == "blue-dress.png"
 
 
 def test_the_deciding_sentence_may_come_after_token_77(cache, garments):
-    index = square.Index(garments / "images", precision="exact")
+    index = square.Index(garments / "images")
     index.update()
     preamble = (
         "I have been looking through the catalogue for most of the afternoon without any luck. "

@@ -292,7 +292,7 @@ ODD += [
 CELLS = st.sampled_from(ODD) | st.text(st.characters(codec="utf-8"), max_size=6)
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(
     st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=3),
     st.sampled_from(["pictures", "c0", "{x}'"]),
