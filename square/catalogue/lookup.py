@@ -39,7 +39,10 @@ class Catalogue:
         return self.table.count - len(pictured), int((self.rows < 0).sum())
 
     def mask(self, where: str) -> Mask:
-        return self.pairs.passing(self.table.matches(where)[self.pairs.links])[0]
+        return self.passing(where)[0]
+
+    def passing(self, where: str) -> tuple[Mask, Positions]:
+        return self.pairs.passing(self.table.matches(where)[self.pairs.links])
 
     def groups(self, column: str) -> NDArray[np.int64]:
         return own_groups(self.table.groups(column)[self.rows])

@@ -51,7 +51,7 @@ class Selection:
 
     def _judged(self, where: str) -> tuple[Mask, Positions]:
         if self.catalogue and not self._of_photos(self.catalogue.table.named(where)):
-            return self._pairs.passing(self.catalogue.table.matches(where)[self._pairs.links])
+            return self.catalogue.passing(where)
         self._require(self._photos.named(where))
         return self._pairs.passing(self._photos.matches(where)[: len(self._pairs.links)])
 

@@ -40,10 +40,9 @@ def store(path: Path, variants: Variants, columns: Mapping[str, Typed]) -> None:
         "format": FORMAT,
         "names": list(columns),
         "notes": {name: column.note for name, column in columns.items() if column.note},
-        "undated": [name for name, column in columns.items() if column.kind == "undated"],
+        "undated": [name for name, column in columns.items() if column.undated],
         "currencies": {name: column.currency for name, column in columns.items() if column.currency},
         "of_picture": variants.of_picture,
-        "picture_columns": variants.picture_columns,
         "platform": variants.platform,
         "products": variants.products,
     }
@@ -78,7 +77,6 @@ class Table(Questions):
             check_format(f"the catalogue {path}", about["format"], FORMAT)
             rows = f"FROM read_parquet({literal(path)}, hive_partitioning=false)"
             if about["format"] == 1:
-                about["picture_columns"] = [about["path_column"]]
                 picture = f"c{about['names'].index(about['path_column'])}"
                 rows = f"SELECT [{picture}] AS pictures, {NO_PICTURES} AS ids, * EXCLUDE line {rows}"
             db.execute(f"CREATE TABLE stored AS {rows}")
@@ -89,7 +87,6 @@ class Table(Questions):
         self.id: str = about["id"]
         self.platform: str = about.get("platform", "")
         self.products: int | None = about.get("products")
-        self.picture_columns: list[str] = about["picture_columns"]
         self._currencies: dict[str, str] = about.get("currencies", {})
         self._of_picture: list[str] = about.get("of_picture", [])
         self.count: int = db.execute("SELECT count(*) FROM stored").fetchall()[0][0]

@@ -12,6 +12,7 @@ from square.datasets.base import TASKS, Label, Part, Source
 from square.datasets.benchmark import Annotations
 from square.errors import SquareError
 from square.folder.scan import Scan, scan
+from square.system.fields import as_keep, as_text, as_texts
 from square.system.files import read_jsonl, typed
 from square.system.progress import log, plural, shown
 
@@ -110,41 +111,24 @@ def _other_keys(record: dict[str, Any]) -> set[str]:
 
 def _query(record: dict[str, Any], gallery: _Gallery) -> tuple[Query, Label]:
     key, task = (
-        _text(record.get("id"), "id").strip(),
-        _text(record.get("task"), "task").strip().lower() or "general",
+        as_text(record.get("id"), "id").strip(),
+        as_text(record.get("task"), "task").strip().lower() or "general",
     )
     if not key:
         raise SquareError('a query needs an "id"')
     if task not in TASKS:
         raise SquareError(f"unknown task {task!r}; choose from {', '.join(TASKS)}")
-    named, box = list(map(gallery.find, _texts(record, "reference"))), record.get("box")
+    named, box = list(map(gallery.find, as_texts(record.get("reference"), "reference"))), record.get("box")
     references = tuple(dict.fromkeys(boxed(named, box if box == box else None)))
-    targets = tuple(dict.fromkeys(gallery.find(name).id for name in _texts(record, "targets")))
+    targets = tuple(
+        dict.fromkeys(gallery.find(name).id for name in as_texts(record.get("targets"), "targets"))
+    )
     exclude = frozenset(item.id for item in references)
     if both := exclude.intersection(targets):
         raise SquareError(f"{min(both)!r} is both reference and target, but a reference is never a result")
-    text, avoid = typed(_text(record.get("text"), "text")), tuple(map(typed, _texts(record, "avoid")))
-    query = Query(key, references, text, task, exclude, avoid=avoid, keep=_keep(record.get("keep")))
-    return query, Label(targets, tuple(dict.fromkeys(map(typed, _texts(record, "group")))))
-
-
-def _keep(value: Any) -> float | None:
-    try:
-        return float(text) if (text := _text(value, "keep").strip()) else None
-    except (ValueError, SquareError):
-        raise SquareError(f'"keep" must be a number from 0 to 1, not {value!r}') from None
-
-
-def _texts(record: dict[str, Any], key: str) -> list[str]:
-    value = record.get(key)
-    texts = [_text(entry, key) for entry in (value if isinstance(value, list) else [value])]
-    return [text for text in texts if text.strip()]
-
-
-def _text(value: Any, key: str) -> str:
-    # Data frames write an empty cell as NaN, and whole numbers beside it as 7.0.
-    if value is None or value != value:
-        return ""
-    if type(value) not in (str, int, float):
-        raise SquareError(f'"{key}" must be text, not {str(value)[:60]}')
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    text, avoid = (
+        typed(as_text(record.get("text"), "text")),
+        tuple(map(typed, as_texts(record.get("avoid"), "avoid"))),
+    )
+    query = Query(key, references, text, task, exclude, avoid=avoid, keep=as_keep(record.get("keep")))
+    return query, Label(targets, tuple(dict.fromkeys(map(typed, as_texts(record.get("group"), "group")))))

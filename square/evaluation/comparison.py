@@ -31,8 +31,7 @@ def compare(
     """Every metric, and for one of them each row's difference from the first, with its interval."""
     if not (metrics := _metrics(entries)):
         raise SquareError(f"{dataset.name} has no labels to compare on")
-    if metric and not _chosen(metrics, metric):
-        raise SquareError(f"there is no metric {metric!r} here; choose from {', '.join(metrics)}")
+    _require([metric] if metric else [], metrics)
     metric = _main(entries, _chosen(metrics, metric))
     notes = dataset.warnings
     if any(list(entry.caveats) != dataset.caveats for entry in entries) or (caveat_column and notes):
@@ -60,12 +59,7 @@ def across(
 ) -> Table:
     """A row for each method, and each data set's metrics side by side. `metric` may list several."""
     everything = [entry for _, entries in sections for entry in entries]
-    if unknown := [
-        name for name in (metric or "").split(",") if name and not _chosen(_metrics(everything), name)
-    ]:
-        raise SquareError(
-            f"there is no metric {unknown[0]!r} here; choose from {', '.join(_metrics(everything))}"
-        )
+    _require(filter(None, (metric or "").split(",")), _metrics(everything))
     header = list(everything[0].names)
     rows: dict[tuple[str, ...], list[Cell]] = {
         tuple(e.names.values()): [*e.names.values()] for e in everything
@@ -91,6 +85,11 @@ def across(
     if intervals:
         notes.append(f"Each diff is the difference from that data set's first row, {_INTERVAL}.")
     return Table(header, list(rows.values()), notes, _best(list(rows.values()), scored), groups)
+
+
+def _require(wanted: Iterable[str], known: Sequence[str]) -> None:
+    if unknown := [name for name in wanted if not _chosen(known, name)]:
+        raise SquareError(f"there is no metric {unknown[0]!r} here; choose from {', '.join(known)}")
 
 
 def _metrics(entries: Sequence[Entry]) -> list[str]:

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -44,8 +45,11 @@ class Cells:
         return self.path.suffix.lower() not in (*WORKBOOKS, *JSON, *PARQUET)
 
     def heading(self, *keys: str) -> str | None:
-        found = {key_of(name): name for name in reversed(self.columns)}
-        return next((found[key] for key in keys if key in found), None)
+        return next((self._by_key[key] for key in keys if key in self._by_key), None)
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {key_of(name): name for name in reversed(self.columns)}
 
     def column(self, *keys: str, of: str = "") -> str:
         """SQL for the first column that has one of these keys, in the table called `of`."""

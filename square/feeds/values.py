@@ -25,11 +25,12 @@ class Typed:
     """SQL for a column's values. Dates are text in ISO's order, which a filter compares as dates."""
 
     sql: str
-    kind: str = "text"
     currency: str | None = None
     # Why a column that looks typed is text, and whether that is because it may be read in two ways.
     note: str = ""
     doubtful: bool = False
+    # Whether it looks like dates, and could not be read as dates.
+    undated: bool = False
 
 
 @dataclass
@@ -130,9 +131,7 @@ def _decided(variants: Variants, name: str, fit: _Fit, marks: set[str]) -> Typed
         note = f"{name} is text because of {variants.cells.place(name, cell)}" + (
             problem and f", which {problem}"
         )
-        return Typed(
-            _text(column), "undated" if family.kind == "date" else "text", note=note, doubtful=bool(problem)
-        )
+        return Typed(_text(column), note=note, doubtful=bool(problem), undated=family.kind == "date")
 
     if fit.odd is not None:
         return text(fit.odd)
@@ -184,4 +183,4 @@ def _converted(variants: Variants, name: str, family: Family, reading: str, curr
         (shortcut for shortcut, agrees in zip(family.shortcuts, agreeing, strict=True) if agrees), reading
     )
     sql = sql.format(cell=variants.columns[name])
-    return Typed(f"try_cast({sql} AS BIGINT)" if is_whole else sql, family.kind, currency)
+    return Typed(f"try_cast({sql} AS BIGINT)" if is_whole else sql, currency)

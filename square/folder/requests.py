@@ -1,6 +1,6 @@
 """What a user asks of a folder, with pictures and products named by id, and a file of many such requests."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,6 +10,7 @@ from square.data import Query
 from square.errors import SquareError
 from square.folder.collection import FolderCollection
 from square.folder.references import Pictures, as_files, make_query
+from square.system.fields import as_keep, as_texts
 from square.system.files import read_jsonl
 
 # Gives the positions of a product's or a variant's pictures, or None. With True, those of its whole product.
@@ -76,10 +77,7 @@ def request_of(record: Mapping[str, Any], collection: FolderCollection, products
             else:
                 raise SquareError(f"{name[:200]!r} is no picture in the folder, no product's id, and no file")
     text, avoid = " ".join(_texts(record.get("text"), "text")), _texts(record.get("avoid"), "avoid")
-    try:
-        keep = next(map(float, _texts(record.get("keep"), "keep")), None)
-    except ValueError:
-        raise SquareError(f'"keep" must be a number from 0 to 1, not {record["keep"]!r}') from None
+    keep = as_keep(record.get("keep"))
     return Request(
         images, text, avoid, keep, record.get("box"), product=named, exclude=record.get("exclude") or ()
     )
@@ -127,15 +125,4 @@ def both(*filters: str | None) -> str:
 
 
 def _texts(given: Any, key: str) -> list[str]:
-    values: Iterable[Any] = given if isinstance(given, list | tuple | set | frozenset) else [given]
-    texts = []
-    for value in values:
-        if isinstance(value, bool) or not isinstance(value, str | int | float | None):
-            raise SquareError(f'"{key}" must be text, not {str(value)[:60]}')
-        # Data frames write whole numbers as 7.0.
-        texts.append(
-            ""
-            if value is None
-            else str(int(value) if isinstance(value, float) and value.is_integer() else value)
-        )
-    return [text.strip() for text in texts if text.strip()]
+    return [text.strip() for text in as_texts(given, key)]

@@ -116,9 +116,7 @@ class RunFolder:
 
     @classmethod
     def newest(cls, source: Source) -> "RunFolder | None":
-        matching = [
-            run for run in cls.among(RUNS.glob("*/")) if source in (run.known_places or run.guessed_places)
-        ]
+        matching = [run for run in cls.among(RUNS.glob("*/")) if run.may_be_of(source)]
         return max(matching, key=lambda run: run.record["updated"], default=None)
 
     @classmethod
@@ -145,6 +143,9 @@ class RunFolder:
     @property
     def guessed_places(self) -> list[Source]:
         return guessed_places(self.path, self._recorded)
+
+    def may_be_of(self, source: Source) -> bool:
+        return source in (self.known_places or self.guessed_places)
 
     @property
     def _recorded(self) -> Source:

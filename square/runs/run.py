@@ -1,6 +1,5 @@
 """A data set taken through the three stages, with every result kept in a folder."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -283,6 +282,16 @@ class Run:
         """What became of each query in a stage: `clean`, `repaired`, `unusable` or `failed`."""
         return {key: answer_status(row) for key, row in self.state.folder.rows(stage).items()}
 
+    def unanswered(self, stage: str) -> list[str]:
+        """The queries that `retrieve` ranked without their caption, or `rerank` without a usable answer."""
+        if stage == "rerank":
+            return [key for key, status in self.answers(stage).items() if status in ("failed", "unusable")]
+        answers, queries = self.answers("caption"), self.dataset.queries
+        failed = [query.id for query in queries if answers.get(query.id, "failed") == "failed"]
+        # If every call failed, the first pass went without captions for that reason.
+        missed = "captions" in self.models(stage) or (answers and len(failed) == len(queries))
+        return failed if missed else []
+
     def given_label(self, stage: str) -> str:
         return given_label(self.state, stage)
 
@@ -345,16 +354,8 @@ class Run:
         return written
 
     def _result(self, stage: str) -> Result:
-        if stage == "rerank":
-            counts = Counter(self.answers(stage).values())
-        else:
-            answers, queries = self.answers("caption"), self.dataset.queries
-            failed = sum(answers.get(query.id, "failed") == "failed" for query in queries)
-            # If every call failed, the first pass went without captions for that reason.
-            missed = "captions" in self.models(stage) or (answers and failed == len(queries))
-            counts = Counter(failed=failed if missed else 0)
         scores = evaluate(self.dataset, self.state.rankings(stage))
         if self.state.lacking:
             scores = as_recorded(self.state.folder, stage, scores)
-        unanswered = counts["failed"] + counts["unusable"]
-        return Result(method_label(self.state, stage), scores, unanswered, counts["repaired"])
+        repaired = list(self.answers(stage).values()).count("repaired") if stage == "rerank" else 0
+        return Result(method_label(self.state, stage), scores, len(self.unanswered(stage)), repaired)

@@ -92,7 +92,7 @@ class RunState:
             other
             for other in RunFolder.among(RUNS.glob("*/"))
             if other.stage(stage).get("settings") == settings
-            and self.dataset.source in (other.known_places or other.guessed_places)
+            and other.may_be_of(self.dataset.source)
             and other.stage(stage)["inputs"] == self.inputs(stage, settings)
             and all(other.stage(name).get("settings", {}) == self.settings(name) for name in earlier)
             and (not earlier or other.rows("caption") == self.folder.rows("caption"))

@@ -54,11 +54,10 @@ def find_cases(
     """`rankings` and `scores` hold the run's current stages in order, or its last one and `other`'s."""
     dataset, runs = run.dataset, [run, other] if other else [run]
     captions, other_captions = run.captions(used=True), other.captions(used=True) if other else {}
+    reranked = [one for one in runs if one.status("rerank") == "current"]
     failed = {
-        "unanswered": {
-            key for one in runs if one.status("rerank") == "current" for key in _failed(one, "rerank")
-        },
-        "uncaptioned": {key for one in runs if _lacks_captions(one) for key in _failed(one, "caption")},
+        "unanswered": {key for one in reranked for key in one.unanswered("rerank")},
+        "uncaptioned": {key for one in runs for key in one.unanswered("retrieve")},
     }
     metric = precision_metric(dataset)
     scored = replace(dataset, protocol=replace(dataset.protocol, metrics=(metric,), summary=()))
@@ -101,18 +100,6 @@ def find_cases(
 
 def precision_metric(dataset: Dataset) -> str:
     return dataset.protocol.headline if dataset.protocol.headline.startswith("mAP") else f"mAP@{TOP}"
-
-
-def _lacks_captions(run: Evaluated) -> bool:
-    """Whether its first pass would have read the captions that failed."""
-    return "captions" in run.models("retrieve") or set(run.answers("caption").values()) == {"failed"}
-
-
-def _failed(run: Evaluated, stage: str) -> list[str]:
-    answers = run.answers(stage)
-    return [
-        query.id for query in run.dataset.queries if answers.get(query.id, "failed") in ("failed", "unusable")
-    ]
 
 
 def _best_rank(ranking: Ranking, targets: Sequence[str]) -> int | None:
