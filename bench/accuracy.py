@@ -7,11 +7,11 @@ import typer
 from labelled import CACHE, FREE_FORM, TEMPLATED, LabelledSet
 
 from square import defaults, pipeline
-from square.data import Caption
 from square.evaluation import paired_interval
 from square.mllms import load_mllm
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts
+from square.query import Caption
 from square.sqaf.captioning import Captioner
 from square.sqaf.default import Default
 from square.sqaf.linear import Sqaf, Sum

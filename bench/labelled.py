@@ -1,5 +1,6 @@
 """The labelled sets as vectors, ready to be scored by any fusion many times over."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -8,9 +9,9 @@ import numpy as np
 from harness import REPO, SETS
 
 from square import defaults, pipeline
-from square.data import Caption
 from square.datasets import Source, load_dataset
 from square.evaluation import evaluate
+from square.query import Caption
 from square.runs.retrieving import part_gallery
 from square.sqaf.captioning import caption_from_row, read_caption_rows
 from square.sqaf.default import Default
@@ -21,7 +22,7 @@ from square.system.cache import cache_dir
 
 FREE_FORM = ("shoes", "scenes", "walkers composed", "walkers text")
 TEMPLATED = ("clothing", "grocery", "recolour")
-CACHE = cache_dir(REPO / "cache")
+CACHE = cache_dir(os.environ.get("SQUARE_CACHE") or REPO / "cache")
 
 
 @cache

@@ -15,9 +15,10 @@ from labelled import LabelledSet, embedder
 from PIL import Image, ImageEnhance
 
 from square import pipeline
-from square.data import Item, Query
 from square.datasets import Part
 from square.folder.collection import FolderCollection
+from square.item import Item
+from square.query import Query
 from square.runs.retrieving import part_gallery
 from square.sqaf.default import Default
 

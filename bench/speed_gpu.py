@@ -10,8 +10,9 @@ import numpy as np
 from harness import Row, interleave
 from PIL import Image
 
-from square.data import Item, unit
+from square.data import unit
 from square.encoders import load_encoder
+from square.item import Item
 from square.store.embedder import Embedder
 from square.system.cache import cache_dir
 from square.system.devices import best_device

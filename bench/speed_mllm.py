@@ -9,11 +9,12 @@ import torch
 from harness import SETS, Row, interleave
 
 from square import defaults
-from square.data import Item, Query
 from square.ebr.pointwise import pointwise_job
+from square.item import Item
 from square.mllms.base import Request
 from square.mllms.local import LocalMLLM, load_local
 from square.mllms.prompts import Prompts
+from square.query import Query
 from square.sqaf.small_model import describe_job
 from square.system.files import read_jsonl
 

@@ -7,10 +7,12 @@ import numpy as np
 from harness import SETS
 
 from square import defaults, pipeline
-from square.data import Item, Query, Vectors, unit
+from square.data import Vectors, unit
 from square.encoders import load_encoder
 from square.gallery.exact import Gallery
 from square.gallery.scoring import Scorer
+from square.item import Item
+from square.query import Query
 from square.sqaf.default import Default
 from square.store.embedder import Embedder
 from square.system.files import read_jsonl

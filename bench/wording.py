@@ -12,9 +12,10 @@ from harness import SETS
 from labelled import embedder
 
 from square import pipeline
-from square.data import Item, Query
 from square.datasets import Part
+from square.item import Item
 from square.pictures.images import load
+from square.query import Query
 from square.runs.retrieving import PartCollection, part_gallery
 from square.sqaf.default import Default
 from square.sqaf.evidence import Fusion

@@ -7,12 +7,14 @@ from pathlib import Path
 from PIL.Image import Image
 
 from square import defaults, mllms, pipeline
-from square.data import Caption, Item, Query, Ranking
+from square.data import Ranking
 from square.ebr.probe import choose
 from square.ebr.stage import Method, Reranking
 from square.folder.hits import Hit
+from square.item import Item
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts
+from square.query import Caption, Query
 from square.sqaf.captioning import Captioner
 from square.system.cache import cache_dir
 from square.system.progress import log

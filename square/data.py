@@ -2,123 +2,24 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from numbers import Real
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from square.errors import SquareError
-from square.system.files import typed
+from square.item import Box, Item
+from square.query import Caption, Query
+from square.system.files import clean_text
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 Vectors = NDArray[np.float32]
-Box = tuple[float, float, float, float]
-
-MAX_TEXT = 10_000
-MAX_REFERENCES = 8
-MAX_AVOID = 8
-MAX_MARKED = 32
-
-
-@dataclass(frozen=True, slots=True)
-class View:
-    """The part of a file that counts: a crop (left, top, right, bottom), then black padding to a square."""
-
-    crop: tuple[float, float, float, float] | None = None
-    pad: bool = False
-    # Whether the pixels are taken as they are stored, with no EXIF rotation.
-    raw: bool = False
-    # The part that a user pointed at: left, top, right and bottom, as fractions of the upright picture.
-    box: Box | None = None
-
-    @property
-    def identity(self) -> list[Any]:
-        """For hashes. A view with no box hashes as it always has."""
-        return [self.crop, self.pad, *([self.box] if self.box else [])]
-
-
-WHOLE = View()
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    id: str
-    path: Path
-    view: View = WHOLE
-
-
-@dataclass(frozen=True, slots=True)
-class Traits:
-    """What a query's task tells the stages, which know no task by name."""
-
-    # Each picture shows one person, and the text describes the person who is wanted.
-    person: bool = False
-    # The text is the bare name of a respect in which results must match the reference, such as "colour".
-    text_is_kept: bool = False
-
-
-# Each has a prompt in prompts/tasks/.
-TASKS = {
-    "general": Traits(),
-    "fashion": Traits(),
-    "person": Traits(person=True),
-    "person_text": Traits(person=True),
-    "focus_object": Traits(),
-    "change_object": Traits(),
-    "focus_attribute": Traits(text_is_kept=True),
-    "change_attribute": Traits(),
-}
-
-
-@dataclass(frozen=True, slots=True)
-class Query:
-    """What is wanted. It never holds the answer."""
-
-    id: str
-    references: tuple[Item, ...] = ()
-    text: str = ""
-    # Names a file in prompts/tasks/.
-    task: str = "general"
-    exclude: frozenset[str] = frozenset()
-    # When given, only these ids are ranked.
-    candidates: tuple[str, ...] | None = None
-    # When given, these ids are also ranked among themselves.
-    subset: tuple[str, ...] | None = None
-    avoid: tuple[str, ...] = ()
-    # 0 is any image that fits the text, 1 is this very item. None leaves it to the fusion.
-    keep: float | None = None
-    # Pictures that the user marked as right and as wrong.
-    liked: tuple[Item, ...] = ()
-    unliked: tuple[Item, ...] = ()
-
-    def __post_init__(self) -> None:
-        if isinstance(self.avoid, str):
-            object.__setattr__(self, "avoid", things(self.avoid))
-        if not self.references and not self.text.strip():
-            raise SquareError("a query needs a reference image, a text, or both")
-        if len(self.references) > MAX_REFERENCES:
-            raise SquareError(f"a query takes at most {MAX_REFERENCES} reference images")
-        if len(self.avoid) > MAX_AVOID:
-            raise SquareError(f"a query takes at most {MAX_AVOID} things to avoid")
-        if max(len(self.liked), len(self.unliked)) > MAX_MARKED:
-            raise SquareError(f"a query takes at most {MAX_MARKED} liked and {MAX_MARKED} unliked pictures")
-        if any(len(text) > MAX_TEXT for text in (self.text, *self.avoid)):
-            raise SquareError(f"a text may have at most {MAX_TEXT:,} characters")
-        if self.keep is not None and not 0 <= self.keep <= 1:
-            raise SquareError(f"keep must be between 0 and 1, not {self.keep}")
-
-    @property
-    def traits(self) -> Traits:
-        return TASKS.get(self.task) or Traits(person=self.task.startswith("person"))
-
-    def avoiding(self, more: str | Sequence[str]) -> "Query":
-        return replace(self, avoid=(*self.avoid, *things(more))) if more else self
 
 
 def boxed(references: Sequence[Item], boxes: Any) -> tuple[Item, ...]:
@@ -152,16 +53,19 @@ def _box(given: Any) -> Box | None:
 
 def things(given: str | Sequence[str]) -> tuple[str, ...]:
     """One text or several, as typed, without the blank ones."""
-    return tuple(typed(text) for text in ([given] if isinstance(given, str) else given) if text.strip())
+    return tuple(clean_text(text) for text in ([given] if isinstance(given, str) else given) if text.strip())
 
 
-@dataclass(frozen=True, slots=True)
-class Caption:
-    """What an MLLM wrote about a query: the wanted image, the reference, and any further fields."""
+class AnswerStatus(StrEnum):
+    """What became of asking an MLLM, from best to worst."""
 
-    caption: str
-    reference_caption: str = ""
-    extra: Mapping[str, Any] = field(default_factory=dict)
+    CLEAN = "clean"
+    # Marks were repeated, out of range or missing.
+    REPAIRED = "repaired"
+    # It held no ranking.
+    UNUSABLE = "unusable"
+    # There was no answer.
+    FAILED = "failed"
 
 
 @dataclass(frozen=True, slots=True)

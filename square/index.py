@@ -15,7 +15,7 @@ from square import defaults, pipeline
 from square.assistant import Assistant
 from square.catalogue.metadata import Metadata, Source, file_version
 from square.catalogue.selection import Selection
-from square.data import Box, Caption, Query, Vectors
+from square.data import Vectors
 from square.ebr.scored import Score
 from square.encoders.own import EncoderLike, OwnEncoder
 from square.errors import DamagedFile, SquareError
@@ -31,6 +31,8 @@ from square.folder.settings import FolderSettings
 from square.folder.updating import OnProgress, Summary, update_manifest
 from square.gallery import approximate
 from square.gallery.exact import Gallery
+from square.item import Box
+from square.query import Caption, Query
 from square.searching import Stages
 from square.sqaf.custom import FusionLike
 from square.sqaf.default import Default
@@ -227,7 +229,7 @@ class Index:
             mask = selection.mask(where) if mask is None else mask & selection.mask(where)
         return FolderCollection(
             self.folder,
-            self.embedder if remember else self.embedder.forgetful,
+            self.embedder if remember else self.embedder.without_text_cache(),
             gallery,
             mask,
             selection.groups(group_by, where) if group_by else None,

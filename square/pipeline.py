@@ -12,14 +12,16 @@ import numpy as np
 from more_itertools import chunked, map_reduce
 from PIL.Image import Image
 
-from square.data import Caption, Item, Outcome, Query, Ranking, Vectors
+from square.data import Outcome, Ranking, Vectors
 from square.ebr.stage import Reranked, Reranking
 from square.errors import SquareError
 from square.gallery.exact import Gallery, Positions
 from square.gallery.scope import Scope, search_within
 from square.gallery.scoring import Sample, Scorer
+from square.item import Item
 from square.mllms.base import Failure, Job, T
 from square.mllms.client import Client
+from square.query import Caption, Query
 from square.sqaf.captioning import Captioner
 from square.sqaf.evidence import Evidence, Fusion
 from square.sqaf.feedback import with_feedback

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from square import defaults, pipeline
 from square.assistant import Assistant
-from square.data import Caption, Query
 from square.ebr.scored import Score
 from square.ebr.stage import Reranking
 from square.errors import SquareError
@@ -14,6 +13,7 @@ from square.folder.collection import FolderCollection
 from square.folder.hits import Hits, as_hits
 from square.folder.requests import Products, request_of
 from square.mllms.prompts import Prompts
+from square.query import Caption, Query
 from square.sqaf.custom import FusionLike, fusion_for
 from square.system.progress import log
 

@@ -19,7 +19,8 @@ settings.load_profile("seeded")
 def shared():
     folder = Path(__file__).resolve().parents[2] / "shared"
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the labelled data in ../shared")
+        give_up = pytest.fail if os.environ.get("SQUARE_REQUIRE_SHARED") else pytest.skip
+        give_up("needs the labelled data in ../shared")
     return folder
 
 

@@ -16,15 +16,17 @@ import pytest
 import square
 
 REPO = Path(__file__).parents[1]
-RELEASE = "3213282"
+RELEASES = ("3213282", "a9563f5")
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    archive = ["git", "archive", "--output", folder / "all.tar", RELEASE]
+@pytest.fixture(scope="module", params=RELEASES)
+def released(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    archive = ["git", "archive", "--output", folder / "all.tar", request.param]
     if subprocess.run(archive, cwd=REPO, capture_output=True).returncode:
-        pytest.skip(f"needs commit {RELEASE} in the git history")
+        pytest.skip(f"needs commit {request.param} in the git history")
     with tarfile.open(folder / "all.tar") as files:
         files.extractall(folder, filter="data")
     return folder
@@ -41,11 +43,23 @@ def lost(owner, node):
         if not hasattr(owner, old.name):
             yield old.name
         elif isinstance(old, ast.ClassDef):
-            yield from (f"{old.name}.{name}" for name in lost(getattr(owner, old.name), old))
+            new = getattr(owner, old.name)
+            yield from (f"{old.name}.{name}" for name in (*lost(new, old), *lost_fields(new, old)))
+        elif "command" in map(ast.unparse, old.decorator_list):
+            continue  # Its arguments are its flags, which have a test of their own.
         elif inspect.isfunction(new := getattr(owner, old.name)):
             taken = inspect.signature(new).parameters
             names = [one.arg for one in (*old.args.args, *old.args.kwonlyargs)]
             yield from (f"{old.name}({name})" for name in names if name not in taken)
+
+
+def lost_fields(owner, node):
+    """Those of a released dataclass that can no longer be given."""
+    if not any("dataclass" in ast.unparse(one) for one in node.decorator_list):
+        return []
+    fields = [one for one in node.body if isinstance(one, ast.AnnAssign)]
+    names = [one.target.id for one in fields if "ClassVar" not in ast.unparse(one.annotation)]
+    return [name for name in names if name not in inspect.signature(owner).parameters]
 
 
 def test_every_module_function_class_and_argument(released):

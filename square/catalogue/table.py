@@ -15,7 +15,6 @@ import numpy as np
 from more_itertools import map_reduce
 from numpy.typing import NDArray
 
-from square.aliases import moved_from
 from square.catalogue import questions
 from square.catalogue.matching import Join, Names
 from square.catalogue.questions import Questions, seal
@@ -31,8 +30,6 @@ FORMAT = 2
 MAX_SECONDS, MAX_MEMORY = questions.MAX_SECONDS, questions.MAX_MEMORY
 _QUICKLY = "WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 512"
 _TITLES = ("title", "name", "productname", "producttitle", "titel", "titre", "nom", "nombre")
-
-__getattr__ = moved_from(__name__)
 
 
 def store(path: Path, variants: Variants, columns: Mapping[str, Typed]) -> None:

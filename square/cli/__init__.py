@@ -12,7 +12,7 @@ import typer
 from square.cli import benchmarks, folders, papers, stages, storage, web
 from square.cli.groups import HeadedCommand
 from square.errors import SquareError, first_line
-from square.system.progress import log, shown
+from square.system.progress import log, printable
 
 app = typer.Typer(
     help='Find the picture that you mean by "like this one, but...".',
@@ -64,7 +64,7 @@ def _common(
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(shown(record.getMessage()), file=sys.stderr)
+        print(printable(record.getMessage()), file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -98,5 +98,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _fail(message: str, code: int = 1) -> NoReturn:
-    print(f"square: {shown(message)}", file=sys.stderr)
+    print(f"square: {printable(message)}", file=sys.stderr)
     sys.exit(code)

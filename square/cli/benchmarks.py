@@ -6,16 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from square.aliases import moved_from
 from square.cli import options as o
 from square.cli.groups import command
 from square.errors import SquareError
-from square.system.progress import log, plural, shown
+from square.system.progress import log, plural, printable
 
 if TYPE_CHECKING:
     from square.datasets import Dataset, Source
-
-__getattr__ = moved_from(__name__)
 
 
 @command
@@ -40,7 +37,7 @@ def export(
     stage = stage or current.last_stage
     folder = out or current.path / "export" / stage
     for path in submissions.export(current.dataset, current.rankings(stage), folder, kind):
-        print(shown(path))
+        print(printable(path))
         log.info(f"{path.name}: {stage}'s rankings, checked, {path.stat().st_size:,} bytes.")
     if failed := list(current.answers(stage).values()).count("failed"):
         log.warning(f"{plural(failed, 'query', 'queries')} kept the first pass; `square rerank` tries again.")
@@ -67,11 +64,11 @@ def check(flags: o.DataFlags, cache: o.Cache = None) -> None:
         terminal(Table([data.name, "found", "official"][:columns], [r[:columns] for r in rows], notes))
     )
     if found.files > 1 and len(found.missing) == found.files:
-        print(shown(f"missing: every image, such as {found.missing[0]}"))
+        print(printable(f"missing: every image, such as {found.missing[0]}"))
     else:
-        sys.stdout.writelines(shown(f"missing: {path}") + "\n" for path in found.missing)
+        sys.stdout.writelines(printable(f"missing: {path}") + "\n" for path in found.missing)
     sys.stdout.writelines(
-        shown(f"unreadable: {path}: {why}") + "\n" for path, why in found.unreadable.items()
+        printable(f"unreadable: {path}: {why}") + "\n" for path, why in found.unreadable.items()
     )
     if found.lacks:
         raise SquareError(found.lacks)
@@ -96,7 +93,7 @@ def score_predictions(source: "Source", files: list[Path], cache: Path) -> None:
     dataset, rankings = read_predictions(dataset, files)
     if not dataset.labels:
         for path in files:
-            print(shown(f"{path}: valid for {dataset.name}, {path.stat().st_size:,} bytes."))
+            print(printable(f"{path}: valid for {dataset.name}, {path.stat().st_size:,} bytes."))
         if not all(part.items for part in dataset.parts):
             print("The gallery's listing is not under --root, so the image ids were not checked against it.")
         print(" ".join(_upload(dataset)) or "There are no labels, so there are no metrics.")

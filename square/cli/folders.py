@@ -10,7 +10,7 @@ from square.cli import options as o
 from square.cli.groups import command
 from square.cli.options import flag
 from square.errors import SquareError
-from square.system.progress import log, shown
+from square.system.progress import log, printable
 
 
 @dataclass
@@ -76,7 +76,7 @@ def demo(
     model = o.model(mllm)
     log.info(o.describe_model(model))
     for line in run_demo(out, encoder, model, cache):
-        print(shown(line), flush=True)
+        print(printable(line), flush=True)
 
 
 @command
@@ -100,7 +100,7 @@ def index(folder: o.Folder, settings: o.IndexFlags, catalogue: o.CatalogueFlags,
     )
     for name, reason in summary.skipped.items():
         log.warning(f"Skipped {name}: {reason}")
-    print(shown(summary))
+    print(printable(summary))
 
 
 @command
@@ -192,7 +192,7 @@ def download(
         feed, folder, path_column=path_column, base_url=base_url, concurrency=concurrency, retries=retries
     )
     for name, reason in done.dead.items():
-        print(shown(f"dead: {name}: {reason}"))
+        print(printable(f"dead: {name}: {reason}"))
     print(done)
     if done.dead and not done.fetched + done.kept:
         raise SquareError("no picture could be fetched; check the addresses and the network")

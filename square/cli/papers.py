@@ -10,7 +10,7 @@ from square.cli import options as o
 from square.cli.groups import command
 from square.cli.options import flag
 from square.errors import SquareError
-from square.system.progress import log, shown
+from square.system.progress import log, printable
 
 if TYPE_CHECKING:
     from square.evaluation.tables import Table
@@ -49,13 +49,13 @@ def compare(
     data: o.DataFlags,
 ) -> None:
     """Put runs, their stages and other systems in one table, of one data set or several."""
-    from square import runs as api
+    from square.papers import comparing
 
     _check_style(style)
     given, source = [*runs, *(predictions or ())], o.source(**vars(data))
     # A CSV file has no place for notes.
     _print(
-        api.compare(
+        comparing.compare(
             given,
             metric,
             cache=cache,
@@ -78,10 +78,10 @@ def figure(
     cache: o.Cache = None,
 ) -> None:
     """Draw chosen queries with each method's best results, for print."""
-    from square import runs as api
+    from square.papers import comparing
 
-    api.figure(runs, query, out, top=top, font=font, cache=cache)
-    print(shown(out))
+    comparing.figure(runs, query, out, top=top, font=font, cache=cache)
+    print(printable(out))
 
 
 @command
@@ -99,7 +99,7 @@ def experiment(
 ) -> None:
     """Run whatever an experiment still lacks, and print its table."""
     from square.mllms.cost import Cost
-    from square.runs.experiment import Experiment
+    from square.papers.experiment import Experiment
 
     _check_style(style)
     o.choose_device(device)
@@ -107,7 +107,7 @@ def experiment(
     if not dry_run:
         return _print(planned.run(intervals=intervals, caveat_column=style == "csv"), style)
     outlays = planned.cost()
-    print(*map(shown, outlays), sep="\n")
+    print(*map(printable, outlays), sep="\n")
     log.info(
         "A stage whose earlier ones are missing is counted in full, though the cache may answer some of it."
     )

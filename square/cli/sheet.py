@@ -6,12 +6,13 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from square.data import WHOLE, Query, View
 from square.errors import ImageError
 from square.folder.hits import Hit
+from square.item import WHOLE, View
 from square.pictures.images import save_output, thumbnail
 from square.pictures.tiling import BACKDROP, fitted
-from square.system.progress import shown
+from square.query import Query
+from square.system.progress import printable
 
 TILE, GAP, LABEL, HEADING = 200, 12, 24, 36
 MAX_COLUMNS, MAX_RESULTS = 6, 120
@@ -37,7 +38,7 @@ def _section(query: Query, note: str, hits: Sequence[Hit], columns: int) -> Imag
     pen = ImageDraw.Draw(image)
 
     def write(x: int, y: int, text: str, width: int, points: int, colour: tuple[int, int, int]) -> None:
-        font, text = ImageFont.load_default(points), shown(text)[:300]
+        font, text = ImageFont.load_default(points), printable(text)[:300]
         while pen.textlength(text, font) > width:
             text = text[:-4] + "..."
         pen.text((x, y), text, colour, font)

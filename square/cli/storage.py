@@ -24,9 +24,9 @@ def cache(
 ) -> None:
     """Show what the cache holds, or prune it."""
     from square.evaluation.tables import Cell, Table, terminal
+    from square.maintenance.contents import contents
+    from square.maintenance.pruning import prune
     from square.system.cache import cache_dir
-    from square.upkeep.contents import contents
-    from square.upkeep.pruning import prune
 
     if action not in (None, "prune") or (forget_missing and not action):
         raise SquareError("give `square cache`, or `square cache prune` with or without --forget-missing")

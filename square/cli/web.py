@@ -10,7 +10,7 @@ from typer import Option
 from square.cli import options as o
 from square.cli.groups import command
 from square.errors import SquareError
-from square.system.progress import log, shown
+from square.system.progress import log, printable
 
 
 @command
@@ -55,7 +55,7 @@ def serve(
         service = Service(
             pictures, chosen, assistant, update=not no_update, downloads=allow_downloads or None
         )
-        print(shown(access.address(listener.getsockname()[1])), flush=True)
+        print(printable(access.address(listener.getsockname()[1])), flush=True)
         if access.token and not access.generated:
             log.info("In a browser, add ?token= and the value of SQUARE_TOKEN.")
         log.info(f"Serving {folder}. Ctrl-C stops.")
@@ -88,4 +88,4 @@ def report(
     first, *other = (o.open_run(o.source(**vars(data)), folder, cache) for folder in folders)
     path = out or first.path / (f"report-{other[0].path.resolve().name}.html" if other else "report.html")
     log.info(write_report(first, path, *other))
-    print(shown(path))
+    print(printable(path))

@@ -4,13 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from square.data import Item, Query, Ranking
+from square.data import Ranking
 from square.datasets.base import Dataset, Part, Source
 from square.datasets.benchmark import Annotations, Benchmark, Rankings, Submission, absent, existing, find
 from square.datasets.itcpr import WHOLE_BODY
 from square.datasets.pab import PAB
 from square.errors import SquareError
 from square.folder.scan import scan
+from square.item import Item
+from square.query import Query
 from square.system.files import read_jsonl, read_text
 
 # The second is the name in the 2025 challenge.

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from square import data
-from square.data import Item, Query
+from square import query as queries
+from square.item import Item
+from square.query import Query
 
-TASKS = tuple(data.TASKS)
+TASKS = tuple(queries.TASKS)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from square.data import Item, Query, Ranking
+from square.data import Ranking
 from square.datasets.base import Dataset, Label, Part, Protocol, Source
 from square.datasets.benchmark import (
     Annotations,
@@ -16,6 +16,8 @@ from square.datasets.benchmark import (
     records,
 )
 from square.errors import SquareError
+from square.item import Item
+from square.query import Query
 from square.system.files import read_json
 
 VERSION = "rc2"

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from more_itertools import chunked
 
-from square.data import Item, Query
 from square.datasets.base import Part
 from square.errors import ImageError
+from square.item import Item
 from square.pictures import images
+from square.query import Query
 from square.system.cache import database
 from square.system.files import fingerprint
 from square.system.progress import bar

@@ -4,11 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-from square.data import Item, Query, Ranking
+from square.data import Ranking
 from square.datasets.base import Dataset, Label, Part, Protocol, Source
 from square.datasets.benchmark import Annotations, Benchmark, Rankings, Submission, find, id_list, records
 from square.errors import SquareError
 from square.folder.scan import scan
+from square.item import Item
+from square.query import Query
 from square.system.files import read_json
 
 

@@ -5,7 +5,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from square.data import WHOLE, Item, Query, View
 from square.datasets.base import Label, Part, Protocol, Source
 from square.datasets.benchmark import (
     Annotations,
@@ -18,6 +17,8 @@ from square.datasets.benchmark import (
     records,
 )
 from square.errors import SquareError
+from square.item import WHOLE, Item, View
+from square.query import Query
 
 COCO = ("val2017", "coco2017/val2017", "coco/val2017")
 # Visual Genome comes as two zips, which may be merged or left apart.

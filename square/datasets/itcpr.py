@@ -3,10 +3,11 @@
 from collections import defaultdict
 from pathlib import Path
 
-from square.data import Item, Query, View
 from square.datasets.base import Label, Part, Protocol, Source
 from square.datasets.benchmark import Annotations, Benchmark, distinct, find, records
 from square.errors import SquareError
+from square.item import Item, View
+from square.query import Query
 
 # A centre crop would cut off head and shoes.
 WHOLE_BODY = View(pad=True)

@@ -7,14 +7,16 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from square.data import Item, Query, boxed
+from square.data import boxed
 from square.datasets.base import TASKS, Label, Part, Source
 from square.datasets.benchmark import Annotations
 from square.errors import SquareError
 from square.folder.scan import Scan, scan
+from square.item import Item
+from square.query import Query
 from square.system.fields import as_keep, as_text, as_texts
-from square.system.files import read_jsonl, typed
-from square.system.progress import log, plural, shown
+from square.system.files import clean_text, read_jsonl
+from square.system.progress import log, plural, printable
 
 KEYS = ("id", "reference", "text", "targets", "group", "task", "avoid", "keep", "box")
 # What other formats call them. Ignoring one of these would silently change the query.
@@ -52,7 +54,7 @@ def load(root: Path, source: Source) -> Annotations:
     if not queries:
         raise SquareError(f"{path} holds no queries")
     if unused:
-        log.info("%s: square does not use %s", shown(path), ", ".join(map(repr, sorted(unused))))
+        log.info("%s: square does not use %s", printable(path), ", ".join(map(repr, sorted(unused))))
     items = list(gallery.items.values())
     if any(query.traits.person for query in queries):
         items = _padded(items)
@@ -69,9 +71,9 @@ class _Gallery:
 
     def __init__(self, folder: Path, found: Scan, skip_missing: bool) -> None:
         if found.ignored:
-            kinds = shown(", ".join(sorted(found.ignored)))
+            kinds = printable(", ".join(sorted(found.ignored)))
             log.info(
-                "%s: left out %s (%s)", shown(folder), plural(found.ignored.total(), "other file"), kinds
+                "%s: left out %s (%s)", printable(folder), plural(found.ignored.total(), "other file"), kinds
             )
         self.folder, self.skip_missing = folder, skip_missing
         # What could not be read stays in, so that it is reported and never dropped in silence.
@@ -95,7 +97,7 @@ class _Gallery:
 
 
 def _plain(name: str) -> str:
-    return posixpath.normpath(typed(name).replace("\\", "/"))
+    return posixpath.normpath(clean_text(name).replace("\\", "/"))
 
 
 def _other_keys(record: dict[str, Any]) -> set[str]:
@@ -127,8 +129,10 @@ def _query(record: dict[str, Any], gallery: _Gallery) -> tuple[Query, Label]:
     if both := exclude.intersection(targets):
         raise SquareError(f"{min(both)!r} is both reference and target, but a reference is never a result")
     text, avoid = (
-        typed(as_text(record.get("text"), "text")),
-        tuple(map(typed, as_texts(record.get("avoid"), "avoid"))),
+        clean_text(as_text(record.get("text"), "text")),
+        tuple(map(clean_text, as_texts(record.get("avoid"), "avoid"))),
     )
     query = Query(key, references, text, task, exclude, avoid=avoid, keep=as_keep(record.get("keep")))
-    return query, Label(targets, tuple(dict.fromkeys(map(typed, as_texts(record.get("group"), "group")))))
+    return query, Label(
+        targets, tuple(dict.fromkeys(map(clean_text, as_texts(record.get("group"), "group"))))
+    )

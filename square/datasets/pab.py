@@ -3,11 +3,12 @@
 from collections import defaultdict
 from pathlib import Path
 
-from square.data import Item, Query
 from square.datasets.base import Label, Part, Protocol, Source
 from square.datasets.benchmark import Annotations, Benchmark, distinct, find, records
 from square.datasets.itcpr import WHOLE_BODY
 from square.errors import SquareError
+from square.item import Item
+from square.query import Query
 from square.system.files import read_jsonl, read_text
 
 FILES = {"test": ("attr.json", "pair.json"), "ucc": ("ucc.json",)}

@@ -7,10 +7,11 @@ from typing import Any, Protocol
 
 from PIL.Image import Image
 
-from square.data import Caption, Item, Query
 from square.ebr.parsing import Order
+from square.item import Item
 from square.mllms.base import Job
 from square.mllms.prompts import Prompts
+from square.query import Caption, Query
 
 
 @dataclass(frozen=True)

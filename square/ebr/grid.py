@@ -9,8 +9,7 @@ from typing import Any, ClassVar
 
 from PIL.Image import Image
 
-from square import aliases, defaults
-from square.data import Query
+from square import defaults
 from square.ebr.base import Options, Shortlist
 from square.ebr.parsing import STATUSES, Order, consensus, parse_order
 from square.mllms.base import Answer, Job, Request, together
@@ -18,8 +17,7 @@ from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import query_fields, task_prompt
 from square.pictures.images import thumbnail
 from square.pictures.tiling import MAX_TILE, draw_grid
-
-__getattr__ = aliases.moved_from(__name__)
+from square.query import Query
 
 # Past one grid, each heat holds at most this many, and sends at least so many to a final of about this size.
 HEAT, LEAST_PROMOTED, FINAL = 25, 4, 20

@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from square.data import Caption, Item, Query
 from square.ebr.base import Options, Shortlist
 from square.ebr.parsing import Order
+from square.item import Item
 from square.mllms.base import Answer, Job, Request, together
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import REFERENCE_SIDE
 from square.pictures.images import thumbnail
+from square.query import Caption, Query
 from square.sqaf.edits import read_query
 from square.sqaf.small_model import quotes_reference
 

@@ -9,12 +9,14 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from square.data import Item, Query, own_name, own_settings
+from square.data import own_name, own_settings
 from square.ebr.base import Options, Shortlist
 from square.ebr.parsing import Order
 from square.errors import SquareError
+from square.item import Item
 from square.mllms.answers import AnswerCache
 from square.mllms.base import Answer, Job
+from square.query import Query
 from square.sqaf.custom import described_weights
 from square.system.digests import file_digests
 from square.system.files import fingerprint

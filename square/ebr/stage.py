@@ -9,15 +9,17 @@ from typing import Any
 from PIL.Image import Image
 
 from square import defaults
-from square.data import Caption, Item, Query, Ranking, own_name
+from square.data import Ranking, own_name
 from square.ebr.base import Options, Reranker, Shortlist
 from square.ebr.grid import Grid
 from square.ebr.parsing import STATUSES, Order
 from square.ebr.pointwise import Pointwise
 from square.ebr.scored import Score, Scored
 from square.errors import SquareError
+from square.item import Item
 from square.mllms.base import Answer, Job, done, together
 from square.mllms.prompts import Prompts
+from square.query import Caption, Query
 
 RERANKERS: dict[str, Callable[[Options], Reranker]] = {
     "grid": Grid,

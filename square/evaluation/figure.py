@@ -8,11 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from wcwidth import wrap
 
-from square.data import Item, Query, Ranking
+from square.data import Ranking
 from square.datasets import Dataset
 from square.errors import SquareError
 from square.evaluation.fonts import families_for
+from square.item import Item
 from square.pictures.images import SIGNATURE, thumbnail
+from square.query import Query
 from square.system.files import encodable, replacing
 
 Method = tuple[str, Mapping[str, Ranking]]

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
-from square.data import Query, Ranking
+from square.data import Ranking
 from square.datasets.base import Dataset, Label
 from square.errors import SquareError
+from square.query import Query
 
 
 @dataclass(frozen=True)

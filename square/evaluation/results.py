@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from square.data import Caption, Ranking
+from square.data import Ranking
 from square.datasets import Dataset
 from square.evaluation.metrics import Scores
+from square.query import Caption
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from itertools import groupby, zip_longest
 
 from tabulate import tabulate
 
-from square.system.progress import shown
+from square.system.progress import printable
 
 # A count is an int and a score a float. NaN is an empty cell.
 Cell = str | int | float
@@ -32,7 +32,7 @@ class Table:
     def texts(self, escape: Callable[[str], str], minus: str = "-", bold: str = "{}") -> list[list[str]]:
         def text(cell: Cell) -> str:
             if isinstance(cell, str):
-                return escape(shown(cell))
+                return escape(printable(cell))
             if isinstance(cell, int):
                 return str(cell)
             return "" if math.isnan(cell) else f"{cell:z.2f}".replace("-", minus)
@@ -59,7 +59,7 @@ class Table:
     def laid_out(self, style: str, escape: Callable[[str], str], bold: str = "{}") -> str:
         header, *rows = self.texts(escape, bold=bold)
         if self.groups and style == "plain":
-            above = [text for name, count in self.spans for text in (shown(name), *[""] * (count - 1))]
+            above = [text for name, count in self.spans for text in (printable(name), *[""] * (count - 1))]
             header = list(map("\n".join, zip(above, self.ungrouped.texts(escape)[0], strict=True)))
         sides = ["right" if right else "left" for right in self.numeric] if rows else None
         return tabulate(rows, header, style, colalign=sides, disable_numparse=True, preserve_whitespace=True)
@@ -71,7 +71,7 @@ class Table:
 def terminal(table: Table, bold: bool = False) -> str:
     return (
         "\n".join(
-            [table.laid_out("plain", str, "\x1b[1m{}\x1b[0m" if bold else "{}"), *map(shown, table.notes)]
+            [table.laid_out("plain", str, "\x1b[1m{}\x1b[0m" if bold else "{}"), *map(printable, table.notes)]
         )
         + "\n"
     )
@@ -82,7 +82,8 @@ def markdown(table: Table) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text)
 
     return (
-        "\n\n".join([table.laid_out("pipe", escape, "**{}**"), *map(escape, map(shown, table.notes))]) + "\n"
+        "\n\n".join([table.laid_out("pipe", escape, "**{}**"), *map(escape, map(printable, table.notes))])
+        + "\n"
     )
 
 
@@ -112,7 +113,7 @@ def latex(table: Table) -> str:
     def escape(text: str) -> str:
         return text.translate(_LATEX)
 
-    above = [rf"\multicolumn{{{count}}}{{c}}{{{escape(shown(name))}}}" for name, count in table.spans]
+    above = [rf"\multicolumn{{{count}}}{{c}}{{{escape(printable(name))}}}" for name, count in table.spans]
     header, *rows = (
         " & ".join(row) + r" \\" for row in table.ungrouped.texts(escape, "$-$", r"\textbf{{{}}}")
     )
@@ -127,7 +128,7 @@ def latex(table: Table) -> str:
         r"\hline",
         r"\end{tabular}",
     ]
-    return "\n".join([*lines, *(f"% {shown(note)}" for note in table.notes)]) + "\n"
+    return "\n".join([*lines, *(f"% {printable(note)}" for note in table.notes)]) + "\n"
 
 
 STYLES: dict[str, Callable[[Table], str]] = {

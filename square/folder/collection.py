@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from square.data import Item, Query
 from square.folder.copies import leaders
 from square.folder.facts import Facts, as_dict
 from square.gallery.exact import Gallery, Mask, Positions
 from square.gallery.scope import Scope
+from square.item import Item
+from square.query import Query
 from square.store.embedder import Embedder
 
 

@@ -9,9 +9,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
-from square.data import WHOLE, Vectors
+from square.data import Vectors
 from square.errors import ImageError
 from square.gallery.exact import Gallery, Positions
+from square.item import WHOLE
 from square.pictures.images import thumbnail
 
 # Saving a JPEG again can lower its cosine to 0.89, and another colour of a product can stay above 0.95.

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from square.data import WHOLE, Outcome
+from square.data import Outcome
 from square.errors import ImageError
 from square.folder.collection import FolderCollection
+from square.item import WHOLE
 from square.pictures.images import jpeg_bytes, thumbnail
-from square.system.progress import shown
+from square.system.progress import printable
 
 SIDE = 160
 MAX_SHOWN = 60
@@ -47,7 +48,7 @@ class Hit:
         return (
             f'<figure style="width:{SIDE}px;margin:4px;font-size:12px;overflow-wrap:anywhere">'
             f'<div style="height:{SIDE}px;display:flex">{picture}</div>'
-            f"<figcaption>{escape(shown(self.id))}<br>{note}</figcaption></figure>"
+            f"<figcaption>{escape(printable(self.id))}<br>{note}</figcaption></figure>"
         )
 
 

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
-from square.data import Item, Query, boxed
+from square.data import boxed
 from square.errors import ImageError, SquareError
 from square.folder.collection import FolderCollection
 from square.folder.hits import Hit
 from square.gallery.scoring import Scorer
+from square.item import Item
 from square.pictures import images
-from square.store.shelf import uploads
-from square.system.files import typed
+from square.query import Query
+from square.store.file_cache import uploads
+from square.system.files import clean_text
 
 Files = str | Path | Sequence[str | Path] | None
 Picture = str | Path | bytes | Image | Hit
@@ -35,7 +37,7 @@ def make_query(
     like: Files = None,
     unlike: Files = None,
 ) -> Query:
-    query = Query("query", boxed(_items(image), box), typed(text or ""), keep=keep)
+    query = Query("query", boxed(_items(image), box), clean_text(text or ""), keep=keep)
     return replace(query, liked=_items(like), unliked=_items(unlike)).avoiding(avoid)
 
 

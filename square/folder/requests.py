@@ -6,10 +6,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from square.data import Query
 from square.errors import SquareError
 from square.folder.collection import FolderCollection
 from square.folder.references import Pictures, as_files, make_query
+from square.query import Query
 from square.system.fields import as_keep, as_texts
 from square.system.files import read_jsonl
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from square.data import Item
 from square.errors import SquareError
 from square.folder.facts import UNREAD, read_facts
 from square.folder.manifest import DAMAGED, OWN_OUTPUT, PENDING, Manifest
 from square.folder.scan import Scan, scan
+from square.item import Item
 from square.pictures.images import is_own_output
 from square.store.embedder import Embedded, Embedder
 from square.store.local import Compute

@@ -7,9 +7,10 @@ import numpy as np
 from more_itertools import map_reduce
 from numpy.typing import NDArray
 
-from square.data import Query, Vectors
+from square.data import Vectors
 from square.gallery.exact import Gallery, Mask, Positions
 from square.gallery.scoring import Scorer
+from square.query import Query
 
 # How many pictures are looked at first, for each group that is wanted.
 GROUPED = 8

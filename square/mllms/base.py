@@ -57,6 +57,8 @@ class Failure:
     """Stands in for the result of a job that lacks a usable answer."""
 
     reason: str
+    # Whether nothing was asked, because the answer is to come from a batch file.
+    awaits_batch: bool = False
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from more_itertools import peekable
 from square.errors import SquareError
 from square.mllms.answers import AnswerCache, is_usable, request_key
 from square.mllms.base import MLLM, NOT_ASKED, Answer, Failure, Job, Request, T, done
-from square.mllms.legible import legible
+from square.mllms.enlarging import enlarge_small_images
 from square.system.progress import plural
 
 MAX_STREAK = 10
@@ -35,6 +35,8 @@ class Client:
         self.mllm = mllm
         self.answers = AnswerCache(cache)
         self.max_calls = max_calls
+        # So many failed calls in a row end a `run`. With None, each job just gets its own failure.
+        self.max_streak: int | None = MAX_STREAK
         self.usage = Usage()
         # When set, only cached answers are used.
         self.offline = False
@@ -90,7 +92,7 @@ class Client:
                     yield key, answer
 
     def _sent(self, request: Request) -> Request:
-        return request if getattr(self.mllm, "resizes", False) else legible(request)
+        return request if getattr(self.mllm, "resizes", False) else enlarge_small_images(request)
 
 
 @dataclass
@@ -158,7 +160,7 @@ class _Schedule:
             return  # It stays open, and the next run begins with it.
         self.usage.input_tokens += sum(answer.input_tokens for answer in got)
         self.usage.output_tokens += sum(answer.output_tokens for answer in got)
-        result = Failure(errors[0]) if errors else pending.job.finish(got)
+        result = Failure(errors[0], NOT_ASKED in got) if errors else pending.job.finish(got)
         if isinstance(result, Job):
             self._begin(pending, result)
         else:
@@ -193,7 +195,7 @@ class _Schedule:
         self.streak = self.streak + (answer.severity == "streak") if answer.error else 0
         if answer.error and answer.severity == "fatal":
             self.stop = answer.error
-        elif answer.error and self.streak == MAX_STREAK:
+        elif answer.error and self.streak == self.client.max_streak:
             self.stop = (
                 self.stop or f"stopped after {MAX_STREAK} failed calls in a row; the last: {answer.error}"
             )

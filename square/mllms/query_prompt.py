@@ -2,9 +2,9 @@
 
 from PIL.Image import Image
 
-from square.data import Query
 from square.mllms.prompts import Prompts, quoted
 from square.pictures.images import thumbnail
+from square.query import Query
 
 REFERENCE_SIDE = 512
 

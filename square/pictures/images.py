@@ -10,8 +10,8 @@ from typing import IO
 
 from PIL import ExifTags, Image, PngImagePlugin
 
-from square.data import WHOLE, View
 from square.errors import ImageError, SquareError, first_line
+from square.item import WHOLE, View
 from square.pictures.colour import srgb
 from square.pictures.decoding import FORMATS as FORMATS
 from square.pictures.decoding import admission, decode, is_passing

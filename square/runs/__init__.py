@@ -1,7 +1,6 @@
 """Runs over a data set."""
 
 from square.evaluation.results import Result
-from square.runs.comparing import compare, figure
 from square.runs.run import Run
 
-__all__ = ["Result", "Run", "compare", "figure"]
+__all__ = ["Result", "Run"]

@@ -9,10 +9,11 @@ from typing import Any
 
 from PIL import Image
 
-from square.data import Item, Query
+from square.item import Item
 from square.mllms.base import Job
 from square.mllms.cost import Cost
-from square.mllms.legible import legible
+from square.mllms.enlarging import enlarge_small_images
+from square.query import Query
 
 SIZE = (640, 480)
 
@@ -30,7 +31,7 @@ def forecast(queries: Sequence[Query], job: Callable[[Query, Item], Job[Any]]) -
         for alike in shapes.values():
             typical = alike[len(alike) // 2]
             built = job(replace(typical, references=(blank,) * len(typical.references)), blank)
-            total += job_cost(map(legible, built.requests), built.later) * len(alike)
+            total += job_cost(map(enlarge_small_images, built.requests), built.later) * len(alike)
     return total
 
 

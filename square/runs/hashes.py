@@ -7,8 +7,8 @@ from typing import Any
 
 from more_itertools import chunked, split_into
 
-from square.data import Item
 from square.datasets import Dataset
+from square.item import Item
 from square.system.digests import file_digests
 from square.system.files import fingerprint
 from square.system.progress import bar

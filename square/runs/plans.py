@@ -12,9 +12,10 @@ from more_itertools import consume
 from PIL.Image import Image
 
 from square import defaults, pipeline
-from square.data import Item, Query, Ranking, tie_key
+from square.data import Ranking, tie_key
 from square.ebr.stage import Reranked, Reranking
 from square.errors import SquareError
+from square.item import Item
 from square.mllms import MLLM, Server
 from square.mllms.base import NOT_ASKED, Failure, Job
 from square.mllms.batch import check_replaceable, export_batch, import_batch
@@ -23,6 +24,7 @@ from square.mllms.cost import Cost
 from square.mllms.prompts import Prompts, same_prompts
 from square.mllms.server import ServerMLLM
 from square.pictures.images import save_output
+from square.query import Query
 from square.runs.forecast import forecast, job_cost
 from square.runs.record import RELEASED_DEPTH, Row, StageRecord, answer_status
 from square.runs.state import RunState, Writing, ranking_row

@@ -6,12 +6,12 @@ from typing import Any
 
 from more_itertools import map_reduce
 
-from square.data import Query
 from square.datasets import Dataset, Label, Part
 from square.datasets.base import Protocol
 from square.datasets.loading import BENCHMARKS, OWN
 from square.errors import SquareError
 from square.evaluation import Scores
+from square.query import Query
 from square.runs.record import RunFolder
 from square.system.files import check_format, read_json, write_json
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from more_itertools import chunked
 
 from square import defaults, pipeline
-from square.data import Query, Ranking
+from square.data import Ranking
 from square.datasets import Label, Part
 from square.errors import SquareError
 from square.gallery.exact import Gallery
 from square.gallery.scope import Scope
 from square.gallery.scoring import Scorer
+from square.query import Query
 from square.sqaf.evidence import Fusion
 from square.store.embedder import Embedder
 from square.store.given import GivenVectors

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from square import defaults, mllms, pipeline
-from square.data import Caption, Ranking, Vectors, things
+from square.data import Ranking, Vectors, things
 from square.datasets import Dataset, Source
 from square.ebr.probe import choose
 from square.ebr.stage import Method, Reranking
@@ -18,6 +18,7 @@ from square.evaluation import Scores, evaluate
 from square.evaluation.results import Result
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts
+from square.query import Caption
 from square.runs.labels import given_label, method_label, models_used
 from square.runs.opening import Opener
 from square.runs.plans import Plan, caption_plan, rerank_plan
@@ -30,7 +31,7 @@ from square.sqaf.custom import FusionLike, as_fusion, fusion_for, fusion_label, 
 from square.store import open_embedder
 from square.store.embedder import Embedder, refuse_steering
 from square.system.cache import cache_dir
-from square.system.files import fingerprint, typed, write_json
+from square.system.files import clean_text, fingerprint, write_json
 from square.system.hub import pinned
 from square.system.progress import bar, log, plural
 
@@ -81,7 +82,7 @@ class Run:
 
     def label(self, text: str | None, stage: str | None = None) -> None:
         """Names a stage in tables; by default the last. The later stages are named after it."""
-        self.state.annotate(stage or self.last_stage, title=text and typed(text))
+        self.state.annotate(stage or self.last_stage, title=text and clean_text(text))
 
     def plan_caption(
         self,

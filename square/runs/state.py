@@ -8,9 +8,10 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from square.data import Caption, Ranking
+from square.data import Ranking
 from square.datasets import Dataset
 from square.errors import SquareError
+from square.query import Caption
 from square.runs.hashes import Hashes
 from square.runs.recalled import keep_labels
 from square.runs.record import (

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from square.data import Caption, Query
 from square.errors import SquareError
 from square.mllms.answers import is_refusal
 from square.mllms.base import CUT_OFF, MLLM, Failure, Job, Request
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import query_fields, task_prompt
+from square.query import Caption, Query
 from square.sqaf import small_model
-from square.system.files import read_jsonl, typed
+from square.system.files import clean_text, read_jsonl
 
 # Each style that takes one call: its prompt, and the tokens that a local model may write.
 _ONE_CALL = {
@@ -136,6 +136,8 @@ def read_caption_rows(path: Path) -> dict[str, dict[str, Any]]:
         query_id = str(row["id"]).strip()
         if query_id in rows:
             raise SquareError(f"{path}, line {number}: a second caption for query {query_id}")
-        texts = {k: typed(row[k]) for k in ("caption", "reference_caption") if isinstance(row.get(k), str)}
+        texts = {
+            k: clean_text(row[k]) for k in ("caption", "reference_caption") if isinstance(row.get(k), str)
+        }
         rows[query_id] = {**row, **texts, "id": query_id}
     return rows

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from square.data import Caption, Query, Vectors, own_name, own_settings, unit
+from square.data import Vectors, own_name, own_settings, unit
 from square.errors import SquareError
 from square.gallery.scoring import Scorer
+from square.query import Caption, Query
 from square.sqaf.evidence import Evidence, Fusion
 from square.sqaf.fusions import FUSIONS, make_fusion
 

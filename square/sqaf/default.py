@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from square.data import Caption, Query, Vectors, unit
+from square.data import Vectors, unit
 from square.gallery.scoring import Scorer
+from square.query import Caption, Query
 from square.sqaf.edits import Edit, read_query
 from square.sqaf.evidence import Evidence
 from square.sqaf.small_model import is_described, quotes_reference

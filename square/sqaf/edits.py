@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from square.data import Query
+from square.query import Query
 from square.sqaf import english
 from square.sqaf.english import ASPECTS
 from square.sqaf.sentence import Sentence

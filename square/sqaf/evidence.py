@@ -1,11 +1,12 @@
 """What a fusion is given, and what it must provide."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from square.data import Caption, Query, Vectors, unit
+from square.data import Vectors, unit
 from square.gallery.scoring import Sample, Scorer
+from square.query import Caption, Query
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Evidence:
     sample: Sample
     # Encodes any texts, through the cache.
     embed: Callable[[Sequence[str]], Vectors]
+    # The vector of each picture that the query borrows from, by the respect that it borrows.
+    borrowed: Mapping[str, Vectors] = field(default_factory=dict)
 
     @property
     def image(self) -> Vectors | None:

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from square.data import Caption, Query, Vectors
+from square.data import Vectors
+from square.query import Caption, Query
 from square.sqaf.edits import read_query
+from square.sqaf.evidence import Evidence
 from square.sqaf.small_model import is_described
 
 # The least log-odds of a match, by the number of words. A bare noun never matches as well as a sentence.
@@ -26,3 +28,17 @@ def standard(query: Query, written: Caption | None) -> tuple[str, float] | None:
 def fitting(cosines: Vectors, calibration: tuple[float, float], bar: float) -> list[bool]:
     scale, bias = calibration
     return list((scale * cosines + bias >= bar).tolist())
+
+
+def verdict_texts(query: Query, written: Caption | None) -> list[str]:
+    """Texts that `verdicts` will embed, so that many queries' can be encoded in one batch."""
+    asked = standard(query, written)
+    return [asked[0]] if asked else []
+
+
+def verdicts(evidence: Evidence, vectors: Vectors, calibration: tuple[float, float]) -> list[bool | None]:
+    """Whether each of these results fits. None where the encoder cannot tell."""
+    if not (asked := standard(evidence.query, evidence.written)):
+        return [None] * len(vectors)
+    text, bar = asked
+    return [*fitting(vectors @ evidence.embed([text])[0], calibration, bar)]

@@ -6,9 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from square.data import Caption, Query, Vectors, unit
+from square.data import Vectors, unit
 from square.errors import SquareError
 from square.gallery.scoring import Scorer
+from square.query import Caption, Query
 from square.sqaf.evidence import Evidence
 
 

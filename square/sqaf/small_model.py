@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 
 from more_itertools import unique_everseen
 
-from square.data import Caption, Item, Query
+from square.item import Item
 from square.mllms.base import Answer, Job, Request
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import REFERENCE_SIDE
 from square.pictures.images import thumbnail
+from square.query import Caption, Query
 from square.sqaf import english
 from square.sqaf.edits import Edit, read_query
 from square.sqaf.english import ASPECTS

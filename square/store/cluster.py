@@ -20,9 +20,9 @@ import numpy as np
 from more_itertools import chunked, spy
 
 from square import encoders
-from square.data import Item, View
 from square.encoders.base import Encoder, EncoderInfo
 from square.errors import SquareError, first_line
+from square.item import Item, View
 from square.store.local import Batch, encode_files
 from square.system.cache import MARKER, cache_dir
 from square.system.hub import pinned

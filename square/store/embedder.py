@@ -11,11 +11,13 @@ from more_itertools import chunked
 from numpy.typing import NDArray
 from PIL import Image
 
-from square.data import WHOLE, Item, Query, Vectors, View, unit
+from square.data import Vectors, unit
 from square.encoders.base import Encoder
 from square.encoders.chunks import chunks, pooled
 from square.errors import ImageError, SquareError
+from square.item import WHOLE, Item, View
 from square.pictures.images import is_turned, load
+from square.query import Query
 from square.store.local import PASSING, Batch, Compute, encode_files
 from square.store.vectors import UnitVectorStore, finite
 from square.system.digests import file_digests
@@ -62,13 +64,12 @@ class Embedder:
         """The scale and bias that turn a cosine into the log-odds of a match, if the encoder has them."""
         return getattr(self.encoder, "calibration", None)
 
-    @property
-    def forgetful(self) -> "Embedder":
-        return self._forgetful
+    def without_text_cache(self) -> "Embedder":
+        return self._serving
 
     @cached_property
-    def _forgetful(self) -> "Embedder":
-        return ForgetfulEmbedder(self.encoder, self.cache)
+    def _serving(self) -> "Embedder":
+        return ServingEmbedder(self.encoder, self.cache)
 
     def warm(self, vocabulary: Sequence[str]) -> None:
         """Encodes the texts that queries share now, so that the first search does not have to."""
@@ -146,10 +147,10 @@ class Embedder:
         """Why `images` would refuse each of these that it would, by its place."""
         return self.embed(items).errors
 
-    def rows_of(self, items: Sequence[Item]) -> NDArray[np.int64]:
-        """The rows that hold these pictures whole, under whatever name. -1 where there is none."""
+    def rows_of(self, items: Sequence[Item], view: View = WHOLE) -> NDArray[np.int64]:
+        """The rows that hold these files in this view, under whatever name. -1 where there is none."""
         digests = file_digests([item.path for item in items], self.cache)
-        return self.store.rows(list(map(str, digests)))
+        return self.store.rows([_key(str(digest), view) for digest in digests])
 
     def images(self, items: Sequence[Item]) -> Vectors:
         rows = self.require(items).rows
@@ -224,7 +225,7 @@ class Embedder:
         return self._texts.matrix()[rows]
 
 
-class ForgetfulEmbedder(Embedder):
+class ServingEmbedder(Embedder):
     """For a server. Queries' texts stay in memory: storing each would wait for the disk, and fill it."""
 
     def __init__(self, encoder: Encoder, cache: Path) -> None:
@@ -245,8 +246,10 @@ class ForgetfulEmbedder(Embedder):
 
 
 def refuse_steering(query: Query) -> None:
-    if query.avoid or query.keep is not None:
-        raise SquareError('this encoder embeds a query whole; for avoid or keep, choose the fusion "default"')
+    if query.avoid or query.keep is not None or query.borrowed:
+        raise SquareError(
+            'this encoder embeds a query whole; for avoid, keep or borrow, choose the fusion "default"'
+        )
 
 
 def vector_key(digest: str, item: Item) -> str:

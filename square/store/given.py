@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from square import encoders
-from square.data import Item, Query, Vectors
+from square.data import Vectors
 from square.encoders.base import EncoderInfo
 from square.encoders.own import OwnEncoder, checked_rows
 from square.errors import SquareError, first_line
+from square.item import WHOLE, Item, View
+from square.query import Query
 from square.store.embedder import Embedded, Embedder, refuse_steering
 from square.store.local import Compute, encode_files
 from square.system.digests import file_digests
@@ -39,8 +41,7 @@ class GivenVectors(Embedder):
     def whole_queries(self) -> bool:
         return bool(self._queries)
 
-    @property
-    def forgetful(self) -> Embedder:
+    def without_text_cache(self) -> Embedder:
         return self
 
     def embed(
@@ -69,7 +70,7 @@ class GivenVectors(Embedder):
         lacking = list(errors)
         return {lacking[n]: why for n, why in self._model.unreadable([items[n] for n in lacking]).items()}
 
-    def rows_of(self, items: Sequence[Item]) -> NDArray[np.int64]:
+    def rows_of(self, items: Sequence[Item], view: View = WHOLE) -> NDArray[np.int64]:
         return self.embed(items).rows
 
     def images(self, items: Sequence[Item]) -> Vectors:

@@ -9,9 +9,10 @@ from typing import Any
 from more_itertools import chunked
 from numpy.typing import NDArray
 
-from square.data import Item, Vectors
+from square.data import Vectors
 from square.encoders.base import Encoder
 from square.errors import ImageError
+from square.item import Item
 from square.pictures import images
 
 # Ends a reason that says nothing against the file's content.

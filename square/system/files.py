@@ -65,7 +65,7 @@ def _parsed(text: str) -> Any:
         raise json.JSONDecodeError("it is nested too deeply, or a number is too long", text, 0) from None
 
 
-def typed(text: str) -> str:
+def clean_text(text: str) -> str:
     """Undoes what editors do unseen to accents, quotes and spaces. Tokenizers would tell the difference."""
     return " ".join(unicodedata.normalize("NFC", text).translate(_STRAIGHT_QUOTES).split())
 

@@ -25,7 +25,7 @@ def bar(description: str, total: int | None, unit: str) -> Any:
     )
 
 
-def shown(text: object) -> str:
+def printable(text: object) -> str:
     """Text with control characters and undecodable bytes escaped, so that it is safe in a terminal."""
     return "".join(c if c.isprintable() else _escape(c) for c in str(text))
 

@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 
 from square.errors import SquareError
 from square.sqaf.custom import FusionLike
-from square.system.progress import shown
+from square.system.progress import printable
 from square.web import schemas as s
 from square.web.library import Library
 from square.web.names import name_of
@@ -28,12 +28,12 @@ def search_many(library: Library, fusion: FusionLike, batch: s.Batch) -> s.Answe
                 "exclude": names(library, one.exclude),
             }
         except (HTTPException, SquareError) as error:
-            answers[number] = s.Answer(id=one.id, error=shown(getattr(error, "detail", error)))
+            answers[number] = s.Answer(id=one.id, error=printable(getattr(error, "detail", error)))
     options = batch.model_dump(exclude={"queries"}) | {"under": name_of(batch.under)}
     found = library.index.search_many(records.values(), fusion=fusion, remember=False, **options)
     for (number, record), hits in zip(records.items(), found, strict=True):
         if isinstance(hits, SquareError):
-            answers[number] = s.Answer(id=record["id"], error=shown(hits))
+            answers[number] = s.Answer(id=record["id"], error=printable(hits))
         else:
             answers[number] = s.Answer(
                 id=record["id"], results=results(library, hits), nothing_fits=hits.outcome.nothing_fits

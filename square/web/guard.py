@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, RedirectRespons
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from square.errors import first_line
-from square.system.progress import log, shown
+from square.system.progress import log, printable
 from square.web.schemas import MAX_BATCH_JSON, MAX_JSON, MAX_UPLOAD
 
 HEADERS = {
@@ -33,7 +33,7 @@ _FORM = 100_000
 
 def problem(status: int, message: object) -> Response:
     extra = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "2"}}
-    return JSONResponse({"error": shown(message)}, status, extra.get(status))
+    return JSONResponse({"error": printable(message)}, status, extra.get(status))
 
 
 def is_loopback(host: str) -> bool:

@@ -9,13 +9,13 @@ from urllib.parse import quote
 from PIL import Image
 from starlette.exceptions import HTTPException
 
-from square.data import WHOLE, Item
 from square.errors import ImageError
 from square.gallery.exact import Gallery
 from square.index import Index
+from square.item import WHOLE, Item
 from square.pictures import images
 from square.pictures.decoding import decode
-from square.store.shelf import content_name, open_shelf, uploads
+from square.store.file_cache import content_name, open_file_cache, uploads
 from square.system.digests import file_digests
 from square.web.names import id_of, name_of, readable
 from square.web.schemas import MAX_UPLOAD_PIXELS
@@ -37,8 +37,8 @@ class Library:
         self.index = index
         self.root = os.path.join(index.folder.absolute(), "")
         self.uploads = uploads(index.cache)
-        self.thumbnails = open_shelf(index.cache, "thumbnails", 1_000_000_000)
-        self.grids = open_shelf(index.cache, "grids", 100_000_000)
+        self.thumbnails = open_file_cache(index.cache, "thumbnails", 1_000_000_000)
+        self.grids = open_file_cache(index.cache, "grids", 100_000_000)
 
     def describe(self, name: str, gallery: Gallery) -> dict[str, Any]:
         position = gallery.positions.get(name)

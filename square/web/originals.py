@@ -9,7 +9,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, Response, StreamingResponse
 
-from square.system.progress import readable, shown
+from square.system.progress import printable, readable
 
 
 def originals(files: Mapping[str, Path]) -> Response:
@@ -19,7 +19,7 @@ def originals(files: Mapping[str, Path]) -> Response:
             raise HTTPException(404, f"{name[:200]} is no longer there")
     if len(files) == 1:
         (path,) = files.values()
-        return FileResponse(path, filename=shown(path.name), media_type="application/octet-stream")
+        return FileResponse(path, filename=printable(path.name), media_type="application/octet-stream")
     headers = {"content-disposition": 'attachment; filename="pictures.zip"'}
     return StreamingResponse(_zipped(files), media_type="application/zip", headers=headers)
 

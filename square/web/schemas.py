@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import UploadFile
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator
 
-from square.data import MAX_AVOID, MAX_MARKED, MAX_REFERENCES
+MAX_AVOID, MAX_MARKED, MAX_REFERENCES = 8, 32, 8
 
 MAX_UPLOAD = 32_000_000
 MAX_UPLOAD_PIXELS = 64_000_000

@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 
 from square.assistant import Assistant
-from square.data import Caption
 from square.errors import SquareError, first_line
 from square.folder.hits import Hits
 from square.folder.requests import Request
 from square.gallery.exact import Gallery, Positions
 from square.index import Index
+from square.query import Caption
 from square.sqaf.custom import FusionLike, fusion_for
 from square.sqaf.default import Default
 from square.sqaf.linear import Sqaf, Sum
 from square.system.files import encodable
-from square.system.progress import log, shown
+from square.system.progress import log, printable
 from square.web import schemas as s
 from square.web.batch import names, search_many
 from square.web.library import UPLOAD, Library
@@ -158,7 +158,7 @@ class Service:
             grid=f"/api/grid/{self.library.keep_grid(grids[-self.assistant.reranker.passes])}"
             if grids and not notes
             else None,
-            notes=list(map(shown, notes)),
+            notes=list(map(printable, notes)),
             judged=hits is not None and hits.outcome.judged,
         )
 
@@ -218,7 +218,7 @@ class Service:
                 return
             except Exception as error:  # Whatever it is, the page must not wait for ever.
                 log.warning(f"Indexing stopped: {first_line(error)}")
-                self._progress.update(state="failed", message=shown(first_line(error)))
+                self._progress.update(state="failed", message=printable(first_line(error)))
             self._progress["version"] += 1
 
     def _refresh(self, update: bool) -> None:
@@ -228,13 +228,13 @@ class Service:
             self._progress.update(state="indexing", done=done, total=total)
 
         if not self._progress["version"]:
-            self.index.embedder.forgetful.warm(Default.vocabulary())
+            self.index.embedder.without_text_cache().warm(Default.vocabulary())
         if update:
             summary = self.index.update(on_progress, remember=False)
             log.info(f"{summary}" + (" `square index` names the skipped." if summary.skipped else ""))
-            skipped = {shown(name): shown(why) for name, why in islice(summary.skipped.items(), 100)}
+            skipped = {printable(name): printable(why) for name, why in islice(summary.skipped.items(), 100)}
             removed = self._progress["removed"] + summary.removed
-            self._progress.update(message=shown(summary), skipped=skipped, removed=removed)
+            self._progress.update(message=printable(summary), skipped=skipped, removed=removed)
         # The fusion's first search works out what all later ones share.
         with suppress(SquareError):
             self.search(s.Search(images=list(map(id_of, self.index.ids[:1])), text="a photo"))
@@ -259,4 +259,4 @@ def _written(wanted: s.Search) -> Caption | None:
 
 def _note(notes: list[str], message: str) -> None:
     log.warning(message)
-    notes.append(shown(message))
+    notes.append(printable(message))

@@ -8,18 +8,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from square.catalogue.reading import read_sheet
-from square.catalogue.values import Column, typed_columns
 
 from square import Index, SquareError
+from square._compat.csv_catalogue import Column, read_sheet, typed_columns
 from square.catalogue import table as tables
 from square.catalogue.lookup import Catalogue
 from square.catalogue.matching import Names
-from square.data import Query, unit
+from square.data import unit
 from square.gallery.exact import Gallery
 from square.gallery.scope import best_of_each
 from square.gallery.scoring import Scorer
 from square.pictures.drawing import COLOURS, SHAPES
+from square.query import Query
 from square.sqaf.default import Default
 from square.sqaf.evidence import Evidence
 

@@ -8,12 +8,14 @@ from fakes import FakeMLLM, colour_answer, completion, main_colour, parts_of, re
 from PIL import Image
 
 from square import Assistant, Index, Run, Server
-from square.data import Item, Query, Ranking
+from square.data import Ranking
 from square.ebr.parsing import consensus, parse_order
 from square.ebr.stage import Reranking
+from square.item import Item
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts
 from square.pictures.drawing import COLOURS, draw_shape
+from square.query import Query
 
 
 def finds_blue(parts):

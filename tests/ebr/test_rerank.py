@@ -7,14 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from square.data import Item, Query, Ranking
+from square.data import Ranking
 from square.ebr.parsing import parse_order
 from square.ebr.probe import choose
 from square.ebr.stage import Reranking
+from square.item import Item
 from square.mllms.base import Answer
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts
 from square.pictures.tiling import BACKDROP, draw_grid
+from square.query import Query
 
 
 def shade(n):

@@ -10,12 +10,14 @@ import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from square.data import Item, Query, Ranking
+from square.data import Ranking
 from square.datasets import Dataset, Label, Part, Source
 from square.errors import SquareError
 from square.evaluation import evaluate, paired_interval
 from square.evaluation.comparison import Entry, compare
 from square.evaluation.tables import STYLES, Table
+from square.item import Item
+from square.query import Query
 
 
 def test_the_interval_is_paired_seeded_and_near_students():

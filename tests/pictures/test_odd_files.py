@@ -14,8 +14,8 @@ import pytest
 import tifffile
 from PIL import Image, ImageCms, ImageDraw
 
-from square.data import View
 from square.errors import ImageError
+from square.item import View
 from square.pictures import decoding, images
 
 RGB = np.asarray(

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import square
-from square.runs.design import read_design
+from square.papers.design import read_design
 from square.sqaf.default import Default
 
 REPO = Path(__file__).parents[2]

@@ -4,13 +4,14 @@ import pytest
 from fakes import FakeMLLM
 from PIL import Image
 
-from square.data import Caption, Item, Query
 from square.datasets import TASKS
 from square.errors import SquareError
+from square.item import Item
 from square.mllms.base import Failure
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import task_prompt
+from square.query import Caption, Query
 from square.sqaf.captioning import Captioner, parse_caption
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from square.data import Query
+from square.query import Query
 from square.sqaf.edits import ASPECTS, Edit, parse, read_query
 from square.sqaf.vocabulary import FACETS
 

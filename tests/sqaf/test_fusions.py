@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from square.data import Caption, Item, Query, unit
+from square.data import unit
 from square.errors import SquareError
 from square.gallery.scoring import Sample, Scorer
+from square.item import Item
+from square.query import Caption, Query
 from square.sqaf.custom import fusion_label
 from square.sqaf.default import Default
 from square.sqaf.evidence import Evidence

@@ -6,12 +6,14 @@ from fakes import main_colour
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from square.data import Caption, Item, Query, unit
+from square.data import unit
 from square.ebr import pointwise
 from square.gallery.scoring import Sample
+from square.item import Item
 from square.mllms.base import Answer
 from square.mllms.prompts import Prompts
 from square.pictures.drawing import COLOURS, draw_shape
+from square.query import Caption, Query
 from square.sqaf import small_model as describe
 from square.sqaf.captioning import caption_from_row, caption_row
 from square.sqaf.custom import as_fusion

@@ -12,7 +12,7 @@ from fakes import ColourEncoder
 from PIL import Image
 
 from square import Index, SquareError
-from square.data import Item
+from square.item import Item
 from square.store import cluster
 
 pytest.importorskip("ray")

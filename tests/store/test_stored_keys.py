@@ -2,8 +2,9 @@
 
 from PIL import Image
 
-from square.data import WHOLE, View, tie_key
+from square.data import tie_key
 from square.encoders import EncoderInfo
+from square.item import WHOLE, View
 from square.mllms import Server
 from square.mllms.answers import request_key
 from square.mllms.base import Request

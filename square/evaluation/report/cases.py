@@ -11,12 +11,14 @@ from typing import Any
 
 from more_itertools import chunked, roundrobin
 
-from square.data import Item, Query, Ranking, tie_key
+from square.data import Ranking, tie_key
 from square.datasets import Dataset
 from square.errors import ImageError
 from square.evaluation import Scores, evaluate
 from square.evaluation.results import Evaluated
+from square.item import Item
 from square.pictures.images import thumbnail
+from square.query import Query
 from square.system.progress import bar, readable
 
 TOP = 10

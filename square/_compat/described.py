@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from square.data import Caption, Query
 from square.gallery.scoring import Scorer
+from square.query import Caption, Query
 from square.sqaf.default import Default
 from square.sqaf.evidence import Evidence
 from square.sqaf.small_model import STYLE, is_described

@@ -1,8 +1,8 @@
-from square.store.shelf import Shelf, content_name, open_shelf
+from square.store.file_cache import FileCache, content_name, open_file_cache
 
 
 def test_a_shelf_drops_what_was_used_longest_ago(tmp_path):
-    shelf = Shelf(tmp_path, 3_000_000)
+    shelf = FileCache(tmp_path, 3_000_000)
     for number in range(60):
         shelf.put(str(number), bytes([number]) * 100_000)
         assert shelf.get("0")
@@ -12,12 +12,12 @@ def test_a_shelf_drops_what_was_used_longest_ago(tmp_path):
 
 
 def test_any_name_may_be_asked_for(tmp_path):
-    assert [Shelf(tmp_path, 10**6).get(name) for name in ("cache.db", "..", "\udc80", "")] == [None] * 4
+    assert [FileCache(tmp_path, 10**6).get(name) for name in ("cache.db", "..", "\udc80", "")] == [None] * 4
 
 
 def test_the_loose_files_of_format_1_are_taken_over(tmp_path):
     old = tmp_path / "web/v1/uploads" / content_name(b"picture")
     old.parent.mkdir(parents=True)
     old.write_bytes(b"picture")
-    assert open_shelf(tmp_path, "uploads", 10**6).get(old.name).read_bytes() == b"picture"
+    assert open_file_cache(tmp_path, "uploads", 10**6).get(old.name).read_bytes() == b"picture"
     assert not old.exists()

@@ -11,7 +11,7 @@ from square.errors import SquareError
 from square.evaluation import comparison
 from square.evaluation.comparison import Entry
 from square.evaluation.tables import Table
-from square.runs.systems import Given, System, gather, row_names, told_apart
+from square.papers.systems import Given, System, gather, row_names, told_apart
 
 
 def compare(

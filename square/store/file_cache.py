@@ -15,7 +15,7 @@ from square.system.progress import log
 FORMAT = 2
 
 
-class Shelf:
+class FileCache:
     """Drops the files that were used longest ago."""
 
     def __init__(self, folder: Path, capacity: int) -> None:
@@ -53,9 +53,9 @@ def content_name(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def open_shelf(cache: Path, name: str, capacity: int) -> Shelf:
+def open_file_cache(cache: Path, name: str, capacity: int) -> FileCache:
     """Takes over the files of version 1."""
-    shelf = Shelf(cache / "shelves" / f"v{FORMAT}" / name, capacity)
+    shelf = FileCache(cache / "shelves" / f"v{FORMAT}" / name, capacity)
     for path in (cache / "web" / "v1" / name).glob("*"):
         if re.fullmatch("[0-9a-f]{32}", path.name):
             shelf.put(path.name, path.read_bytes())
@@ -64,6 +64,6 @@ def open_shelf(cache: Path, name: str, capacity: int) -> Shelf:
 
 
 @lru_cache(8)
-def uploads(cache: Path) -> Shelf:
+def uploads(cache: Path) -> FileCache:
     """References that came as bytes, from a browser or from Python."""
-    return open_shelf(cache, "uploads", 500_000_000)
+    return open_file_cache(cache, "uploads", 500_000_000)

@@ -12,7 +12,7 @@ LEAST_LENGTH = 448
 LEAST_SIDE = 32
 
 
-def legible(request: Request) -> Request:
+def enlarge_small_images(request: Request) -> Request:
     """Applied as a request is sent. Its key stays that of the original pixels."""
     parts = tuple(part if isinstance(part, str) else _enlarged(part) for part in request.parts)
     return replace(request, parts=parts)

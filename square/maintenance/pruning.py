@@ -11,13 +11,13 @@ from square.datasets import load_dataset
 from square.datasets.damage import needed
 from square.errors import SquareError
 from square.folder.manifest import Manifest
+from square.maintenance.contents import known_folders, known_runs, size_of, store_of
 from square.runs.record import RunFolder
 from square.store.embedder import vector_key
 from square.store.vectors import UnitVectorStore
 from square.system.digests import file_digests
 from square.system.files import locked
 from square.system.progress import log
-from square.upkeep.contents import known_folders, known_runs, size_of, store_of
 
 
 def prune(cache: Path, forget_missing: bool = False) -> int:

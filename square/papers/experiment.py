@@ -12,13 +12,13 @@ from square import mllms
 from square.errors import SquareError
 from square.evaluation.tables import Table
 from square.mllms.cost import Cost
-from square.runs.comparing import paper_table
-from square.runs.design import Data, Method, Mllm, beside, local_or_named, read_design
+from square.papers.comparing import paper_table
+from square.papers.design import Data, Method, Mllm, beside, local_or_named, read_design
+from square.papers.systems import System, of_run
 from square.runs.labels import reranker_label
 from square.runs.plans import Plan
 from square.runs.record import RUNS, RunFolder
 from square.runs.run import Run
-from square.runs.systems import System, of_run
 from square.system.cache import cache_dir
 from square.system.files import fingerprint
 from square.system.progress import log, plural

@@ -1,0 +1,3 @@
+"""Retired functions and members of encoders, MLLMs and stores."""
+
+forgetful = property(lambda embedder: embedder.without_text_cache())

@@ -1,0 +1,40 @@
+"""Old names of encoders, MLLMs, rerankers, stores, pictures and the system."""
+
+MOVED = {
+    "cache": "system.cache",
+    "devices": "system.devices",
+    "digests": "system.digests",
+    "drawing": "pictures.drawing",
+    "ebr.grid:BACKDROP": "pictures.tiling:BACKDROP",
+    "ebr.grid:FRAME": "pictures.tiling:FRAME",
+    "ebr.grid:GUTTER": "pictures.tiling:GUTTER",
+    "ebr.grid:INK": "pictures.tiling:INK",
+    "ebr.grid:SIDE": "pictures.tiling:SIDE",
+    "ebr.grid:STRIP": "pictures.tiling:STRIP",
+    "ebr.grid:fitted": "pictures.tiling:fitted",
+    "files": "system.files",
+    "gallery.cluster": "store.cluster",
+    "gallery.embedder": "store.embedder",
+    "gallery.encoding": "store.local",
+    "gallery.store": "store.vectors",
+    "hub": "system.hub",
+    "images": "pictures.images",
+    "mllms.legible": "mllms.enlarging",
+    "mllms.legible:legible": "mllms.enlarging:enlarge_small_images",
+    "progress": "system.progress",
+    "prompts": "mllms.prompts",
+    "store.embedder:ForgetfulEmbedder": "store.embedder:ServingEmbedder",
+    "store.shelf": "store.file_cache",
+    "store.shelf:Shelf": "store.file_cache:FileCache",
+    "store.shelf:open_shelf": "store.file_cache:open_file_cache",
+    "system.files:typed": "system.files:clean_text",
+    "system.progress:shown": "system.progress:printable",
+    "web.embedder": "store.embedder",
+    "web.shelf": "store.file_cache",
+    "web.shelf:Shelf": "store.file_cache:FileCache",
+}
+RETIRED = {
+    "ebr.rerankers": ("_compat.rerankers", "square.ebr.stage"),
+    "store.embedder:Embedder.forgetful": ("_compat.models:forgetful", "Embedder.without_text_cache()"),
+}
+ADAPTED: dict[str, str] = {}

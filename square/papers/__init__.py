@@ -1,0 +1,1 @@
+"""Experiments, and the tables and figures that compare their runs."""
