@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from square.ebr.base import Options, Shortlist
 from square.ebr.parsing import Order
 from square.item import Item
-from square.mllms.base import Answer, Job, Request, together
+from square.mllms.base import Answer, Job, Request, done, together
 from square.mllms.prompts import Prompts
-from square.mllms.query_prompt import REFERENCE_SIDE
-from square.pictures.images import thumbnail
+from square.mllms.query_prompt import picture
 from square.query import Caption, Query
 from square.sqaf.edits import read_query
 from square.sqaf.small_model import quotes_reference
@@ -61,19 +60,20 @@ def pointwise_job(
     weight: float = WEIGHT,
 ) -> Job[list[int]]:
     """`scores` are the first pass's, best first, on any scale."""
-    caption = written.caption.strip() if written and not quotes_reference(written) else ""
-    wanted = " ".join((caption or read_query(query).wanted).split()[:MAX_WORDS]).rstrip(".")[:400]
+    wanted = _wanted(query, written)
     # Ranks stand in where a ranking came without scores.
-    top = (scores if len(scores) == len(candidates) else range(0, -len(candidates), -1))[:SCALE_DEPTH]
-    # A short list's own spread overstates its gaps: any two scores are two deviations apart.
-    first = _standard(top) * (len(top) / SCALE_DEPTH) ** 0.5
+    if len(scores) != len(candidates):
+        scores = range(0, -len(candidates), -1)
+    first = _standardised(scores[:SCALE_DEPTH])
+    count = min(len(candidates), MAX_ASKED)
     breaks = np.flatnonzero(-np.diff(first) > BREAK)
-    count = min(len(candidates), MAX_ASKED, *(breaks[:1] + 1))
+    if len(breaks):
+        count = min(count, breaks[0] + 1)
     if count < 2 or not wanted:
-        return Job([], lambda _: list(range(len(candidates))))
+        return done(list(range(len(candidates))))
 
-    times = float(np.interp(len(read_query(query).wanted.split()), *BY_WORDS))
-    weight *= min(times, FOR_PERSONS) if query.traits.person else times
+    factor = float(np.interp(len(read_query(query).wanted.split()), *BY_WORDS))
+    weight *= min(factor, FOR_PERSONS) if query.traits.person else factor
 
     def finish(answers: Sequence[Answer]) -> list[int]:
         # Chances, not log-odds: between two sure yeses, only the first pass knows the reference.
@@ -81,12 +81,21 @@ def pointwise_job(
         order = np.argsort(-(first[:count] + weight * chances), kind="stable")
         return [*order.tolist(), *range(count, len(candidates))]
 
-    images = [thumbnail(item.path, item.view, REFERENCE_SIDE) for item in candidates[:count]]
-    return Job(
-        [Request(prompts.render("pointwise", image=[one], wanted=wanted), "score") for one in images], finish
-    )
+    asked = [prompts.render("pointwise", image=[picture(item)], wanted=wanted) for item in candidates[:count]]
+    return Job([Request(parts, "score") for parts in asked], finish)
 
 
-def _standard(values: Sequence[float]) -> NDArray[np.float64]:
-    array = np.asarray(values, dtype=np.float64)
-    return (array - array.mean()) / max(array.std(), 1e-12)
+def _wanted(query: Query, written: Caption | None) -> str:
+    """What each candidate should show. It is blank where words cannot say."""
+    text = written.caption.strip() if written and not quotes_reference(written) else ""
+    # The text of a query that borrows leaves out what is borrowed, so a yes to it would mislead.
+    if not text and not query.borrowed:
+        text = read_query(query).wanted
+    return " ".join(text.split()[:MAX_WORDS]).rstrip(".")[:400]
+
+
+def _standardised(scores: Sequence[float]) -> NDArray[np.float64]:
+    array = np.asarray(scores, dtype=np.float64)
+    z_scores = (array - array.mean()) / max(array.std(), 1e-12)
+    # A short list's own spread overstates its gaps: any two scores are two deviations apart.
+    return z_scores * (len(array) / SCALE_DEPTH) ** 0.5

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from PIL.Image import Image
@@ -25,9 +25,8 @@ class Prompts:
         if self.folder:
             if not self.folder.is_dir():
                 raise SquareError(f"the prompts folder {self.folder} does not exist")
-            if not any(
-                (self.folder / path.relative_to(BUILT_IN)).exists() for path in BUILT_IN.rglob("*.txt")
-            ):
+            names = (path.relative_to(BUILT_IN) for path in BUILT_IN.rglob("*.txt"))
+            if not any((self.folder / name).exists() for name in names):
                 raise SquareError(f"{self.folder} holds no file named like a prompt in {BUILT_IN}")
 
     def is_own(self, name: str) -> bool:
@@ -42,21 +41,24 @@ class Prompts:
     def hashes(self, names: list[str]) -> dict[str, str]:
         return {name: fingerprint(self.text(name)) for name in sorted(set(names))}
 
-    def render(self, name: str, /, **fields: str | list[Image]) -> tuple[str | Image, ...]:
+    def render(self, name: str, /, **fields: str | Sequence[str | Image]) -> tuple[str | Image, ...]:
         """Fills each `${field}` with its text or images, in one pass, so a value is never read as a field."""
-        for field, images in fields.items():
-            if isinstance(images, list) and images and f"${{{field}}}" not in self.text(name):
+        # Splitting on a group gives a text, a field's name, a text, and so on.
+        opening, *pieces = _FIELD.split(self.text(name))
+        used, texts_after = pieces[::2], pieces[1::2]
+        for field, value in fields.items():
+            if value and not isinstance(value, str) and field not in used:
                 raise SquareError(f"prompt {name}.txt lacks ${{{field}}}, so the model would see no image")
-        parts: list[str | Image] = [""]
-        for index, piece in enumerate(_FIELD.split(self.text(name))):
-            if index % 2 and piece not in fields:
-                raise SquareError(f"prompt {name}.txt uses ${{{piece}}}; its fields are {', '.join(fields)}")
-            value = fields[piece] if index % 2 else piece
-            if isinstance(value, str):
-                parts[-1] = f"{parts[-1]}{value}"
-            else:
-                for image in value:
-                    parts += [image, ""]
+        parts: list[str | Image] = [opening]
+        for field, text_after in zip(used, texts_after, strict=True):
+            if field not in fields:
+                raise SquareError(f"prompt {name}.txt uses ${{{field}}}; its fields are {', '.join(fields)}")
+            value = fields[field]
+            for part in [value, text_after] if isinstance(value, str) else [*value, text_after]:
+                if isinstance(part, str) and isinstance(parts[-1], str):
+                    parts[-1] += part
+                else:
+                    parts.append(part)
         return tuple(part for part in parts if not isinstance(part, str) or part.strip())
 
 
@@ -64,12 +66,13 @@ def same_prompts(earlier: Mapping[str, str], now: Mapping[str, str]) -> bool:
     """Whether these hashes name the same prompts, where a built-in one counts as its released wording."""
     built_in = Prompts()
 
-    def same(name: str) -> bool:
-        if (BUILT_IN / "released" / f"{name}.txt").exists() and now[name] == fingerprint(built_in.text(name)):
-            return earlier.get(name) in (now[name], fingerprint(built_in.text(f"released/{name}")))
-        return earlier.get(name) == now[name]
+    def is_reworded(name: str) -> bool:
+        if not (BUILT_IN / "released" / f"{name}.txt").exists():
+            return False
+        was_released = earlier.get(name) == fingerprint(built_in.text(f"released/{name}"))
+        return was_released and now[name] == fingerprint(built_in.text(name))
 
-    return all(map(same, now))
+    return all(earlier.get(name) == now[name] or is_reworded(name) for name in now)
 
 
 def quoted(text: str) -> str:

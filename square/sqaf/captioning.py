@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from more_itertools import always_iterable
+
 from square.errors import SquareError
 from square.mllms.answers import is_refusal
-from square.mllms.base import CUT_OFF, MLLM, Failure, Job, Request
+from square.mllms.base import CUT_OFF, MLLM, Failure, Job, Request, done
 from square.mllms.prompts import Prompts
-from square.mllms.query_prompt import query_fields, task_prompt
+from square.mllms.query_prompt import query_fields, query_prompts
 from square.query import Caption, Query
 from square.sqaf import small_model
 from square.system.files import clean_text, read_jsonl
@@ -18,11 +20,18 @@ from square.system.files import clean_text, read_jsonl
 # Each style that takes one call: its prompt, and the tokens that a local model may write.
 _ONE_CALL = {
     "plain": ("caption", 128),
-    "brief": ("caption_brief", 128),
+    "brief": ("caption_brief", 160),
     "detailed": ("caption_detailed", 400),
 }
-MAX_PROSE = 120
 STYLES = ("auto", "describe", *_ONE_CALL)
+# A cached answer's key holds its token limit, and `brief` was released with this one.
+RELEASED_BRIEF_TOKENS = 128
+# Prose of more words than this is a model's reasoning, not a caption.
+MAX_PROSE = 120
+# The bounds on "remove" and "keep". Each phrase costs a pass through the text encoder.
+MAX_PHRASES, MAX_PHRASE_LENGTH = 4, 60
+_NOTHING = re.compile(r"\W*|none|nothing|null|n/a", re.IGNORECASE)
+_NEGATION = re.compile(r"^(?:no|not|without) ", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,32 +49,43 @@ class Captioner:
             return self
         if getattr(mllm, "small", False):
             return replace(self, style="describe")
-        own = self.prompts.is_own("caption_detailed") and not self.prompts.is_own("caption_brief")
-        return replace(self, style="detailed" if own else "brief")
+        if self.prompts.is_own("caption_detailed") and not self.prompts.is_own("caption_brief"):
+            return replace(self, style="detailed")
+        return replace(self, style="brief")
 
     def prompt_names(self, queries: Sequence[Query]) -> list[str]:
         if self.style == "describe":
             return list(small_model.PROMPTS)
-        return [_ONE_CALL[self.style][0], *map(task_prompt, queries)]
+        return [_ONE_CALL[self.style][0], *(name for query in queries for name in query_prompts(query))]
 
     def job(self, query: Query) -> Job[Any]:
         if self.style == "describe":
-            return small_model.describe_job(query, self.prompts)
-        if not query.text.strip():
+            # A small model describes the reference, whose colour or style a query that borrows is leaving.
+            return done(Caption("")) if query.borrowed else small_model.describe_job(query, self.prompts)
+        if not query.text.strip() and not query.borrowed:
             # With no change asked for, the image says all that a caption could.
-            return Job([], lambda _: Caption(""))
+            return done(Caption(""))
         # What to avoid stays out: a caption that names it would attract it.
         fields = query_fields(replace(query, avoid=()), self.prompts)
 
-        def request(style: str) -> Request:
-            name, max_tokens = _ONE_CALL[style]
-            return Request(self.prompts.render(name, **fields), max_tokens=max_tokens)
+        def request(name: str, max_tokens: int) -> Request:
+            return Request(self.prompts.render(name, **fields), max_tokens=max_tokens, usable=_holds_caption)
 
-        asked = replace(request(self.style), usable=lambda text: isinstance(parse_caption(text), Caption))
-        if self.style == "brief" and not self.prompts.is_own("caption_brief"):
-            # A detailed answer holds the same two captions, so one that was paid for serves.
-            asked = replace(asked, equivalents=(request("detailed"),))
+        equivalents = tuple(request(*prompt) for prompt in self._equivalent_prompts())
+        asked = replace(request(*_ONE_CALL[self.style]), equivalents=equivalents)
         return Job([asked], lambda answers: parse_caption(answers[0].text))
+
+    def _equivalent_prompts(self) -> list[tuple[str, int]]:
+        """The other prompts, each with its token limit, whose cached answers serve for this style."""
+        if self.style != "brief":
+            return []
+        if self.prompts.is_own("caption_brief"):
+            return [("caption_brief", RELEASED_BRIEF_TOKENS)]
+        return [("released/caption_brief", RELEASED_BRIEF_TOKENS), _ONE_CALL["detailed"]]
+
+
+def _holds_caption(answer: str) -> bool:
+    return isinstance(parse_caption(answer), Caption)
 
 
 def parse_caption(answer: str) -> Caption | Failure:
@@ -79,10 +99,27 @@ def parse_caption(answer: str) -> Caption | Failure:
     caption, reference = fields.pop("caption", None), fields.pop("reference_caption", "")
     if not isinstance(caption, str) or not re.search(r"\w", caption):
         return Failure("the answer holds no caption")
-    extra: dict[str, Any] = {
-        name: fields[name] for name in ("reasoning", "detailed", "add", "keep", "remove") if name in fields
-    }
-    return Caption(" ".join(caption.split()), reference.strip() if isinstance(reference, str) else "", extra)
+    if not isinstance(reference, str):
+        reference = ""
+    known = ("reasoning", "detailed", "add", "keep", "remove")
+    extra = {name: fields[name] for name in known if name in fields}
+    return Caption(" ".join(caption.split()), reference.strip(), _with_clean_phrases(extra))
+
+
+def _with_clean_phrases(fields: dict[str, Any]) -> dict[str, Any]:
+    """These fields, in which "remove" and "keep" are short lists of short phrases, or else are absent."""
+    cleaned = dict(fields)
+    for name in ("keep", "remove"):
+        value = cleaned.pop(name, None)
+        texts = re.split("[,;]", value) if isinstance(value, str) else value
+        if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
+            continue
+        phrases = [" ".join(clean_text(text).split())[:MAX_PHRASE_LENGTH].strip(" .") for text in texts]
+        if name == "remove":
+            phrases = [_NEGATION.sub("", phrase) for phrase in phrases]
+        named = [phrase for phrase in dict.fromkeys(phrases) if not _NOTHING.fullmatch(phrase)]
+        cleaned[name] = named[:MAX_PHRASES]
+    return cleaned
 
 
 def _json_fields(text: str) -> dict[str, Any]:
@@ -90,12 +127,13 @@ def _json_fields(text: str) -> dict[str, Any]:
 
     # A value that was cut off runs on into this mark, and is left out.
     cut = "\u241e"
+    braced = text[text.find("{") :] if "{" in text else "{" + text + "}"
     try:
-        found = loads((text[text.find("{") :] if "{" in text else "{" + text + "}") + cut)
+        found = loads(braced + cut)
     except (ValueError, RecursionError):
         return {}
-    objects = [one for one in (found if isinstance(found, list) else [found]) if isinstance(one, dict)]
-    return {name: value for one in objects for name, value in one.items() if cut not in str(value)}
+    objects = [part for part in always_iterable(found, base_type=dict) if isinstance(part, dict)]
+    return {name: value for part in objects for name, value in part.items() if cut not in str(value)}
 
 
 def _prose_fields(text: str) -> dict[str, Any]:
@@ -105,8 +143,9 @@ def _prose_fields(text: str) -> dict[str, Any]:
         name = "_".join(re.findall("[a-z]+", label.lower())).removeprefix("target_")
         if colon and name in ("caption", "reference_caption"):
             fields[name] = value.strip('"* ')
-    # Longer prose is a model's reasoning.
-    return fields or ({"caption": text.strip('"`\n ')} if len(text.split()) <= MAX_PROSE else {})
+    if not fields and len(text.split()) <= MAX_PROSE:
+        return {"caption": text.strip('"`\n ')}
+    return fields
 
 
 def caption_row(query_id: str, result: Caption | Failure) -> dict[str, Any]:
@@ -124,7 +163,7 @@ def caption_from_row(row: Mapping[str, Any]) -> Caption | None:
     extra = {name: value for name, value in row.items() if name not in ("id", "caption", "reference_caption")}
     if not str(row.get("caption") or "").strip():
         return None
-    return Caption(str(row["caption"]), str(row.get("reference_caption") or ""), extra)
+    return Caption(str(row["caption"]), str(row.get("reference_caption") or ""), _with_clean_phrases(extra))
 
 
 def read_caption_rows(path: Path) -> dict[str, dict[str, Any]]:
@@ -136,8 +175,8 @@ def read_caption_rows(path: Path) -> dict[str, dict[str, Any]]:
         query_id = str(row["id"]).strip()
         if query_id in rows:
             raise SquareError(f"{path}, line {number}: a second caption for query {query_id}")
-        texts = {
-            k: clean_text(row[k]) for k in ("caption", "reference_caption") if isinstance(row.get(k), str)
-        }
-        rows[query_id] = {**row, **texts, "id": query_id}
+        rows[query_id] = {**row, "id": query_id}
+        for name in ("caption", "reference_caption"):
+            if isinstance(row.get(name), str):
+                rows[query_id][name] = clean_text(row[name])
     return rows

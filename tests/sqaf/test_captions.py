@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -7,12 +8,12 @@ from PIL import Image
 from square.datasets import TASKS
 from square.errors import SquareError
 from square.item import Item
-from square.mllms.base import Failure
+from square.mllms.base import Failure, Job, Request
 from square.mllms.client import Client
-from square.mllms.prompts import Prompts
-from square.mllms.query_prompt import task_prompt
+from square.mllms.prompts import BUILT_IN, Prompts, same_prompts
+from square.mllms.query_prompt import query_fields, task_prompt
 from square.query import Caption, Query
-from square.sqaf.captioning import Captioner, parse_caption
+from square.sqaf.captioning import Captioner, caption_from_row, parse_caption
 
 
 @pytest.mark.parametrize(
@@ -67,10 +68,59 @@ def test_a_prompts_mistake_is_named(tmp_path, text, cause):
     assert cause in str(error.value)
 
 
-def test_the_default_asks_for_two_captions_and_takes_a_detailed_answer_that_is_paid_for(cache):
+def test_the_default_asks_for_four_fields_and_takes_a_detailed_answer_that_is_paid_for(cache):
     model, query = FakeMLLM(), Query("q", text="blue")
     brief = Captioner(Prompts()).suited_to(model)
     (asked,) = brief.job(query).requests
-    assert re.findall(r'^"(\w+)":', asked.parts[0], re.MULTILINE) == ["reference_caption", "caption"]
+    fields = re.findall(r'^"(\w+)":', asked.parts[0], re.MULTILINE)
+    assert fields == ["reference_caption", "caption", "remove", "keep"]
     paid = list(Client(model, cache).run([Captioner(Prompts(), "detailed").job(query)]))
     assert list(Client(model, cache).run([brief.job(query)])) == paid and len(model.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"remove": ["hood"], "keep": ["red colour"]}, {"remove": ["hood"], "keep": ["red colour"]}),
+        ({"remove": [], "keep": ""}, {"remove": [], "keep": []}),
+        ({"remove": "cars; people, dogs."}, {"remove": ["cars", "people", "dogs"]}),
+        ({"remove": ["None", "N/A", "...", " "]}, {"remove": []}),
+        ({"remove": ["No hood", "without\n a belt", "hood"]}, {"remove": ["hood", "a belt"]}),
+        ({"remove": ["notebook", "nose ring"]}, {"remove": ["notebook", "nose ring"]}),
+        ({"keep": ["no sleeves"]}, {"keep": ["no sleeves"]}),
+        ({"remove": list("abcdef"), "keep": ["x" * 999]}, {"remove": list("abcd"), "keep": ["x" * 60]}),
+        # What cannot be read is absent, which leaves the text to the fusion's own rules.
+        ({"remove": None, "keep": 3}, {}),
+        ({"remove": [{"thing": "hood"}], "keep": {"colour": "red"}}, {}),
+    ],
+)
+def test_what_to_remove_and_keep_is_read_alike_from_an_answer_and_a_file(given, expected):
+    row = {"caption": "a coat", **given}
+    assert parse_caption(json.dumps(row)) == caption_from_row(row) == Caption("a coat", "", expected)
+
+
+def test_a_list_that_was_cut_off_is_left_out():
+    assert parse_caption('{"caption": "a coat", "remove": ["hood", "be') == Caption("a coat")
+
+
+@pytest.mark.parametrize("own", [None, "caption_brief", "tasks/text_only"])
+def test_an_answer_to_the_released_brief_prompt_is_not_paid_for_again(cache, tmp_path, own):
+    (tmp_path / "tasks").mkdir()
+    if own:
+        text = "The searcher's words: ${text}" if own == "caption_brief" else "Find it."
+        (tmp_path / f"{own}.txt").write_text(text)
+    prompts, model, query = Prompts(tmp_path if own else None), FakeMLLM(), Query("q", text="blue")
+    name = "caption_brief" if own == "caption_brief" else "released/caption_brief"
+    released = Request(prompts.render(name, **query_fields(query, prompts)), max_tokens=128)
+    list(Client(model, cache).run([Job([released], list)]))
+    (found,) = Client(model, cache).run([Captioner(prompts, "brief").job(query)])
+    assert found == Caption("a blue thing") and len(model.requests) == 1
+
+
+def test_only_a_built_in_prompt_counts_as_its_released_wording(tmp_path):
+    (tmp_path / "caption_brief.txt").write_bytes((BUILT_IN / "released/caption_brief.txt").read_bytes())
+    released, built_in = Prompts(tmp_path).hashes(["caption_brief"]), Prompts().hashes(["caption_brief"])
+    (tmp_path / "caption_brief.txt").write_text("Describe ${text}")
+    own = Prompts(tmp_path).hashes(["caption_brief"])
+    assert released != built_in and same_prompts(released, built_in)
+    assert not same_prompts(released, own) and not same_prompts(own, built_in)
