@@ -14,7 +14,7 @@ from scipy import ndimage
 
 from square.data import unit
 from square.encoders import EncoderInfo
-from square.mllms.base import Answer
+from square.mllms.base import MLLM, Answer
 from square.pictures.drawing import COLOURS
 
 
@@ -141,7 +141,7 @@ def counting_answer(parts):
     return str(list(range(int(grid[1]), 0, -1))) if grid else '{"caption": "a red thing"}'
 
 
-class FakeMLLM:
+class FakeMLLM(MLLM):
     local = True
     batch_size = 2
 

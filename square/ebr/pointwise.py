@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from square.ebr.base import Options, Shortlist
 from square.ebr.parsing import Order
 from square.item import Item
-from square.mllms.base import Answer, Job, Request, done, together
+from square.mllms.base import Answer, Job, Operation, Request, done, together
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import picture
 from square.query import Caption, Query
@@ -82,7 +82,7 @@ def pointwise_job(
         return [*order.tolist(), *range(count, len(candidates))]
 
     asked = [prompts.render("pointwise", image=[picture(item)], wanted=wanted) for item in candidates[:count]]
-    return Job([Request(parts, "score") for parts in asked], finish)
+    return Job([Request(parts, Operation.SCORE) for parts in asked], finish)
 
 
 def _wanted(query: Query, written: Caption | None) -> str:

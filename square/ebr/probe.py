@@ -8,7 +8,7 @@ from square.ebr.grid import grid_request
 from square.ebr.parsing import parse_order
 from square.ebr.stage import Reranking
 from square.errors import SquareError
-from square.mllms.base import Answer, Failure, Job
+from square.mllms.base import CANNOT_SCORE, Answer, Failure, Job
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts, quoted
 from square.pictures.drawing import COLOURS, SHAPES, draw_shape
@@ -33,7 +33,7 @@ def reads_grids(client: Client, prompts: Prompts, cached_only: bool = False) -> 
         (result,) = client.run([job])
         if isinstance(result, Failure):
             reason = result.reason
-            if getattr(client.mllm, "interactive", False):
+            if client.mllm.interactive:
                 break
             continue
         right, wrong = right + result, wrong + (not result)
@@ -47,14 +47,14 @@ def reads_grids(client: Client, prompts: Prompts, cached_only: bool = False) -> 
 def choose(reranker: Reranking, client: Client, cached_only: bool = False) -> Reranking:
     """Resolves `auto` to a method that does no harm with this model, and says why."""
     if reranker.method == "pointwise" and not client.mllm.local:
-        raise SquareError("pointwise scoring needs a local model's logits; use --method grid with a server")
+        raise SquareError(CANNOT_SCORE)
     if reranker.method != "auto":
         return reranker
     name = client.mllm.identity["model"]
     verdict = reads_grids(client, reranker.prompts, cached_only)
     if verdict is None:
         log.info(f"{name} has not taken the test grids. The count includes them, and assumes that it passes.")
-        client.foreseen = DECISIVE
+        client.skipped_probe_calls = DECISIVE
         return replace(reranker, method="grid")
     if verdict:
         log.info(f"{name} solved the test grids, so it reranks by grid.")

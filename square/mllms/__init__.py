@@ -1,17 +1,16 @@
 """Multimodal LLMs by name."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from square import defaults
 from square.mllms.base import MLLM, Answer, Request
 from square.mllms.chat import Server
 from square.mllms.server import ServerMLLM
+from square.mllms.wrappers import LimitedMLLM, as_mllm
 from square.system.devices import gpu_memory
 
-__all__ = ["MLLM", "Local", "Model", "Server", "default_model", "load_mllm"]
+__all__ = ["MLLM", "Answer", "Local", "Model", "Request", "Server", "default_model", "load_mllm"]
 
 
 @dataclass(frozen=True)
@@ -22,11 +21,12 @@ class Local:
     max_tokens: int
 
 
-# A hub id or a local folder, a model on a server, or any object that follows the protocol.
+# A hub id or a local folder, a model on a server, or an object of the user's own.
 Model = str | Local | Server | MLLM
 
 
 def default_model() -> str:
+    """The largest of the usual models that fits in the GPU's memory."""
     fitting = (name for name, gib in defaults.GPU_MLLMS if gpu_memory() >= gib << 30)
     return next(fitting, defaults.SMALL_MLLM)
 
@@ -35,25 +35,9 @@ def load_mllm(model: Model | None, cache: Path, interactive: bool = False) -> ML
     if isinstance(model, Server):
         return ServerMLLM(model, interactive)
     if isinstance(model, Local):
-        return _Limited(load_mllm(model.model, cache), model.max_tokens)
+        return LimitedMLLM(load_mllm(model.model, cache), model.max_tokens)
     if model is None or isinstance(model, str):
         from square.mllms.local import load_local
 
-        return load_local(model or default_model(), cache)
-    return model
-
-
-class _Limited:
-    def __init__(self, mllm: MLLM, max_tokens: int) -> None:
-        self._mllm, self._limit = mllm, max_tokens
-        self.identity: Mapping[str, Any] = {**mllm.identity, "max_tokens": max_tokens}
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._mllm, name)
-
-    def generate(self, requests: Sequence[Request]) -> list[Answer]:
-        # A question that asks for a few words is only ever shortened.
-        limits = [min(self._limit, one.max_tokens) if one.is_brief else self._limit for one in requests]
-        return self._mllm.generate(
-            [replace(one, max_tokens=limit, thinking=0) for one, limit in zip(requests, limits, strict=True)]
-        )
+        model = load_local(model or default_model(), cache)
+    return as_mllm(model)

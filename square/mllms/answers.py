@@ -29,16 +29,15 @@ def request_key(identity: Mapping[str, Any], request: Request) -> str:
 
 
 def is_usable(answer: Answer, request: Request, identity: Mapping[str, Any]) -> bool:
-    """Earlier releases cached answers that were cut off, and only their length or their brackets tell."""
+    """Whether the answer is whole and passes the request's check. A stored one has no mark for "cut off"."""
     if request.usable is None:
         return True
-    limits = {**identity, **identity.get("extra", {})}
-    limit = limits.get("max_completion_tokens") or limits.get("max_tokens")
-    if answer.output_tokens >= limit if limit else answer.output_tokens == request.max_tokens:
-        return False
+    settings = {**identity, **identity.get("extra", {})}
+    limit = settings.get("max_completion_tokens") or settings.get("max_tokens")
+    reached_limit = answer.output_tokens >= limit if limit else answer.output_tokens == request.max_tokens
     text = answer.text.rpartition("</think>")[2]
     unclosed = "<think>" in text or text.count("{") > text.count("}") or text.count("[") > text.count("]")
-    return not unclosed and request.usable(text)
+    return not reached_limit and not unclosed and request.usable(text)
 
 
 def is_refusal(text: str) -> bool:

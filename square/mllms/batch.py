@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
+from typing import Any
 
 from more_itertools import peekable
 
@@ -25,15 +26,15 @@ def export_batch(
 ) -> dict[Path, int]:
     """Writes `path`, then `NAME.2.jsonl` and so on past the limits. Returns each file's line count."""
 
-    def line(key: str, request: Request) -> tuple[bytes, int]:
+    def line_and_tokens(key: str, request: Request) -> tuple[bytes, int]:
         body = server.body(request, "max_completion_tokens")
         record = {"custom_id": key, "method": "POST", "url": "/v1/chat/completions", "body": body}
         return json_line(record), Cost.of(request).input_tokens
 
-    lines = peekable(line(*pair) for pair in requests)
+    lines = peekable(line_and_tokens(key, request) for key, request in requests)
     written: dict[Path, int] = {}
     while lines or not written:
-        part = _part(path, len(written) + 1)
+        part = _numbered(path, len(written) + 1)
         check_replaceable(part)
         count = tokens = 0
         with replacing(part) as file:
@@ -41,30 +42,32 @@ def export_batch(
                 data, cost = lines.peek()
                 if max_tokens and cost > max_tokens:
                     raise SquareError(f"one request takes about {cost:,} tokens; raise --batch-tokens")
-                if count and (file.tell() + len(data) > MAX_BYTES or tokens + cost > (max_tokens or inf)):
+                too_large = file.tell() + len(data) > MAX_BYTES or tokens + cost > (max_tokens or inf)
+                if too_large and count:
                     break
-                file.write(next(lines)[0])
+                file.write(data)
+                next(lines)
                 count, tokens = count + 1, tokens + cost
         written[part] = count
-    # Left over from a larger export, these would be sent and paid for again.
+    # Files that are left over from a larger export would be sent and paid for again.
     number = len(written) + 1
-    while _part(path, number).exists() and _holds_requests(_part(path, number)):
-        _part(path, number).unlink()
+    while _numbered(path, number).exists() and _is_export(_numbered(path, number)):
+        _numbered(path, number).unlink()
         number += 1
     return written
 
 
 def check_replaceable(path: Path) -> None:
-    if path.exists() and not _holds_requests(path):
+    if path.exists() and not _is_export(path):
         raise SquareError(f"{path} exists and is not an earlier export; name another file")
 
 
-def _holds_requests(path: Path) -> bool:
+def _is_export(path: Path) -> bool:
     with path.open("rb") as file:
         return bool(re.match(rb'\{"custom_id": "[0-9a-f]{32}", "method"|$', file.read(64)))
 
 
-def _part(path: Path, number: int) -> Path:
+def _numbered(path: Path, number: int) -> Path:
     return path.with_suffix(f".{number}{path.suffix}") if number > 1 else path
 
 
@@ -84,13 +87,7 @@ def import_batch(paths: Sequence[Path], cache: AnswerCache) -> Imported:
                 raise SquareError(f"{path}, line {number}: its custom_id is not one that square exported")
             if "response" not in line and "error" not in line:
                 raise SquareError(f"{path}, line {number}: no response here; import the batch's output file")
-            response = line.get("response")
-            if line.get("error") or not isinstance(response, dict):
-                answer = Answer(error=error_message(line.get("error") or "no response"))
-            elif response.get("status_code", 200) != 200:
-                answer = Answer(error=error_message(response.get("body")))
-            else:
-                answer = read_completion(response.get("body"))
+            answer = _read_answer(line)
             if answer.error:
                 imported.errors.append(answer.error)
                 continue
@@ -99,3 +96,12 @@ def import_batch(paths: Sequence[Path], cache: AnswerCache) -> Imported:
                 cache.put(key, answer)
             imported.answers += 1
     return imported
+
+
+def _read_answer(line: dict[str, Any]) -> Answer:
+    response = line.get("response")
+    if line.get("error") or not isinstance(response, dict):
+        return Answer(error=error_message(line.get("error") or "no response"))
+    if response.get("status_code", 200) != 200:
+        return Answer(error=error_message(response.get("body")))
+    return read_completion(response.get("body"))

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from square.errors import SquareError
 from square.mllms.answers import is_refusal
-from square.mllms.base import CUT_OFF, Answer, Request
+from square.mllms.base import CUT_OFF, Answer, Request, Severity
 from square.mllms.faults import REFUSED, error_message, inner_status, read_error
 from square.pictures.images import jpeg_bytes
 
@@ -47,6 +47,7 @@ class Server:
         }
 
     def body(self, request: Request, limit_field: str) -> dict[str, Any]:
+        """The JSON of one call. `limit_field` is the server's name for the limit on the answer's tokens."""
         content: list[dict[str, Any]] = []
         for part in request.parts:
             if isinstance(part, str):
@@ -69,22 +70,20 @@ def read_completion(body: Any) -> Answer:
         content = message.get("content") or ""
         text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
     except (KeyError, IndexError, TypeError, AttributeError):
-        return read_error(
-            inner_status(body), body, f"the reply is not a chat completion: {error_message(body)}"
-        )
-    counts = [
-        usage.get(name) if isinstance(usage, dict) else 0 for name in ("prompt_tokens", "completion_tokens")
-    ]
-    used = [count if isinstance(count, int) else 0 for count in counts]
-    answer = Answer(text, input_tokens=used[0], output_tokens=used[1])
+        reason = f"the reply is not a chat completion: {error_message(body)}"
+        return read_error(inner_status(body), body, reason)
+    input_tokens, output_tokens = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
+    answer = Answer(text, input_tokens=input_tokens, output_tokens=output_tokens)
     if message.get("refusal") or finish.startswith(("content_filter", "refusal")) or is_refusal(text):
-        return replace(answer, error=REFUSED, severity="query")
+        return replace(answer, error=REFUSED, severity=Severity.QUERY)
     if finish == "error" or choice.get("error"):
-        return read_error(
-            inner_status(choice),
-            choice.get("error"),
-            f"the answer ended in an error: {error_message(choice.get('error') or 'no reason given')}",
-        )
+        reason = f"the answer ended in an error: {error_message(choice.get('error') or 'no reason given')}"
+        return read_error(inner_status(choice), choice.get("error"), reason)
     if finish in ("length", "max_tokens"):
         return replace(answer, error=CUT_OFF)
     return answer if text.strip() else replace(answer, error="the answer was empty")
+
+
+def _count(usage: Any, name: str) -> int:
+    count = usage.get(name) if isinstance(usage, dict) else None
+    return count if isinstance(count, int) else 0

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
@@ -12,12 +13,13 @@ from more_itertools import peekable
 
 from square.errors import SquareError
 from square.mllms.answers import AnswerCache, is_usable, request_key
-from square.mllms.base import MLLM, NOT_ASKED, Answer, Failure, Job, Request, T, done
+from square.mllms.base import MLLM, NOT_ASKED, Answer, Failure, Job, Operation, Request, Severity, T
 from square.mllms.enlarging import enlarge_small_images
+from square.mllms.wrappers import as_mllm
 from square.system.progress import plural
 
 MAX_STREAK = 10
-# How far the calls may run ahead of a slow one, in jobs.
+# Results are given in order. At most this many jobs are started while the oldest one is unfinished.
 MAX_WAITING = 256
 
 
@@ -25,14 +27,14 @@ MAX_WAITING = 256
 class Usage:
     calls: int = 0
     cached: int = 0
-    # Of every answer used, cached or not.
+    # The tokens of every answer that was used, cached or not.
     input_tokens: int = 0
     output_tokens: int = 0
 
 
 class Client:
     def __init__(self, mllm: MLLM, cache: Path, max_calls: int | None = None) -> None:
-        self.mllm = mllm
+        self.mllm = as_mllm(mllm)
         self.answers = AnswerCache(cache)
         self.max_calls = max_calls
         # So many failed calls in a row end a `run`. With None, each job just gets its own failure.
@@ -40,165 +42,183 @@ class Client:
         self.usage = Usage()
         # When set, only cached answers are used.
         self.offline = False
-        # Calls that a dry run would have had to make before its stage could begin.
-        self.foreseen = 0
+        # Calls for the test grids, which a dry run skipped and must still count.
+        self.skipped_probe_calls = 0
+
+    def key(self, request: Request) -> str:
+        return request_key(self.mllm.identity, request)
 
     def unanswered(self, jobs: Iterable[Job[Any]]) -> Iterator[tuple[str, Request]]:
         """The distinct requests that `run` would send next, with their keys."""
-        return (pair for requests, _ in self.outstanding(jobs) for pair in requests.items())
+        for requests, _ in self.outstanding(jobs):
+            yield from requests.items()
 
     def outstanding(self, jobs: Iterable[Job[Any]]) -> Iterator[tuple[dict[str, Request], int]]:
         """For each job, its distinct unanswered requests, and how many more will depend on their answers."""
         seen: set[str] = set()
         for job in jobs:
-            while True:
-                requests = {request_key(self.mllm.identity, request): request for request in job.requests}
-                found = {key: self.cached(key, request) for key, request in requests.items()}
-                if None in found.values() or not job.later:
-                    break
-                answers: Any = [found[request_key(self.mllm.identity, one)] for one in job.requests]
-                job = job.finish(answers)
-                job = job if isinstance(job, Job) else done(None)
-            wanted = [key for key, answer in found.items() if answer is None and key not in seen]
-            seen.update(wanted)
-            yield {key: self._sent(requests[key]) for key in wanted}, job.later
+            missing, later = self._first_unanswered_round(job)
+            yield {key: self._as_sent(request) for key, request in missing.items() if key not in seen}, later
+            seen.update(missing)
+
+    def _first_unanswered_round(self, job: Job[Any]) -> tuple[dict[str, Request], int]:
+        keys = [self.key(request) for request in job.requests]
+        requests = dict(zip(keys, job.requests, strict=True))
+        answers: dict[str, Any] = {key: self.cached(key, request) for key, request in requests.items()}
+        missing = {key: request for key, request in requests.items() if answers[key] is None}
+        if missing or not job.later:
+            return missing, job.later
+        result = job.finish([answers[key] for key in keys])
+        return self._first_unanswered_round(result) if isinstance(result, Job) else ({}, 0)
 
     def run(self, jobs: Iterable[Job[T]]) -> Iterator[T | Failure]:
         """Each job's result, in order. Raises once further calls are pointless or not allowed."""
-        return _Schedule(self).results(jobs)
+        return _Scheduler(self).results(jobs)
 
     def cached(self, key: str, request: Request) -> Answer | None:
-        others = (request_key(self.mllm.identity, other) for other in request.equivalents)
-        while key:
-            if answer := self.answers.get(key):
+        """The stored answer to this request, or to one of its equivalents."""
+        for candidate in chain([key], map(self.key, request.equivalents)):
+            if answer := self.answers.get(candidate):
                 if is_usable(answer, request, self.mllm.identity):
                     return answer
-                # An earlier release, or an import, kept it. It makes way for a better one.
-                self.answers.drop(key)
+                # An earlier release or an import stored it. Dropping it lets the model be asked again.
+                self.answers.drop(candidate)
                 if self.offline:
                     return answer
-            key = next(others, "")
         return None
 
     def ask(self, requests: dict[str, Request]) -> Iterator[tuple[str, Answer]]:
-        """Calls the model, and stores what is worth keeping."""
-        for operation in ("generate", "score"):
-            if batch := {key: one for key, one in requests.items() if one.operation == operation}:
-                sent = list(map(self._sent, batch.values()))
-                answers = [NOT_ASKED] * len(batch) if self.offline else getattr(self.mllm, operation)(sent)
-                for (key, request), answer in zip(batch.items(), answers, strict=True):
-                    if not answer.error and is_usable(answer, request, self.mllm.identity):
-                        self.answers.put(key, answer)
-                    yield key, answer
+        """Calls the model, and caches the usable answers."""
+        for operation, call in ((Operation.GENERATE, self.mllm.generate), (Operation.SCORE, self.mllm.score)):
+            batch = {key: request for key, request in requests.items() if request.operation == operation}
+            if not batch:
+                continue
+            sent = [self._as_sent(request) for request in batch.values()]
+            answers = [NOT_ASKED] * len(batch) if self.offline else call(sent)
+            for (key, request), answer in zip(batch.items(), answers, strict=True):
+                if not answer.error and is_usable(answer, request, self.mllm.identity):
+                    self.answers.put(key, answer)
+                yield key, answer
 
-    def _sent(self, request: Request) -> Request:
-        return request if getattr(self.mllm, "resizes", False) else enlarge_small_images(request)
+    def _as_sent(self, request: Request) -> Request:
+        return request if self.mllm.resizes else enlarge_small_images(request)
 
 
 @dataclass
-class _Pending:
-    job: Job[Any] | None
+class _Task:
+    """A job in progress. Once it has its result, `job` is None."""
+
+    job: Job[Any] | None = None
     keys: list[str] = field(default_factory=list)
     answers: dict[str, Answer] = field(default_factory=dict)
-    # Set once `job` is None.
     result: Any = None
 
 
-class _Schedule:
-    """One `run`. A server has a few calls in flight at all times, and any other model takes batches."""
+class _Scheduler:
+    """One `Client.run`. A server always has a few calls in flight, and any other model takes batches."""
 
     def __init__(self, client: Client) -> None:
         self.client, self.usage = client, client.usage
-        self.at_once: int = 0 if client.offline else getattr(client.mllm, "concurrency", 0)
-        self.window: deque[_Pending] = deque()
+        self.concurrency = 0 if client.offline else client.mllm.concurrency
+        self.tasks: deque[_Task] = deque()
+        # By a request's key: the request until it is sent, and the tasks that wait for its answer.
         self.unsent: dict[str, Request] = {}
-        self.waiting: dict[str, list[_Pending]] = {}
-        self.arrivals: SimpleQueue[tuple[str, Answer] | BaseException] = SimpleQueue()
-        self.flying = self.streak = 0
-        self.stop: str | None = None
+        self.waiting: dict[str, list[_Task]] = {}
+        self.replies: SimpleQueue[tuple[str, Answer] | BaseException] = SimpleQueue()
+        self.in_flight = self.failures_in_a_row = 0
+        self.stop_reason: str | None = None
 
     def results(self, jobs: Iterable[Job[Any]]) -> Iterator[Any]:
-        coming = peekable(jobs)
+        upcoming = peekable(jobs)
         while True:
-            while self.window and self.window[0].job is None:
-                yield self.window.popleft().result
-            room = self.at_once - self.flying if self.at_once else self.client.mllm.batch_size
-            if not self.stop and len(self.unsent) < room and len(self.window) < MAX_WAITING and coming:
-                self.window.append(pending := _Pending(None))
-                self._begin(pending, next(coming))
-            elif self.unsent and room and not self.stop:
-                self._send(room if self.at_once else len(self.unsent))
-            elif self.flying:
-                arrival = self.arrivals.get()
-                if isinstance(arrival, BaseException):
-                    raise arrival
-                self._receive(*arrival)
-            elif self.stop:
-                raise SquareError(self.stop)
+            while self.tasks and self.tasks[0].job is None:
+                yield self.tasks.popleft().result
+            room = self._room()
+            if len(self.unsent) < room and len(self.tasks) < MAX_WAITING and upcoming:
+                self.tasks.append(_Task())
+                self._start(self.tasks[-1], next(upcoming))
+            elif self.unsent and room:
+                self._send(room if self.concurrency else len(self.unsent))
+            elif self.in_flight:
+                reply = self.replies.get()
+                if isinstance(reply, BaseException):
+                    raise reply
+                self._receive(*reply)
+            elif self.stop_reason:
+                raise SquareError(self.stop_reason)
             else:
                 return
 
-    def _begin(self, pending: _Pending, job: Job[Any]) -> None:
-        pending.job, pending.answers = job, {}
-        pending.keys = [request_key(self.client.mllm.identity, request) for request in job.requests]
-        for key, request in dict(zip(pending.keys, job.requests, strict=True)).items():
+    def _room(self) -> int:
+        """How many more requests the model can take now."""
+        if self.stop_reason:
+            return 0
+        return self.concurrency - self.in_flight if self.concurrency else self.client.mllm.batch_size
+
+    def _start(self, task: _Task, job: Job[Any]) -> None:
+        task.job, task.answers = job, {}
+        task.keys = [self.client.key(request) for request in job.requests]
+        for key, request in dict(zip(task.keys, job.requests, strict=True)).items():
             if key in self.waiting:
-                self.waiting[key].append(pending)
+                self.waiting[key].append(task)
             elif answer := self.client.cached(key, request):
-                pending.answers[key] = answer
+                task.answers[key] = answer
                 self.usage.cached += 1
             else:
-                self.unsent[key], self.waiting[key] = request, [pending]
-        self._advance(pending)
+                self.unsent[key], self.waiting[key] = request, [task]
+        self._finish_if_answered(task)
 
-    def _advance(self, pending: _Pending) -> None:
-        if pending.job is None or not pending.answers.keys() >= set(pending.keys):
+    def _finish_if_answered(self, task: _Task) -> None:
+        if task.job is None or any(key not in task.answers for key in task.keys):
             return
-        got = [pending.answers[key] for key in pending.keys]
-        errors = [answer.error for answer in got if answer.error]
-        if errors and self.stop:
-            return  # It stays open, and the next run begins with it.
-        self.usage.input_tokens += sum(answer.input_tokens for answer in got)
-        self.usage.output_tokens += sum(answer.output_tokens for answer in got)
-        result = Failure(errors[0], NOT_ASKED in got) if errors else pending.job.finish(got)
+        answers = [task.answers[key] for key in task.keys]
+        errors = [answer.error for answer in answers if answer.error]
+        if errors and self.stop_reason:
+            return  # It gets no result, so the next run begins with it.
+        self.usage.input_tokens += sum(answer.input_tokens for answer in answers)
+        self.usage.output_tokens += sum(answer.output_tokens for answer in answers)
+        result = Failure(errors[0], NOT_ASKED in answers) if errors else task.job.finish(answers)
         if isinstance(result, Job):
-            self._begin(pending, result)
+            self._start(task, result)
         else:
-            pending.job, pending.result = None, result
+            task.job, task.result = None, result
 
     def _send(self, count: int) -> None:
         cap = self.client.max_calls
         if cap is not None and not self.client.offline:
-            count = min(count, cap - self.usage.calls - self.flying)
-        if count <= 0:
-            self.stop = f"stopped at the cap of {plural(cap or 0, 'call')}; run it again to go on"
-            return
+            count = min(count, cap - self.usage.calls - self.in_flight)
+            if count <= 0:
+                self.stop_reason = f"stopped at the cap of {plural(cap, 'call')}; run it again to go on"
+                return
         batch = {key: self.unsent.pop(key) for key in list(self.unsent)[:count]}
-        self.flying += len(batch)
-        if not self.at_once:
+        self.in_flight += len(batch)
+        if self.concurrency:
+            for key, request in batch.items():
+                # A daemon does not hold up Ctrl-C until its call ends.
+                Thread(target=self._ask_in_thread, args=(key, request), daemon=True).start()
+        else:
             for key, answer in self.client.ask(batch):
                 self._receive(key, answer)
-            return
-        for key, request in batch.items():
-            # A daemon does not hold up Ctrl-C until its call ends.
-            Thread(target=self._fly, args=(key, request), daemon=True).start()
 
-    def _fly(self, key: str, request: Request) -> None:
+    def _ask_in_thread(self, key: str, request: Request) -> None:
         try:
-            self.arrivals.put(next(self.client.ask({key: request})))
+            self.replies.put(next(self.client.ask({key: request})))
         except BaseException as error:
-            self.arrivals.put(error)
+            self.replies.put(error)
 
     def _receive(self, key: str, answer: Answer) -> None:
-        self.flying -= 1
-        self.usage.calls += answer is not NOT_ASKED
-        self.streak = self.streak + (answer.severity == "streak") if answer.error else 0
-        if answer.error and answer.severity == "fatal":
-            self.stop = answer.error
-        elif answer.error and self.streak == self.client.max_streak:
-            self.stop = (
-                self.stop or f"stopped after {MAX_STREAK} failed calls in a row; the last: {answer.error}"
-            )
-        for pending in self.waiting.pop(key):
-            pending.answers[key] = answer
-            self._advance(pending)
+        self.in_flight -= 1
+        if answer is not NOT_ASKED:
+            self.usage.calls += 1
+        if not answer.error:
+            self.failures_in_a_row = 0
+        elif answer.severity == Severity.FATAL:
+            self.stop_reason = answer.error
+        elif answer.severity == Severity.STREAK:
+            self.failures_in_a_row += 1
+            limit = self.client.max_streak
+            if self.failures_in_a_row == limit and not self.stop_reason:
+                self.stop_reason = f"stopped after {limit} failed calls in a row; the last: {answer.error}"
+        for task in self.waiting.pop(key):
+            task.answers[key] = answer
+            self._finish_if_answered(task)

@@ -1,9 +1,10 @@
 """Estimates of what requests cost, before any is sent."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from math import ceil
+from operator import add
 
-from square.mllms.base import Request
+from square.mllms.base import Operation, Request
 from square.system.progress import plural
 
 # Providers count differently. These are near Qwen's and Claude's rules.
@@ -19,20 +20,17 @@ class Cost:
 
     @staticmethod
     def of(request: Request) -> "Cost":
-        sizes = [
-            len(part) / CHARACTERS_A_TOKEN
-            if isinstance(part, str)
-            else ceil(part.width / PATCH) * ceil(part.height / PATCH)
-            for part in request.parts
-        ]
+        characters = sum(len(part) for part in request.parts if isinstance(part, str))
+        patches = sum(ceil(image.width / PATCH) * ceil(image.height / PATCH) for image in request.images)
         # A request's own limit is about twice what its answer needs.
-        return Cost(1, ceil(sum(sizes)), request.max_tokens // 2 if request.operation == "generate" else 0)
+        output_tokens = request.max_tokens // 2 if request.operation == Operation.GENERATE else 0
+        return Cost(1, ceil(characters / CHARACTERS_A_TOKEN) + patches, output_tokens)
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Cost(*(one + two for one, two in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Cost(*map(add, astuple(self), astuple(other)))
 
     def __mul__(self, times: int) -> "Cost":
-        return Cost(*(times * value for value in vars(self).values()))
+        return Cost(times * self.calls, times * self.input_tokens, times * self.output_tokens)
 
     def __str__(self) -> str:
         tokens = f", with about {self.input_tokens:,} tokens in and {self.output_tokens:,} out"

@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, LogitsProcessorList
 
 from square.mllms.base import CUT_OFF, Answer, Request
-from square.mllms.local_runner import Runner, chat, checked_logits
+from square.mllms.local_runner import Runner, checked_logits, user_turn
 from square.system.hub import Checkpoint
 
 # Padded tokens in one batch. A batch that does not fit in memory is halved.
@@ -36,58 +36,65 @@ class Prompt:
 
 
 class General(Runner):
+    # A family's options for its processor.
     processing: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, checkpoint: Checkpoint, dtype: str, folder: Path) -> None:
         super().__init__(checkpoint, dtype, folder)
-        self.pad = min(self.ends) if self.tokenizer.pad_token_id is None else self.tokenizer.pad_token_id
+        pad = self.tokenizer.pad_token_id
+        self.pad = min(self.end_tokens) if pad is None else pad
         # Checkpoints ask for sampling and a repetition penalty, which would skew a list of numbers.
         self.model.generation_config = GenerationConfig(
-            do_sample=False, eos_token_id=sorted(self.ends), pad_token_id=self.pad
+            do_sample=False, eos_token_id=sorted(self.end_tokens), pad_token_id=self.pad
         )
         tokens = [self.tokenizer.eos_token or "</s>", *self.tokenizer.all_special_tokens]
         tokens += [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
-        self._placeholder = re.compile("|".join(map(re.escape, tokens)))
+        self._control_token = re.compile("|".join(map(re.escape, tokens)))
         self.thinks = any(tag in str(self.processor.chat_template) for tag in THOUGHTS)
 
     def prepare(self, request: Request) -> Prompt:
-        direct = request.is_brief
-        turn = chat([part if isinstance(part, str) else self._resized(part) for part in request.parts])
-        # Not transformers' sanitize_control_tokens: Gemma's and InternVL's processors still find their
-        # placeholders in such text, and Idefics3's fails on it.
+        inputs = self._processed(request)
+        ids = inputs["input_ids"]
+        ending = self.tokenizer.decode(ids[0, -12:]).rstrip()
+        opened = next((tag for tag in THOUGHTS if ending.endswith(tag)), "")
+        answer_start = self.plain_ids(request.prefill)
+        if opened and request.is_brief:
+            closing = self.tokenizer.encode(f"\n{THOUGHTS[opened]}\n\n", add_special_tokens=False)
+            answer_start, opened = closing + answer_start, ""
+        if self.thinks and not request.is_brief:
+            room = max(0, self.context - ids.shape[1] - request.max_tokens)
+            request = replace(request, max_tokens=request.max_tokens + min(request.thinking, room))
+
+        tensors = {name: value for name, value in inputs.items() if torch.is_tensor(value)}
+        images = {name: value for name, value in tensors.items() if value.shape != ids.shape}
+        # The start of the answer lengthens every per-token input. Those not named here get zeros.
+        additions = {"input_ids": answer_start, "attention_mask": [1] * len(answer_start)}
+        tokens = {
+            name: torch.tensor(value[0].tolist() + additions.get(name, [0] * len(answer_start)))
+            for name, value in tensors.items()
+            if name not in images
+        }
+        prompt = Prompt(request, tokens, images, opened)
+        self.check_length(request, len(prompt))
+        return prompt
+
+    def _processed(self, request: Request) -> Any:
+        turn = user_turn([part if isinstance(part, str) else self._resized(part) for part in request.parts])
+        # Control tokens in the user's text are spaced out. With transformers' sanitize_control_tokens,
+        # Gemma's and InternVL's processors would still find them, and Idefics3's would fail.
         for part in turn[0]["content"]:
             if "text" in part:
-                part["text"] = self._placeholder.sub(lambda found: " ".join(found[0]), part["text"])
-        inputs = self.processor.apply_chat_template(
+                part["text"] = self._control_token.sub(lambda found: " ".join(found[0]), part["text"])
+        options = {"enable_thinking": False} if self.thinks and request.is_brief else {}
+        return self.processor.apply_chat_template(
             turn,
             add_generation_prompt=True,
             tokenize=True,
             return_dict=True,
             return_tensors="pt",
             processor_kwargs=dict(self.processing),
-            **({"enable_thinking": False} if direct and self.thinks else {}),
+            **options,
         )
-        ids = inputs["input_ids"]
-        ending = self.tokenizer.decode(ids[0, -12:]).rstrip()
-        opened = next((tag for tag in THOUGHTS if ending.endswith(tag)), "")
-        more = self.plain_ids(request.prefill)
-        if opened and direct:
-            more, opened = (
-                self.tokenizer.encode(f"\n{THOUGHTS[opened]}\n\n", add_special_tokens=False) + more,
-                "",
-            )
-        if self.thinks and not direct:
-            request = replace(request, max_tokens=request.max_tokens + self._room(request, ids.shape[1]))
-        tensors = {name: value for name, value in inputs.items() if torch.is_tensor(value)}
-        tokens = {name: value[0].tolist() for name, value in tensors.items() if value.shape == ids.shape}
-        for name, values in tokens.items():
-            values += more if name == "input_ids" else [int(name == "attention_mask")] * len(more)
-        images = {name: value for name, value in tensors.items() if name not in tokens}
-        prompt = Prompt(
-            request, {name: torch.tensor(values) for name, values in tokens.items()}, images, opened
-        )
-        self.check_length(request, len(prompt))
-        return prompt
 
     def batches(self, prepared: Mapping[int, Prompt]) -> Iterator[list[int]]:
         limit = CPU_BATCH_TOKENS if self.model.device.type == "cpu" else BATCH_TOKENS
@@ -101,21 +108,23 @@ class General(Runner):
         inputs = self._collate(batch)
         output = self.model.generate(
             **inputs,
-            max_new_tokens=max(one.request.max_tokens for one in batch),
+            max_new_tokens=max(prompt.request.max_tokens for prompt in batch),
             logits_processor=LogitsProcessorList([lambda ids, logits: checked_logits(logits)]),
         )
         new = output[:, inputs["input_ids"].shape[1] :].tolist()
-        return [self.concluded(one, ids) for one, ids in zip(batch, new, strict=True)]
+        return [self.answer_without_reasoning(prompt, ids) for prompt, ids in zip(batch, new, strict=True)]
 
     def score(self, batch: list[Prompt]) -> list[Answer]:
         # Each family places padded tokens in its own way, and only `generate` knows them all.
         options = {"max_new_tokens": 1, "output_logits": True, "return_dict_in_generate": True}
         (logits,) = self.model.generate(**self._collate(batch), **options).logits
-        return self.verdicts(logits[:, self.yes], logits[:, self.no], [len(one) for one in batch])
+        return self.scores_from_logits(
+            logits[:, self.yes], logits[:, self.no], [len(prompt) for prompt in batch]
+        )
 
-    def concluded(self, prompt: Prompt, new: list[int]) -> Answer:
-        """The answer without the reasoning before it. Reasoning that never ends is no answer."""
-        answer = self.written(prompt.request, len(prompt), new)
+    def answer_without_reasoning(self, prompt: Prompt, new: list[int]) -> Answer:
+        """The text after the model's reasoning. Reasoning that never ends counts as cut off."""
+        answer = self.decode_answer(prompt.request, len(prompt), new)
         text = prompt.opened + self.tokenizer.decode(new[: answer.output_tokens])
         for opening, closing in THOUGHTS.items():
             if closing in text:
@@ -125,25 +134,22 @@ class General(Runner):
                 return replace(answer, text="", error=CUT_OFF)
         return answer
 
-    def _room(self, request: Request, tokens: int) -> int:
-        return max(0, min(request.thinking, self.context - tokens - request.max_tokens))
-
     def _resized(self, image: Image) -> Image:
         return image
 
     def _collate(self, batch: list[Prompt]) -> dict[str, Any]:
-        """Pictures that cannot be stacked fail here, and the batch is halved until they are apart."""
+        """Pads and stacks a batch. If its pictures cannot be stacked it fails, and the caller halves it."""
         inputs = {
             name: pad_sequence(
-                [one.tokens.get(name, torch.zeros(len(one), dtype=torch.long)) for one in batch],
+                [prompt.tokens.get(name, torch.zeros(len(prompt), dtype=torch.long)) for prompt in batch],
                 batch_first=True,
                 padding_value=self.pad if name == "input_ids" else 0,
                 padding_side="left",
             )
-            for name in {name for one in batch for name in one.tokens}
+            for name in {name for prompt in batch for name in prompt.tokens}
         }
-        for name in {name for one in batch for name in one.images}:
-            inputs[name] = torch.cat([one.images[name] for one in batch if name in one.images])
+        for name in {name for prompt in batch for name in prompt.images}:
+            inputs[name] = torch.cat([prompt.images[name] for prompt in batch if name in prompt.images])
         return {
             name: value.to(self.model.device, self.model.dtype if value.is_floating_point() else None)
             for name, value in inputs.items()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from square.errors import SquareError, first_line
-from square.mllms.base import Answer, Request
+from square.mllms.base import MLLM, Answer, Request, Severity
 from square.system.devices import best_device
 from square.system.files import fingerprint
 from square.system.hub import Checkpoint, locate
@@ -16,7 +16,7 @@ from square.system.hub import Checkpoint, locate
 if TYPE_CHECKING:
     from square.mllms.local_runner import Runner
 
-# The start of a config's model_type, and the module and class that run it. The first that fits is used.
+# The start of a config's model_type, and the module and class that run it. The first match is used.
 FAMILIES = {
     "idefics3": ("smolvlm", "SmolVLM"),
     "smolvlm": ("smolvlm", "SmolVLM"),
@@ -35,7 +35,8 @@ def load_local(name: str, cache: Path) -> "LocalMLLM":
         raise SquareError(f"unknown model {name}: give a hub id such as OWNER/NAME, a folder, or --base-url")
     checkpoint = locate(name, cache)
     kind = checkpoint.config.get("model_type")
-    if not str(kind).startswith(tuple(filter(None, FAMILIES))) and not _is_chat_model(kind):
+    has_own_family = any(str(kind).startswith(start) for start in FAMILIES if start)
+    if not has_own_family and not _is_chat_model(kind):
         raise SquareError(
             f"cannot run {name} (model type {kind}) as a local MLLM: choose a vision model that transformers "
             "can chat with, or serve it and pass --base-url"
@@ -49,12 +50,18 @@ def _is_chat_model(kind: object) -> bool:
     return kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
 
-class LocalMLLM:
+class LocalMLLM(MLLM):
     local = True
 
     def __init__(self, checkpoint: Checkpoint, cache: Path) -> None:
         self._checkpoint = checkpoint
         self._cache = cache
+        kind = checkpoint.config["model_type"]
+        self._family = next(family for start, family in FAMILIES.items() if kind.startswith(start))
+        self.resizes = self._family == ("smolvlm", "SmolVLM")
+        self.small = _language_parameters(checkpoint.config) < SMALL_PARAMETERS
+        # On a CPU, batches are small so that progress shows and an interruption loses little.
+        self.batch_size = 12 if best_device() == "cpu" else 64
 
     @cached_property
     def identity(self) -> Mapping[str, Any]:
@@ -64,33 +71,6 @@ class LocalMLLM:
             "dtype": _dtype(),
             "recipe": RECIPE,
         }
-
-    @property
-    def batch_size(self) -> int:
-        """Enough to share work, yet on a CPU few enough that progress shows and a kill loses little."""
-        return 12 if best_device() == "cpu" else 64
-
-    @cached_property
-    def small(self) -> bool:
-        """Whether its language model is too small to follow more than a simple question."""
-        config = self._checkpoint.config
-        text = config.get("text_config") or config
-        # A config may leave out values that equal its class's defaults, which are those of large models.
-        width, inner = text.get("hidden_size", 4096), text.get("intermediate_size", 11008)
-        experts = (text.get("num_experts") or 0) * (text.get("moe_intermediate_size") or 0)
-        inner = max(experts, inner if isinstance(inner, int) else max(inner))
-        layer = 3 * width * inner + 3 * width * width
-        return bool(text.get("num_hidden_layers", 32) * layer < SMALL_PARAMETERS)
-
-    @cached_property
-    def _family(self) -> tuple[str, str]:
-        kind = self._checkpoint.config["model_type"]
-        return next(family for start, family in FAMILIES.items() if kind.startswith(start))
-
-    @property
-    def resizes(self) -> bool:
-        """Whether it scales every picture to one size, so that enlarging one first would only blur it."""
-        return self._family[0] == "smolvlm"
 
     def generate(self, requests: Sequence[Request]) -> list[Answer]:
         return self._answer(requests, self.runner.generate)
@@ -111,19 +91,20 @@ class LocalMLLM:
         answers: dict[int, Answer] = {}
         prepared = {}
         with torch.inference_mode():
-            runner = self.runner
+            runner = self.runner  # Loaded here, where a failure to load is not taken for a request's.
             # A request that fails here fails again below, alone.
             with suppress(*_FAILURES):
-                runner.foresee(requests)
+                runner.precompute(requests)
             for index, request in enumerate(requests):
                 try:
-                    prepared[index] = self.runner.prepare(request)
+                    prepared[index] = runner.prepare(request)
                 except _FAILURES as error:
                     # A request that is too long says nothing about the next one.
-                    severity = "query" if isinstance(error, ValueError) else "streak"
+                    severity = Severity.QUERY if isinstance(error, ValueError) else Severity.STREAK
                     answers[index] = Answer(error=first_line(error), severity=severity)
-            for batch in self.runner.batches(prepared):
-                answers.update(zip(batch, _halving(run, [prepared[index] for index in batch]), strict=True))
+            for batch in runner.batches(prepared):
+                prompts = [prepared[index] for index in batch]
+                answers.update(zip(batch, _run_or_split(run, prompts), strict=True))
         return [answers[index] for index in range(len(requests))]
 
 
@@ -131,7 +112,7 @@ class LocalMLLM:
 _FAILURES = (RuntimeError, MemoryError, ValueError)
 
 
-def _halving(run: Callable[[list[Any]], list[Answer]], batch: list[Any]) -> list[Answer]:
+def _run_or_split(run: Callable[[list[Any]], list[Answer]], batch: list[Any]) -> list[Answer]:
     """Splits a batch that fails, until it fits in memory or the request at fault is alone."""
     try:
         return run(batch)
@@ -140,7 +121,18 @@ def _halving(run: Callable[[list[Any]], list[Answer]], batch: list[Any]) -> list
             return [Answer(error=first_line(error))]
     # Outside the handler, whose traceback keeps the failed batch's tensors alive.
     half = len(batch) // 2
-    return _halving(run, batch[:half]) + _halving(run, batch[half:])
+    return _run_or_split(run, batch[:half]) + _run_or_split(run, batch[half:])
+
+
+def _language_parameters(config: dict[str, Any]) -> int:
+    """A rough count of the parameters in the language model's layers."""
+    text = config.get("text_config") or config
+    # A config may leave out values that equal its class's defaults, which are those of large models.
+    width, inner = text.get("hidden_size") or 4096, text.get("intermediate_size") or 11008
+    widest = inner if isinstance(inner, int) else max(inner)
+    experts = (text.get("num_experts") or 0) * (text.get("moe_intermediate_size") or 0)
+    per_layer = 3 * width * max(widest, experts) + 3 * width * width
+    return (text.get("num_hidden_layers") or 32) * per_layer
 
 
 def _dtype() -> str:
@@ -149,5 +141,7 @@ def _dtype() -> str:
     import torch
 
     # These models were trained in bfloat16, and float16 can overflow, but older cards only emulate it.
-    old = best_device().startswith("cuda") and not torch.cuda.is_bf16_supported(including_emulation=False)
-    return "float16" if old else "bfloat16"
+    emulated = best_device().startswith("cuda") and not torch.cuda.is_bf16_supported(
+        including_emulation=False
+    )
+    return "float16" if emulated else "bfloat16"

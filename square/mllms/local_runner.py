@@ -11,10 +11,12 @@ from safetensors import SafetensorError
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from square.errors import SquareError, first_line
-from square.mllms.base import CUT_OFF, Answer, Request
+from square.mllms.base import CUT_OFF, Answer, Operation, Request
 from square.system.devices import best_device
 from square.system.files import encodable
 from square.system.hub import Checkpoint
+
+OVERFLOW = "the model's arithmetic overflowed"
 
 
 class Runner(ABC):
@@ -28,11 +30,12 @@ class Runner(ABC):
         self.tokenizer = self.processor.tokenizer
         try:
             # Converting weights while placing them on an Apple GPU is reported to crash.
-            first = "cpu" if best_device() == "mps" else best_device()
-            model = checkpoint.load(
-                AutoModelForImageTextToText, dtype=getattr(torch, dtype), device_map=first
-            )
-            self.model = (model if first == best_device() else model.to(best_device())).eval()
+            device = "cpu" if best_device() == "mps" else best_device()
+            self.model = checkpoint.load(
+                AutoModelForImageTextToText, dtype=getattr(torch, dtype), device_map=device
+            ).eval()
+            if device != best_device():
+                self.model.to(best_device())
         except (RuntimeError, MemoryError) as error:
             raise SquareError(
                 f"cannot load model {checkpoint.name} ({first_line(error)}); "
@@ -43,11 +46,13 @@ class Runner(ABC):
                 f"cannot load model {checkpoint.name}: its weights are damaged ({error}); download them again"
             ) from None
         ends = self.model.generation_config.eos_token_id
-        self.ends = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        self.end_tokens = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {
+            None
+        }
         self.context = getattr(self.model.config.get_text_config(), "max_position_embeddings", 32_768)
-        self.yes, self.no = (self._spellings(word) for word in ("yes", "no"))
+        self.yes, self.no = self._spellings("yes"), self._spellings("no")
 
-    def foresee(self, requests: Sequence[Request]) -> None:  # noqa: B027
+    def precompute(self, requests: Sequence[Request]) -> None:  # noqa: B027
         """Does whatever is quicker for all of these requests together than for each alone."""
 
     @abstractmethod
@@ -65,51 +70,51 @@ class Runner(ABC):
     def score(self, batch: list[Any]) -> list[Answer]: ...
 
     def plain_ids(self, text: str) -> list[int]:
+        """The tokens of a text, in which the name of a control token is only text."""
         return self.tokenizer.encode(encodable(text), add_special_tokens=False, split_special_tokens=True)
 
     def check_length(self, request: Request, tokens: int) -> None:
-        needed = tokens + (request.max_tokens if request.operation == "generate" else 0)
+        needed = tokens + (request.max_tokens if request.operation == Operation.GENERATE else 0)
         if needed > self.context:
             raise ValueError(f"the request needs {needed:,} tokens, and the model takes {self.context:,}")
 
-    def written(self, request: Request, input_tokens: int, new: Sequence[int]) -> Answer:
+    def decode_answer(self, request: Request, input_tokens: int, new: Sequence[int]) -> Answer:
         """The answer that these new tokens spell, up to the request's limit or the end of the turn."""
         new = new[: request.max_tokens]
-        end = next((index for index, token in enumerate(new) if token in self.ends), len(new))
+        end = next((index for index, token in enumerate(new) if token in self.end_tokens), len(new))
         text = request.prefill + self.tokenizer.decode(new[:end], skip_special_tokens=True)
         error = CUT_OFF if request.usable and end == len(new) else None
         return Answer(text.strip(), 0.0, error, input_tokens, min(end + 1, len(new)))
 
-    def log_odds(self, states: Any, input_tokens: Sequence[int]) -> list[Answer]:
-        """Yes against no, from each request's last hidden state and just those rows of the output layer."""
+    def scores_from_states(self, states: Any, input_tokens: Sequence[int]) -> list[Answer]:
+        """Scores from each request's last hidden state, using only the output layer's rows for yes and no."""
         weight = self.model.get_output_embeddings().weight
         yes, no = (states.float() @ weight[ids].float().T for ids in (self.yes, self.no))
-        return self.verdicts(yes, no, input_tokens)
+        return self.scores_from_logits(yes, no, input_tokens)
 
-    def verdicts(self, yes: Any, no: Any, input_tokens: Sequence[int]) -> list[Answer]:
-        """From the logits of each spelling of the two words."""
-        yes, no = yes.float().logsumexp(-1), no.float().logsumexp(-1)
+    def scores_from_logits(self, yes: Any, no: Any, input_tokens: Sequence[int]) -> list[Answer]:
+        """The log-odds of yes against no, from the logits of each spelling of the two words."""
+        scores = yes.float().logsumexp(-1) - no.float().logsumexp(-1)
         return [
-            Answer(score=score, input_tokens=count)
-            if math.isfinite(score)
-            else Answer(error="the model's arithmetic overflowed")
-            for score, count in zip((yes - no).tolist(), input_tokens, strict=True)
+            Answer(score=score, input_tokens=count) if math.isfinite(score) else Answer(error=OVERFLOW)
+            for score, count in zip(scores.tolist(), input_tokens, strict=True)
         ]
 
     def _spellings(self, word: str) -> list[int]:
+        """The single tokens that spell a word, with or without a capital and a leading space."""
         forms = [self.plain_ids(space + form) for space in ("", " ") for form in (word, word.title())]
         return sorted({ids[0] for ids in forms if len(ids) == 1})
 
 
 def checked_logits(logits: Any) -> Any:
-    """Half precision can overflow, and the largest of such numbers would still spell an answer."""
+    """Refuses logits that overflowed in half precision, which would decode to nonsense."""
     if logits.isnan().any() or logits.isposinf().any():
-        raise ValueError("the model's arithmetic overflowed")
+        raise ValueError(OVERFLOW)
     return logits
 
 
-def chat(parts: Sequence[Any]) -> list[dict[str, Any]]:
-    """One user turn. Neighbouring texts are joined first, or each could spell half of a control token."""
+def user_turn(parts: Sequence[Any]) -> list[dict[str, Any]]:
+    """The parts as a chat. Neighbouring texts are joined, or each could spell half of a control token."""
     content: list[dict[str, Any]] = []
     for part in parts:
         if not isinstance(part, str):

@@ -5,9 +5,7 @@ from typing import Any, ClassVar
 from PIL.Image import Image
 from qwen_vl_utils import fetch_image
 
-from square.mllms.general import General, Prompt
-
-__all__ = ["Prompt", "Qwen"]
+from square.mllms.general import General
 
 # A grid of 1,536 px a side keeps every pixel, at about 3,000 tokens.
 MAX_PIXELS = 1536 * 1536

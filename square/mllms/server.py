@@ -5,13 +5,12 @@ import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from threading import Thread
 from typing import Any
 
-from square.errors import SquareError
-from square.mllms.base import NOT_ASKED, Answer, Request
+from square.mllms.base import MLLM, NOT_ASKED, Answer, Request, Severity
 from square.mllms.chat import Server, read_completion
 from square.mllms.faults import error_message, inner_status, read_error
 from square.system.progress import log
@@ -21,20 +20,30 @@ RATE_LIMIT_PATIENCE = 150
 LONGEST_PAUSE = 20
 
 
-class ServerMLLM:
-    local = False
+@dataclass(frozen=True)
+class _Attempt:
+    answer: Answer
+    # The HTTP status, or 0 if no reply came.
+    status: int = 0
+    # The pause that the server asked for, in seconds.
+    retry_after: float | None = None
 
+    @property
+    def is_worth_retrying(self) -> bool:
+        if not self.answer.error or self.answer.severity != Severity.STREAK:
+            return False
+        return self.status in (0, 408, 409, 429) or self.status >= 500
+
+
+class ServerMLLM(MLLM):
     def __init__(self, server: Server, interactive: bool = False) -> None:
         """Someone waits for an `interactive` call, so it ends within the timeout, retries included."""
-        self.server, self.interactive = server, interactive
-        self.identity: Mapping[str, Any] = server.identity
+        self.server, self.identity, self.interactive = server, server.identity, interactive
         self.batch_size = self.concurrency = server.concurrency
-        # Fields that the server has refused.
-        self._refused: set[str] = set()
-        self._reached = False
         self._key = os.environ.get("OPENAI_API_KEY", "").strip()
-        # When each reply came.
-        self._replies: list[float] = []
+        self._refused_fields: set[str] = set()
+        self._ever_reached = False
+        self._reply_times: list[float] = []
 
     @cached_property
     def _client(self) -> Any:
@@ -46,69 +55,63 @@ class ServerMLLM:
         )
 
     def generate(self, requests: Sequence[Request]) -> list[Answer]:
-        return [self._patiently(request) if self.server.base_url else NOT_ASKED for request in requests]
+        if not self.server.base_url:
+            return [NOT_ASKED] * len(requests)
+        return [self._ask_with_retries(self._client, request) for request in requests]
 
-    def score(self, requests: Sequence[Request]) -> list[Answer]:
-        raise SquareError("pointwise scoring needs a local model's logits; use --method grid with a server")
-
-    def _patiently(self, request: Request) -> Answer:
-        client, timeout = self._client, self.server.timeout
+    def _ask_with_retries(self, client: Any, request: Request) -> Answer:
+        timeout = self.server.timeout
         start, tries, failures = time.monotonic(), 0, 0
         while True:
-            allowed = start + timeout - time.monotonic() if self.interactive else timeout
-            answer, status, asked_pause = self._ask(client, request, allowed)
-            passing = status in (0, 408, 409, 429) or status >= 500
-            if not (answer.error and answer.severity == "streak" and passing):
-                return answer
-            pause = min(LONGEST_PAUSE, 2.0 ** (tries - 1)) if asked_pause is None else asked_pause
-            limited = status == 429 and not self.interactive
-            tries, failures = tries + 1, failures + (not limited)
+            time_left = start + timeout - time.monotonic() if self.interactive else timeout
+            attempt = self._ask_once(client, request, time_left)
+            if not attempt.is_worth_retrying:
+                return attempt.answer
+            backoff = min(LONGEST_PAUSE, 0.5 * 2**tries)
+            pause = backoff if attempt.retry_after is None else attempt.retry_after
+            tries += 1
+            rate_limited = attempt.status == 429 and not self.interactive
+            if not rate_limited:
+                failures += 1
             patience = timeout if self.interactive else RATE_LIMIT_PATIENCE + failures * timeout
             if failures > self.server.retries or time.monotonic() + pause - start >= patience:
-                return answer
-            if limited and pause > 5:
+                return attempt.answer
+            if rate_limited and pause > 5:
                 log.info(f"The server limits the rate of calls; waiting {pause:.0f} s.")
-            # However short the pauses that a server asks for, they grow.
-            time.sleep(max(pause, min(LONGEST_PAUSE, 0.01 * 2.0**tries)))
+            # The pauses grow even if the server keeps asking for very short ones.
+            time.sleep(max(pause, min(LONGEST_PAUSE, 0.01 * 2**tries)))
 
-    def _ask(self, client: Any, request: Request, timeout: float) -> tuple[Answer, int, float | None]:
-        """The answer, its status or 0, and the pause that the server asks for."""
+    def _ask_once(self, client: Any, request: Request, timeout: float) -> _Attempt:
+        """If the server refuses a field that the user did not set, it is asked again without that field."""
         import openai
 
-        where = self.server.base_url
+        url = self.server.base_url
         # Ollama knows only max_tokens, and OpenAI's reasoning models only the other.
-        limit_field = "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"
+        limit_field = "max_completion_tokens" if "max_tokens" in self._refused_fields else "max_tokens"
         body = self.server.body(request, limit_field)
-        negotiable = ({"max_tokens", "temperature"} & body.keys()) - self.server.extra.keys()
-        for name in negotiable & self._refused:
+        optional = ({"max_tokens", "temperature"} & body.keys()) - self.server.extra.keys()
+        for name in optional & self._refused_fields:
             del body[name]
         try:
             reply = self._post(client, body, timeout)
         except (openai.APITimeoutError, TimeoutError):
-            return (
-                Answer(error=f"{where} gave no answer in {self.server.timeout:g} s; see --timeout"),
-                0,
-                None,
-            )
+            return _Attempt(Answer(error=f"{url} gave no answer in {self.server.timeout:g} s; see --timeout"))
         except openai.APIConnectionError:
-            severity = "streak" if self._reached else "fatal"
-            return (
-                Answer(error=f"cannot reach the server {where}; check --base-url", severity=severity),
-                0,
-                None,
-            )
+            severity = Severity.STREAK if self._ever_reached else Severity.FATAL
+            reason = f"cannot reach the server {url}; check --base-url"
+            return _Attempt(Answer(error=reason, severity=severity))
         except openai.APIStatusError as error:
-            refused = {name for name in negotiable & body.keys() if name in str(error.body)}
+            refused = {name for name in optional & body.keys() if name in str(error.body)}
             if error.status_code in (400, 422) and refused:
-                self._refused |= refused
-                return self._ask(client, request, timeout)
-            self._reached, status = True, error.status_code
-            answer = read_error(status, error.body, f"{where} answered {status}: {error_message(error.body)}")
-            return self._without_key(answer), status, _pause(error.response.headers)
+                self._refused_fields |= refused
+                return self._ask_once(client, request, timeout)
+            self._ever_reached, status = True, error.status_code
+            answer = read_error(status, error.body, f"{url} answered {status}: {error_message(error.body)}")
+            return _Attempt(self._without_key(answer), status, _retry_after(error.response.headers))
         except ValueError:
-            return Answer(error=f"{where} sent a reply that is not JSON"), 200, None
-        self._reached = True
-        return self._without_key(read_completion(reply)), inner_status(reply), None
+            return _Attempt(Answer(error=f"{url} sent a reply that is not JSON"), 200)
+        self._ever_reached = True
+        return _Attempt(self._without_key(read_completion(reply)), inner_status(reply))
 
     def _post(self, client: Any, body: dict[str, Any], timeout: float) -> Any:
         """Ollama answers one call at a time, so the clock restarts as each call ahead of this one ends."""
@@ -117,17 +120,20 @@ class ServerMLLM:
         def post() -> None:
             try:
                 reply.set_result(client.post("/chat/completions", body=body, cast_to=object))
-                self._replies.append(time.monotonic())
+                self._reply_times.append(time.monotonic())
             except Exception as error:
                 reply.set_exception(error)
 
-        start, known = time.monotonic(), len(self._replies)
-        ahead = 0 if self.interactive else self.concurrency - 1
+        start, earlier_replies = time.monotonic(), len(self._reply_times)
+        calls_ahead = 0 if self.interactive else self.concurrency - 1
         Thread(target=post, daemon=True).start()
-        while (left := max([start, *self._replies[known : known + ahead]]) + timeout - time.monotonic()) > 0:
+        while True:
+            restarts = self._reply_times[earlier_replies : earlier_replies + calls_ahead]
+            time_left = max([start, *restarts]) + timeout - time.monotonic()
+            if time_left <= 0:
+                raise TimeoutError
             with suppress(TimeoutError):
-                return reply.result(left)
-        raise TimeoutError
+                return reply.result(time_left)
 
     def _without_key(self, answer: Answer) -> Answer:
         if answer.error and len(self._key) > 3:
@@ -135,7 +141,7 @@ class ServerMLLM:
         return answer
 
 
-def _pause(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if headers.get(name, "").replace(".", "", 1).isdecimal():
             return unit * float(headers[name])

@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
-from operator import eq
 from pathlib import Path
 from typing import Any
 
 import torch
+from more_itertools import ilen, longest_common_prefix
 
-from square.mllms.base import Answer, Request
-from square.mllms.local_runner import Runner, chat, checked_logits
+from square.mllms.base import Answer, Operation, Request
+from square.mllms.local_runner import Runner, checked_logits, user_turn
 from square.mllms.smolvlm_tree import PromptTree
 from square.mllms.smolvlm_vision import ImageTokens
 from square.system.hub import Checkpoint
 
 # A tree's attention grows with the square of its size, and on a CPU soon outweighs what sharing saves.
-# Writing gains more from company than scoring does: each step reads every weight, for one prompt or many.
-TREE_TOKENS = {"score": 400, "generate": 1000}
+# Generating gains more from large batches: each of its steps reads every weight, for one prompt or many.
+TREE_TOKENS = {Operation.SCORE: 400, Operation.GENERATE: 1000}
 GPU_TREE_TOKENS = 4096
 
 
@@ -37,29 +36,31 @@ class SmolVLM(Runner):
             ["<image>", "<fake_token_around_image>", "<global-img>"]
         )
 
-    def foresee(self, requests: Sequence[Request]) -> None:
-        scored = [part for one in requests if one.operation == "score" for part in one.parts]
-        if pictures := [part for part in scored if not isinstance(part, str)]:
-            self.images.stored(pictures, rough=True)
+    def precompute(self, requests: Sequence[Request]) -> None:
+        scored = [request for request in requests if request.operation == Operation.SCORE]
+        if images := [image for request in scored for image in request.images]:
+            self.images.stored(images, rough=True)
 
     def prepare(self, request: Request) -> Prompt:
         ids = self.tokenizer.apply_chat_template(
-            chat(request.parts),
+            user_turn(request.parts),
             chat_template=self.processor.chat_template,
             add_generation_prompt=True,
             sanitize_control_tokens=True,
             return_dict=False,
         )
         # The template ends in "Assistant:", and the space after it belongs to the answer's first word.
-        ids += self.plain_ids(f" {request.prefill}") if request.prefill else []
-        images = [part for part in request.parts if not isinstance(part, str)]
-        self.check_length(request, len(ids) + len(images) * (self.processor.image_seq_len + 2))
-        pictures = [self.images(image, rough=request.operation == "score") for image in images]
-        waiting = iter(pictures)
+        if request.prefill:
+            ids += self.plain_ids(f" {request.prefill}")
+        self.check_length(request, len(ids) + len(request.images) * (self.processor.image_seq_len + 2))
+        pictures = [
+            self.images(image, rough=request.operation == Operation.SCORE) for image in request.images
+        ]
+        unplaced = iter(pictures)
         names: list[tuple[str, int]] = []
         for token in ids:
             if token == self._image:
-                name, rows = next(waiting)
+                name, rows = next(unplaced)
                 inside = [(name, row) for row in range(len(rows))]
                 names += [("", self._edge), ("", self._whole), *inside, ("", self._edge)]
             else:
@@ -78,10 +79,12 @@ class SmolVLM(Runner):
             prompt = prepared[key]
             on_cpu = self.model.device.type == "cpu"
             limit = TREE_TOKENS[prompt.request.operation] if on_cpu else GPU_TREE_TOKENS
-            shared = _shared(prompt.names, prepared[batch[-1]].names) if batch else 0
+            previous = prepared[batch[-1]].names if batch else []
+            shared = ilen(longest_common_prefix([prompt.names, previous]))
             new = len(prompt.names) - shared
-            # Starting another tree would repeat the shared part, so wait for a prompt that shares little.
-            if batch and size + new > limit * (1 if shared < new else 2):
+            if shared >= new:
+                limit *= 2  # Another tree would repeat the shared part, so this one may grow further.
+            if batch and size + new > limit:
                 yield batch
                 batch, size, new = [], 0, len(prompt.names)
             batch.append(key)
@@ -92,28 +95,31 @@ class SmolVLM(Runner):
     def generate(self, batch: list[Prompt]) -> list[Answer]:
         tree = self._tree(batch, keep=True)
         new: list[list[int]] = [[] for _ in batch]
-        live = list(range(len(batch)))
-        while live:
+        unfinished = list(range(len(batch)))
+        while unfinished:
             tokens = checked_logits(self.model.lm_head(tree.states)).argmax(dim=-1).tolist()
-            going = []
-            for row, (index, token) in enumerate(zip(live, tokens, strict=True)):
+            continuing = []
+            for row, (index, token) in enumerate(zip(unfinished, tokens, strict=True)):
                 new[index].append(token)
-                if token not in self.ends and len(new[index]) < batch[index].request.max_tokens:
-                    going.append(row)
-            live = [live[row] for row in going]
-            if live:
-                tree.extend(going, self._embed([tokens[row] for row in going]))
-        return [self.written(one.request, len(one.names), ids) for one, ids in zip(batch, new, strict=True)]
+                if token not in self.end_tokens and len(new[index]) < batch[index].request.max_tokens:
+                    continuing.append(row)
+            unfinished = [unfinished[row] for row in continuing]
+            if unfinished:
+                tree.extend(continuing, self._embed([tokens[row] for row in continuing]))
+        return [
+            self.decode_answer(prompt.request, len(prompt.names), ids)
+            for prompt, ids in zip(batch, new, strict=True)
+        ]
 
     def score(self, batch: list[Prompt]) -> list[Answer]:
-        return self.log_odds(self._tree(batch, keep=False).states, [len(one.names) for one in batch])
+        return self.scores_from_states(
+            self._tree(batch, keep=False).states, [len(prompt.names) for prompt in batch]
+        )
 
     def _tree(self, batch: list[Prompt], keep: bool) -> PromptTree:
-        return PromptTree(self.model.model.text_model, [(one.names, one.embeddings) for one in batch], keep)
+        return PromptTree(
+            self.model.model.text_model, [(prompt.names, prompt.embeddings) for prompt in batch], keep
+        )
 
     def _embed(self, ids: list[int]) -> Any:
         return self.model.get_input_embeddings()(torch.tensor(ids, device=self.model.device))
-
-
-def _shared(one: list[tuple[str, int]], other: list[tuple[str, int]]) -> int:
-    return sum(takewhile(bool, map(eq, one, other)))

@@ -18,7 +18,7 @@ RECIPE = 1
 
 
 class _Weights:
-    """The tower, as the graph builder reads a SigLIP."""
+    """Offers the tower's weights in the way that the fast encoder reads them from a `Siglip`."""
 
     def __init__(self, checkpoint: Checkpoint, model: Any, mean: Vectors, std: Vectors) -> None:
         self.checkpoint, self.mean, self.std = checkpoint, mean, std
@@ -30,16 +30,15 @@ class _Weights:
 
 
 def int8_tower(checkpoint: Checkpoint, model: Any, mean: Vectors, std: Vectors, cache: Path) -> Tower | None:
-    """None where it would not pay, or would not match."""
+    """The vision tower in int8, or None if that would be no faster or not accurate enough."""
     weights = _Weights(checkpoint, model, mean, std)
     shape = weights.vision
     if model.device.type != "cpu" or shape.hidden_size < 256 or shape.hidden_act != Shape.hidden_act:
         return None
     folder = cache / "models" / f"{checkpoint.revision}-vision-int8-v{RECIPE}"
     if not folder.exists():
-        pictures = [
-            np.asarray(picture.resize((shape.image_size,) * 2)) for picture in samples.pictures()[1:3]
-        ]
+        size = (shape.image_size, shape.image_size)
+        pictures = [np.asarray(picture.resize(size)) for picture in samples.pictures()[1:3]]
         try:
             prepare(weights, folder, {"vision": pictures})
         except Unsupported as error:

@@ -15,6 +15,7 @@ class PromptTree:
         """A prompt is a name for each token, and their embeddings. With `keep`, `extend` can follow."""
         self._decoder = decoder
         self._cache = DynamicCache() if keep else None
+        # Each distinct token is a node, and is found by its parent node and its name.
         nodes: dict[tuple[int, Hashable], int] = {}
         positions: list[int] = []
         paths, rows = [], []
@@ -22,7 +23,8 @@ class PromptTree:
             known, path = len(nodes), [-1]
             for name in names:
                 path.append(nodes.setdefault((path[-1], name), len(nodes)))
-            shared = len(names) - (len(nodes) - known)
+            added = len(nodes) - known
+            shared = len(names) - added
             rows.append(embeddings[shared:])
             positions += range(shared, len(names))
             paths.append(torch.tensor(path[1:]))

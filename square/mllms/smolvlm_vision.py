@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from square.encoders.fast.runtime import Tower
+from square.mllms.local_runner import OVERFLOW
 from square.mllms.smolvlm_int8 import int8_tower
 from square.store.vectors import VectorStore
 from square.system.hub import Checkpoint
@@ -40,17 +41,17 @@ class ImageTokens:
         """Each picture's name and row in the store. Those that are new are computed together."""
         tower = self._int8 if rough else None
         views = [np.asarray(self.view(image)) for image in images]
-        keys = [hashlib.sha256(view.tobytes()).hexdigest()[:32] + "-int8" * bool(tower) for view in views]
-        new = {
-            key: view for key, view, row in zip(keys, views, self._store.rows(keys), strict=True) if row < 0
-        }
+        suffix = "-int8" if tower else ""
+        keys = [hashlib.sha256(view.tobytes()).hexdigest()[:32] + suffix for view in views]
+        rows = self._store.rows(keys)
+        new = {key: view for key, view, row in zip(keys, views, rows, strict=True) if row < 0}
         if new and tower:
             states = map(torch.from_numpy, tower.outputs(list(new.values()), bulk=len(new) > 1))
             tokens = [self._model.model.connector(state[None]) for state in states]
         else:
-            tokens = list(map(self._exact, new.values()))
-        if not all(one.isfinite().all() for one in tokens):
-            raise ValueError("the model's arithmetic overflowed")
+            tokens = [self._exact(view) for view in new.values()]
+        if not all(embeddings.isfinite().all() for embeddings in tokens):
+            raise ValueError(OVERFLOW)
         if tokens:
             self._store.add(list(new), torch.stack(tokens).float().cpu().numpy().reshape(len(new), -1))
         return list(zip(keys, self._store.rows(keys).tolist(), strict=True))

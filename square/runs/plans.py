@@ -60,7 +60,11 @@ class Plan:
         if self.client is None:
             return Cost()
         # A test grid costs about as much as a real one.
-        total = Cost(self.client.foreseen, 2500 * self.client.foreseen, 130 * self.client.foreseen)
+        total = Cost(
+            self.client.skipped_probe_calls,
+            2500 * self.client.skipped_probe_calls,
+            130 * self.client.skipped_probe_calls,
+        )
         if self.stand_in:
             log.info(
                 "The pictures or the first pass are not there yet, so this goes by the annotations alone."

@@ -13,6 +13,7 @@ from square.mllms.answers import is_refusal
 from square.mllms.base import CUT_OFF, MLLM, Failure, Job, Request, done
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import query_fields, query_prompts
+from square.mllms.wrappers import as_mllm
 from square.query import Caption, Query
 from square.sqaf import small_model
 from square.system.files import clean_text, read_jsonl
@@ -47,7 +48,7 @@ class Captioner:
         """Resolves `auto`: a small model describes well and follows instructions badly."""
         if self.style != "auto":
             return self
-        if getattr(mllm, "small", False):
+        if as_mllm(mllm).small:
             return replace(self, style="describe")
         if self.prompts.is_own("caption_detailed") and not self.prompts.is_own("caption_brief"):
             return replace(self, style="detailed")

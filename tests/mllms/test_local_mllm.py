@@ -108,7 +108,7 @@ def test_a_batch_scores_as_one_forward_pass_each_scores(mllm):
 def test_writing_stops_at_the_end_of_the_turn(mllm):
     runner = mllm.runner
     ids = [*runner.plain_ids("ab"), runner.tokenizer.eos_token_id, *runner.plain_ids("cd")]
-    answer = runner.written(Request(("?",), prefill="x"), 5, ids)
+    answer = runner.decode_answer(Request(("?",), prefill="x"), 5, ids)
     assert (answer.text, answer.output_tokens) == ("xab", 3)
 
 
@@ -186,15 +186,15 @@ def test_smolvlm_encodes_a_picture_once_even_across_runs(tmp_path, cache):
     assert scores[0] == scores[1]
 
 
-def saying(mllm, monkeypatch, text):
+def saying(runner, monkeypatch, text):
     """Makes the model write this, as far as its limit lets it."""
-    tokenizer = mllm.runner.tokenizer
+    tokenizer = runner.tokenizer
     ids = [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
 
     def generate(input_ids, max_new_tokens, **_):
         return torch.cat([input_ids, torch.tensor([ids[:max_new_tokens]]).to(input_ids)], dim=1)
 
-    monkeypatch.setattr(mllm.runner.model, "generate", generate)
+    monkeypatch.setattr(runner.model, "generate", generate)
 
 
 @pytest.mark.parametrize("opened_by_template", [True, False])
@@ -207,12 +207,13 @@ def test_a_thinking_model_has_room_and_its_reasoning_is_no_answer(
     request = Request((A, "Rank them."), max_tokens=40, usable=bool)
     for model, text, error in [(name, "[2, 1]", None), (Local(name, 100), "", CUT_OFF)]:
         mllm = load_mllm(model, cache)
-        saying(mllm, monkeypatch, said)
+        runner = (mllm.model if isinstance(model, Local) else mllm).runner
+        saying(runner, monkeypatch, said)
         (answer,) = mllm.generate([request])
         assert (answer.text, answer.error) == (text, error)
     # A yes or no is read from the first token, so the reasoning is closed before it.
-    ids = mllm.runner.prepare(Request((A, "Well?"), "score")).tokens["input_ids"]
-    prompt = mllm.runner.tokenizer.decode(ids)
+    ids = runner.prepare(Request((A, "Well?"), "score")).tokens["input_ids"]
+    prompt = runner.tokenizer.decode(ids)
     assert prompt.count("<think>") == prompt.count("</think>")
 
 
@@ -221,7 +222,7 @@ def test_max_tokens_limits_a_local_answer_and_is_part_of_its_identity(tmp_path, 
     short, roomy = load_mllm(Local(name, 5), cache), load_mllm(Local(name, 200), cache)
     answers = []
     for mllm in (short, roomy):
-        saying(mllm, monkeypatch, "x" * 100)
+        saying(mllm.model.runner, monkeypatch, "x" * 100)
         answers += mllm.generate([Request((A, "Describe it."), max_tokens=40, usable=bool)])
     assert [(answer.text, answer.error) for answer in answers] == [("x" * 5, CUT_OFF), ("x" * 100, None)]
     assert short.identity != roomy.identity

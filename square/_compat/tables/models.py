@@ -19,8 +19,17 @@ MOVED = {
     "gallery.store": "store.vectors",
     "hub": "system.hub",
     "images": "pictures.images",
+    "mllms.client:Client.foreseen": "mllms.client:Client.skipped_probe_calls",
+    "mllms.general:General.concluded": "mllms.general:General.answer_without_reasoning",
     "mllms.legible": "mllms.enlarging",
     "mllms.legible:legible": "mllms.enlarging:enlarge_small_images",
+    "mllms.local_runner:Runner.ends": "mllms.local_runner:Runner.end_tokens",
+    "mllms.local_runner:Runner.foresee": "mllms.local_runner:Runner.precompute",
+    "mllms.local_runner:Runner.log_odds": "mllms.local_runner:Runner.scores_from_states",
+    "mllms.local_runner:Runner.verdicts": "mllms.local_runner:Runner.scores_from_logits",
+    "mllms.local_runner:Runner.written": "mllms.local_runner:Runner.decode_answer",
+    "mllms.local_runner:chat": "mllms.local_runner:user_turn",
+    "mllms.qwen:Prompt": "mllms.general:Prompt",
     "progress": "system.progress",
     "prompts": "mllms.prompts",
     "store.embedder:ForgetfulEmbedder": "store.embedder:ServingEmbedder",
@@ -35,6 +44,10 @@ MOVED = {
 }
 RETIRED = {
     "ebr.rerankers": ("_compat.rerankers", "square.ebr.stage"),
+    "mllms.wrappers:WrappedMLLM.__getattr__": (
+        "_compat.models:attribute_of_wrapped",
+        "the attribute of its `model`",
+    ),
     "store.embedder:Embedder.forgetful": ("_compat.models:forgetful", "Embedder.without_text_cache()"),
 }
 ADAPTED: dict[str, str] = {}
