@@ -12,7 +12,7 @@ from harness import Row, interleave, run_process
 from speed_library import PICTURES, library
 
 from square.catalogue.table import store
-from square.feeds.values import typed
+from square.feeds.values import infer_types
 from square.feeds.variants import read_variants
 
 ROWS, QUERIES, TOP = 300_000, 1000, 10
@@ -42,7 +42,7 @@ def write_feed(path: Path, count: int = ROWS) -> Path:
 
 def read_feed(path: Path) -> None:
     with read_variants(path) as variants:
-        store(path.with_suffix(".parquet"), variants, typed(variants))
+        store(path.with_suffix(".parquet"), variants, infer_types(variants))
 
 
 def rows(work: Path) -> Iterator[Row]:

@@ -1,7 +1,7 @@
 """The first release's functions for a CSV file, for programs that call them. square itself uses `feeds`."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,8 +12,10 @@ from square.errors import SquareError
 from square.feeds.cells import read_cells
 from square.feeds.records import csv_records
 from square.feeds.sql import connect, literal
-from square.feeds.values import typed
-from square.feeds.variants import one_for_each_row
+from square.feeds.values import infer_types
+from square.feeds.variants import variants_from_rows
+
+Reading = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,10 @@ def read_sheet(path: Path) -> Sheet:
 
 def typed_columns(sheet: Sheet, path_column: str) -> list[Column]:
     with read_cells(sheet.path) as cells:
-        columns = typed(one_for_each_row(cells, [path_column]))
-        found = cells.db.execute(f"SELECT {', '.join(one.sql for one in columns.values())} FROM variants")
+        columns = infer_types(variants_from_rows(cells, [path_column]))
+        found = cells.db.execute(
+            f"SELECT {', '.join(column.sql for column in columns.values())} FROM variants"
+        )
         kinds, rows = [str(kind) for _, kind, *_ in found.description], found.fetchall()
     return [
         Column(name, kinds[n], [row[n] for row in rows], column.note)
@@ -63,7 +67,7 @@ def write_table(path: Path, lines: Sequence[int], columns: Sequence[Column], pat
     with TemporaryDirectory() as scratch, connect() as db:
         with (plain := Path(scratch, "plain.csv")).open("w", encoding="utf-8", newline="") as out:
             csv.writer(out, lineterminator="\n").writerows(
-                zip(lines, *(one.values for one in columns), strict=True)
+                zip(lines, *(column.values for column in columns), strict=True)
             )
         options = f"""columns={types}, auto_detect=false, header=false, quote='"', escape='"'"""
         write_parquet(db, f"FROM read_csv({literal(plain)}, {options}, hive_partitioning=false)", about, path)

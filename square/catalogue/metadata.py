@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from square.folder.settings import FolderSettings
 from square.folder.updating import Summary
@@ -34,11 +34,12 @@ class CatalogueSummary(Summary):
 
     def __str__(self) -> str:
         pictures = self.images - self.images_without_row
-        counts = plural(self.rows, "variant" if self.platform else "row")
+        counts = plural(self.rows, "row")
         if self.platform:
-            counts = f"a {self.platform} export of {plural(self.products or 0, 'product')} in {counts}"
-        one_each = not self.platform and pictures == self.rows - self.rows_without_image
-        matched = "" if one_each else f" {plural(pictures, 'picture')} matched;"
+            products = plural(self.products or 0, "product")
+            counts = f"a {self.platform} export of {products} in {plural(self.rows, 'variant')}"
+        one_picture_each = not self.platform and pictures == self.rows - self.rows_without_image
+        matched = "" if one_picture_each else f" {plural(pictures, 'picture')} matched;"
         return (
             f"{super().__str__()} Catalogue: {counts}, {self.rows_without_image:,} with no image;{matched}"
             f" {plural(self.images_without_row, 'image')} with no row{self.unmatched}."
@@ -56,14 +57,17 @@ class Metadata:
         self.settings = settings
         self.copy = cache / "catalogues" / f"{fingerprint(settings.folder)}.parquet"
         self._memo = self.copy.with_suffix(".npz")
-        self._loaded: tuple[Any, Table] | None = None
-        self._joined: tuple[Gallery, Catalogue] | None = None
+        # The table and the catalogue that were last opened, with the file and the gallery that they are for.
+        self._table: Table | None = None
+        self._version: tuple[int, int, int] | None = None
+        self._catalogue: Catalogue | None = None
+        self._gallery: Gallery | None = None
         self._opening = threading.RLock()
 
     def update(
         self, source: Source, path_column: str | None, images: Callable[[], Sequence[str]]
     ) -> Path | None:
-        """Reads the product file if it changed, and gives its path."""
+        """Reads the product file if it changed, and returns its path. `images` lists the folder."""
         if source is False:
             self.copy.unlink(missing_ok=True)
             self._memo.unlink(missing_ok=True)
@@ -76,24 +80,26 @@ class Metadata:
         return refresh(self.settings, self.copy, source, path_column, images)
 
     def counted(self, summary: Summary, csv: Path, gallery: Gallery) -> Summary:
+        """The summary with the catalogue's counts added, if there is a catalogue."""
         if (catalogue := self.joined(gallery)) is None:
             return summary
-        table, problems, (rows, images) = catalogue.table, catalogue.problems, catalogue.unmatched
-        said = ""
-        # Where each row names one picture, the count of rows has said it.
+        table, problems = catalogue.table, catalogue.problems
+        unmatched = ""
+        # Where each row names one picture, the count of rows with no image already says this.
         if problems.absent and (table.platform or len(catalogue.images) > table.count):
             example = str(problems.first_absent)[:200]
-            said += f"; {plural(problems.absent, 'picture')} not in the folder, such as {example}"
+            unmatched += f"; {plural(problems.absent, 'picture')} not in the folder, such as {example}"
         if problems.doubtful:
-            said += f"; {plural(problems.doubtful, 'name')} left out, as {problems.first_doubt}"
+            unmatched += f"; {plural(problems.doubtful, 'name')} left out, as {problems.first_doubt}"
+        rows_without_image, images_without_row = catalogue.unmatched
         return CatalogueSummary(
             **vars(summary),
             rows=table.count,
-            rows_without_image=rows,
-            images_without_row=images,
+            rows_without_image=rows_without_image,
+            images_without_row=images_without_row,
             platform=table.platform,
             products=table.products,
-            unmatched=said,
+            unmatched=unmatched,
         )
 
     def table(self) -> "Table | None":
@@ -101,21 +107,22 @@ class Metadata:
         with self._opening:
             if (version := file_version(self.copy)) is None:
                 return None
-            if self._loaded is None or self._loaded[0] != version:
+            if version != self._version:
                 from square.catalogue.table import Table
 
-                self._loaded = version, Table(self.copy)
-            return self._loaded[1]
+                self._table, self._version = Table(self.copy), version
+            return self._table
 
     def joined(self, gallery: Gallery) -> "Catalogue | None":
+        """The catalogue by this gallery's positions."""
         with self._opening:
             if (table := self.table()) is None:
                 return None
-            if self._joined is None or self._joined[0] is not gallery or self._joined[1].table is not table:
+            if not self._catalogue or self._catalogue.table is not table or self._gallery is not gallery:
                 from square.catalogue.lookup import Catalogue
 
-                self._joined = gallery, Catalogue(table, gallery.ids, self._memo)
-            return self._joined[1]
+                self._catalogue, self._gallery = Catalogue(table, gallery.ids, self._memo), gallery
+            return self._catalogue
 
 
 def file_version(path: Path) -> tuple[int, int, int] | None:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from square.catalogue.questions import Questions, seal
+from square.catalogue.queryable import QueryableTable, lock_down
 from square.catalogue.table import Table
 from square.feeds.sql import connect
 from square.folder.facts import COLUMNS, UNRATED, Facts
+from square.gallery.exact import Positions
 from square.system.progress import readable
 
 _EXPRESSIONS = {
@@ -22,18 +22,14 @@ _EXPRESSIONS = {
 _NOTES = {"taken": "taken is a date, so write taken >= '2024-06-30', or year(taken) = 2024"}
 
 
-class PhotoTable(Questions):
+class PhotoTable(QueryableTable):
     """Row `n` is the picture at `positions[n]`, with the catalogue's link `n` if it has that many."""
 
-    def __init__(
-        self,
-        ids: Sequence[str],
-        facts: Facts,
-        table: Table | None,
-        positions: NDArray[np.intp],
-    ) -> None:
-        db, theirs = (table.cursor(), table.columns) if table else (seal(connect()), [])
-        ours = [name for name in COLUMNS if name not in map(str.lower, theirs)]
+    def __init__(self, ids: Sequence[str], facts: Facts, table: Table | None, positions: Positions) -> None:
+        db = table.cursor() if table else lock_down(connect())
+        catalogue_columns = table.columns if table else []
+        # A catalogue's column hides a photo's of the same name.
+        photo_columns = [name for name in COLUMNS if name not in map(str.lower, catalogue_columns)]
         given = {name: facts[name][positions] for name in ("rating", "width", "height")}
         given["taken"] = facts["taken"][positions].astype("M8[us]")
         given["camera"] = np.char.decode(facts["camera"][positions], errors="ignore").astype(object)
@@ -43,14 +39,15 @@ class PhotoTable(Questions):
         db.execute(f"CREATE TEMP TABLE photos AS SELECT {selected} FROM given")
         db.execute("CREATE TEMP TABLE moments AS SELECT taken AS __moment FROM given")
         db.unregister("given")
-        source = "memory.main.catalogue AS theirs POSITIONAL JOIN photos" if table else "photos"
-        shown = ["theirs.*"] * bool(table) + [f"photos.{name}" for name in ours]
+        shown, source = [f"photos.{name}" for name in photo_columns], "photos"
+        if table:
+            shown, source = ["products.*", *shown], "memory.main.catalogue AS products POSITIONAL JOIN photos"
         db.execute(f"CREATE TEMP VIEW catalogue AS SELECT {', '.join(shown)} FROM {source}")
-        self._dated = "taken" in ours
+        self._has_taken = "taken" in photo_columns
         notes, undated = (table.notes, table.undated) if table else ({}, ())
-        super().__init__(db, [*theirs, *ours], {**_NOTES, **notes}, undated)
+        super().__init__(db, [*catalogue_columns, *photo_columns], {**_NOTES, **notes}, undated)
 
     def _with_times(self, statement: str) -> str:
         """`taken` is a day, so that `<= '2024-06-30'` includes that afternoon, unless a time is named."""
         timed = "(SELECT catalogue.* REPLACE (__moment AS taken) FROM catalogue POSITIONAL JOIN moments)"
-        return statement.removesuffix("catalogue") + timed if self._dated else statement
+        return statement.removesuffix("catalogue") + timed if self._has_taken else statement

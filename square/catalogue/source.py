@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from square.catalogue.matching import Names
+from square.catalogue.matching import ImageNames
 from square.catalogue.table import FORMAT, store
 from square.errors import SquareError
-from square.feeds.values import PRICE, typed
+from square.feeds.values import PRICE, infer_types
 from square.feeds.variants import Variants, read_variants
 from square.folder.settings import FolderSettings
 from square.system.progress import log
@@ -20,7 +20,7 @@ def refresh(
     path_column: str | None,
     images: Callable[[], Sequence[str]],
 ) -> Path:
-    """Reads the given or the remembered file if it changed, and gives its path. A mistake changes nothing."""
+    """Stores the given or remembered file if it changed, and returns its path. A mistake changes nothing."""
     known = settings.get("catalogue") or {}
     if metadata is None and not known:
         raise SquareError("--path-column goes with --metadata")
@@ -36,12 +36,12 @@ def refresh(
     # A file inside the folder moves with it.
     name = str(path.relative_to(settings.folder) if path.is_relative_to(settings.folder) else path)
     # A copy in an earlier format stays as it is, and so gives the same results, until its file changes.
-    if metadata is None and not path_column and digest == known["stamp"][0] and _is_whole(copy):
+    if metadata is None and not path_column and digest == known["stamp"][0] and _is_intact(copy):
         return path
     remembered = known["path_column"] if name == known.get("file") else None
     with read_variants(path, path_column, remembered) as variants:
-        _require_a_match(path, variants, Names(images()))
-        columns = typed(variants)
+        _require_a_match(path, variants, ImageNames(images()))
+        columns = infer_types(variants)
         store(copy, variants, columns)
     for heading, column in columns.items():
         if column.doubtful or (column.note and PRICE.search(heading)):
@@ -51,7 +51,7 @@ def refresh(
     return path
 
 
-def _require_a_match(path: Path, variants: Variants, names: Names) -> None:
+def _require_a_match(path: Path, variants: Variants, names: ImageNames) -> None:
     if names.names and not any(map(names.find, variants.pictures())):
         example = next(variants.pictures(), "")
         fix = "fetch its pictures with `square download`, or " if "://" in example else ""
@@ -62,15 +62,16 @@ def _require_a_match(path: Path, variants: Variants, names: Names) -> None:
         )
 
 
-def _is_whole(copy: Path) -> bool:
-    """A Parquet file ends as it begins."""
+def _is_intact(copy: Path) -> bool:
+    """Whether the file is there, and ends with Parquet's closing mark."""
     if not copy.exists():
         return False
     with copy.open("rb") as file:
         file.seek(max(0, copy.stat().st_size - 4))
-        if not (whole := file.read() == b"PAR1"):
-            log.warning(f"{copy} is damaged, so the catalogue is read again.")
-    return whole
+        intact = file.read() == b"PAR1"
+    if not intact:
+        log.warning(f"{copy} is damaged, so the catalogue is read again.")
+    return intact
 
 
 def _absolute(path: str | Path) -> Path:

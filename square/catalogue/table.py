@@ -1,4 +1,4 @@
-"""The stored copy of a catalogue: a row for each variant, with the names of its pictures."""
+"""Writes and reads the stored copy of a catalogue: a row for each variant, with the names of its pictures."""
 
 import json
 import shutil
@@ -15,24 +15,22 @@ import numpy as np
 from more_itertools import map_reduce
 from numpy.typing import NDArray
 
-from square.catalogue import questions
-from square.catalogue.matching import Join, Names
-from square.catalogue.questions import Questions, seal
+from square.catalogue import queryable
+from square.catalogue.queryable import QueryableTable, lock_down
 from square.errors import SquareError, first_line
-from square.feeds.cells import key_of
+from square.feeds.cells import heading_key
 from square.feeds.sql import NO_PICTURES, connect, literal, quoted
-from square.feeds.sql import find_column as find_column
-from square.feeds.values import PRICE, Typed
+from square.feeds.values import PRICE, TypedColumn
 from square.feeds.variants import IDS, Variants
 from square.system.files import check_format, replacing
 
 FORMAT = 2
-MAX_SECONDS, MAX_MEMORY = questions.MAX_SECONDS, questions.MAX_MEMORY
-_QUICKLY = "WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 512"
-_TITLES = ("title", "name", "productname", "producttitle", "titel", "titre", "nom", "nombre")
+MAX_SECONDS = queryable.MAX_SECONDS
+_FAST_WRITE = "WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 512"
+_TITLE_KEYS = ("title", "name", "productname", "producttitle", "titel", "titre", "nom", "nombre")
 
 
-def store(path: Path, variants: Variants, columns: Mapping[str, Typed]) -> None:
+def store(path: Path, variants: Variants, columns: Mapping[str, TypedColumn]) -> None:
     about = {
         "format": FORMAT,
         "names": list(columns),
@@ -54,16 +52,16 @@ def write_parquet(db: Any, rows: str, about: dict[str, Any], path: Path) -> None
     described = literal(json.dumps({**about, "id": uuid.uuid4().hex}))
     with tempfile.TemporaryDirectory() as scratch:
         packed = Path(scratch, "packed.parquet")
-        db.execute(f"COPY ({rows}) TO {literal(packed)} ({_QUICKLY}, KV_METADATA {{square: {described}}})")
+        db.execute(f"COPY ({rows}) TO {literal(packed)} ({_FAST_WRITE}, KV_METADATA {{square: {described}}})")
         with packed.open("rb") as source, replacing(path) as file:
             shutil.copyfileobj(source, file)
 
 
-class Table(Questions):
-    """Held in memory by a DuckDB that can reach nothing else. Any thread may call it.
+class Table(QueryableTable):
+    """A stored catalogue, in memory. Any thread may call it.
 
-    Questions are answered for each *link*, which is one picture of one variant. One more link follows the
-    catalogue's own, with no values: link -1, that of an image with no row.
+    A *link* is one picture of one variant. Filters and groupings give a result for each link. After the
+    catalogue's own links comes an empty one, link -1, which stands for any image that has no row.
     """
 
     def __init__(self, path: Path) -> None:
@@ -94,7 +92,7 @@ class Table(Questions):
         ]
         links = f"SELECT {', '.join(values)}, unnest(pictures) AS __link FROM stored"
         db.execute(f"CREATE VIEW catalogue AS SELECT * EXCLUDE __link FROM ({links})")
-        super().__init__(seal(db), about["names"], about["notes"], about.get("undated", ()))
+        super().__init__(lock_down(db), about["names"], about["notes"], about.get("undated", ()))
 
     @property
     def max_seconds(self) -> float:
@@ -102,7 +100,7 @@ class Table(Questions):
 
     @cached_property
     def starts(self) -> NDArray[np.int64]:
-        """Each variant's first link, and then link -1."""
+        """The number of each variant's first link, and then that of the empty link."""
         (counts,) = self._arrays("SELECT len(pictures) FROM stored")
         return np.asarray(np.cumsum(counts) - counts, np.int64)
 
@@ -113,31 +111,29 @@ class Table(Questions):
         """Each link's picture, as the file names it."""
         return list(self._arrays("SELECT unnest(pictures) FROM stored")[0].tolist()[:-1])
 
-    def join(self, names: Sequence[str]) -> Join:
-        written = self.pictures()
-        return Names(names).join(written, range(len(written)))
-
     def records(self, rows: Sequence[int]) -> list[dict[str, Any]]:
-        """Each link's values by column. Link -1 has none."""
+        """The values of these links, by column. Link -1 has none."""
         variants = self.variants_of(np.array(rows, np.int64)).tolist()
+        wanted = ", ".join(map(str, {-1, *variants}))
+        query = f"SELECT rowid, * EXCLUDE (pictures, ids) FROM stored WHERE rowid IN ({wanted})"
         with self._lock:
-            wanted = ", ".join(map(str, {-1, *variants}))
-            found = self._db.execute(
-                f"SELECT rowid, * EXCLUDE (pictures, ids) FROM stored WHERE rowid IN ({wanted})"
-            )
-            values = {row: dict(zip(self.columns, rest, strict=True)) for row, *rest in found.fetchall()}
-        records = [dict(values.get(variant, {})) for variant in variants]
-        for link, variant, record in zip(rows, variants, records, strict=True):
-            for name in self._of_picture if record else ():
-                record[name] = record[name] and record[name][link - self.starts[variant]]
+            values = {variant: row for variant, *row in self._db.execute(query).fetchall()}
+        records = []
+        for link, variant in zip(rows, variants, strict=True):
+            record = dict(zip(self.columns, values.get(variant, ()), strict=False))
+            for name in self._of_picture:
+                if record.get(name):
+                    record[name] = record[name][link - self.starts[variant]]
+            records.append(record)
         return records
 
     @cached_property
     def by_id(self) -> dict[str, list[int]]:
-        """The variants that each id names. A variant's own id wins over one that it has from its product."""
-        own = [f"c{n}::VARCHAR" for n, name in enumerate(self.columns) if key_of(name) in IDS]
+        """The variants that each id names."""
+        own_ids = [f"c{n}::VARCHAR" for n, name in enumerate(self.columns) if heading_key(name) in IDS]
         found: dict[str, list[int]] = {}
-        for source in ("unnest(ids)", *reversed(own), "ids[1]"):
+        # Later sources win: any id of its product, then its own ids, then the product's main id.
+        for source in ("unnest(ids)", *reversed(own_ids), "ids[1]"):
             ids, rows = self._arrays(f"FROM (SELECT {source} AS id, rowid FROM stored) WHERE id IS NOT NULL")
             found |= map_reduce(zip(ids.tolist(), rows.tolist(), strict=True), itemgetter(0), itemgetter(1))
         return found
@@ -149,12 +145,13 @@ class Table(Questions):
 
     @cached_property
     def title(self) -> str | None:
-        by_key = {key_of(name): name for name in self.columns}
-        return next((by_key[key] for key in _TITLES if key in by_key), None)
+        """The column that holds the products' names."""
+        by_key = {heading_key(name): name for name in self.columns}
+        return next((by_key[key] for key in _TITLE_KEYS if key in by_key), None)
 
     @cached_property
     def price(self) -> str | None:
-        """The column of numbers with the shortest heading that says it is a price."""
+        """The numeric column whose heading names a price: the shortest heading, and a cost only last."""
         with self._lock:
             kinds = {name: kind for name, kind, *_ in self._db.execute("DESCRIBE catalogue").fetchall()}
         priced = [name for name, kind in kinds.items() if kind in ("BIGINT", "DOUBLE") and PRICE.search(name)]
@@ -162,8 +159,8 @@ class Table(Questions):
 
     def currency(self, record: Mapping[str, Any]) -> str | None:
         """The price's ISO code or symbol, from its own cells or from a column."""
-        stated = (value for name, value in record.items() if key_of(name) in ("currency", "currencycode"))
-        return self._currencies.get(self.price or "") or next((str(value) for value in stated if value), None)
+        cells = (cell for name, cell in record.items() if heading_key(name) in ("currency", "currencycode"))
+        return self._currencies.get(self.price or "") or next((str(cell) for cell in cells if cell), None)
 
     def cursor(self) -> Any:
         """Another connection, which sees the view `memory.main.catalogue`."""

@@ -1,6 +1,6 @@
 """The commands around a run: checking its data, exporting it, and scoring another system."""
 
-import sys
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,35 +41,39 @@ def export(
         log.info(f"{path.name}: {stage}'s rankings, checked, {path.stat().st_size:,} bytes.")
     if failed := list(current.answers(stage).values()).count("failed"):
         log.warning(f"{plural(failed, 'query', 'queries')} kept the first pass; `square rerank` tries again.")
-    for note in [*current.dataset.warnings, *([] if kind == "trec" else _upload(current.dataset))]:
-        log.warning(note)
+    for warning in current.dataset.warnings:
+        log.warning(warning)
+    if kind != "trec" and (advice := _upload_advice(current.dataset)):
+        log.warning(advice)
 
 
 @command
 def check(flags: o.DataFlags, cache: o.Cache = None) -> None:
     """Count a data set and list its missing and unreadable images, without a model."""
     from square.evaluation import checkup
-    from square.evaluation.tables import Cell, Table, terminal
+    from square.evaluation.tables import Cell, Table
     from square.system.cache import cache_dir
 
     if (source := o.source(**vars(flags))) is None:
         raise SquareError("name the data set to check with --dataset")
     found = checkup.check(source, cache_dir(cache))
     data = found.dataset
-    rows: list[list[Cell]] = [[c.what, c.found, c.official or float("nan")] for c in found.counts]
-    rows += [["labelled queries", len(data.labels), float("nan")], ["image files", found.files, float("nan")]]
-    columns = 3 if any(count.official for count in found.counts) else 2
+    counts = [
+        *found.counts,
+        checkup.Count("labelled queries", len(data.labels), None),
+        checkup.Count("image files", found.files, None),
+    ]
+    header = [data.name, "found", "official"] if any(c.official for c in counts) else [data.name, "found"]
+    rows: list[list[Cell]] = [[count.what, count.found, count.official or math.nan] for count in counts]
     notes = [f"Reference image: {data.protocol.reference}.", *data.warnings]
-    sys.stdout.write(
-        terminal(Table([data.name, "found", "official"][:columns], [r[:columns] for r in rows], notes))
-    )
+    print(Table(header, [row[: len(header)] for row in rows], notes), end="")
     if found.files > 1 and len(found.missing) == found.files:
         print(printable(f"missing: every image, such as {found.missing[0]}"))
     else:
-        sys.stdout.writelines(printable(f"missing: {path}") + "\n" for path in found.missing)
-    sys.stdout.writelines(
-        printable(f"unreadable: {path}: {why}") + "\n" for path, why in found.unreadable.items()
-    )
+        for path in found.missing:
+            print(printable(f"missing: {path}"))
+    for path, reason in found.unreadable.items():
+        print(printable(f"unreadable: {path}: {reason}"))
     if found.lacks:
         raise SquareError(found.lacks)
     if found.missing or found.unreadable:
@@ -87,7 +91,7 @@ def score_predictions(source: "Source", files: list[Path], cache: Path) -> None:
     from square.datasets.loading import load_annotations, load_dataset
     from square.evaluation import evaluate
     from square.evaluation.submissions import read_predictions
-    from square.evaluation.tables import Cell, Table, terminal
+    from square.evaluation.tables import Cell, Table
 
     dataset = load_dataset(source, cache) if source.skip_missing else load_annotations(source)[0]
     dataset, rankings = read_predictions(dataset, files)
@@ -96,26 +100,22 @@ def score_predictions(source: "Source", files: list[Path], cache: Path) -> None:
             print(printable(f"{path}: valid for {dataset.name}, {path.stat().st_size:,} bytes."))
         if not all(part.items for part in dataset.parts):
             print("The gallery's listing is not under --root, so the image ids were not checked against it.")
-        print(" ".join(_upload(dataset)) or "There are no labels, so there are no metrics.")
+        print(_upload_advice(dataset) or "There are no labels, so there are no metrics.")
         return
     scores = evaluate(dataset, rankings)
     if not scores.overall:
         raise SquareError(f"some rankings are too short for any of {', '.join(dataset.protocol.metrics)}")
-    overall = "average" if len(dataset.parts) > 1 else "all"
-    rows: list[list[Cell]] = [
-        [name, *values.values()] for name, values in [(overall, scores.overall), *scores.groups.items()]
-    ]
+    groups = [("average" if len(dataset.parts) > 1 else "all", scores.overall), *scores.groups.items()]
+    rows: list[list[Cell]] = [[name, *values.values()] for name, values in groups]
     absent = [metric for metric in dataset.protocol.metrics if metric not in scores.overall]
     notes = [f"Deeper than the file, so left out: {', '.join(absent)}."] if absent else []
-    sys.stdout.write(terminal(Table(["queries", *scores.overall], rows, notes + dataset.warnings)))
+    print(Table(["queries", *scores.overall], rows, notes + dataset.warnings), end="")
 
 
-def _upload(dataset: "Dataset") -> list[str]:
+def _upload_advice(dataset: "Dataset") -> str:
     from square.evaluation.submissions import native_format
 
     native = native_format(dataset)
-    return (
-        [f"The labels are hidden, so there are no metrics here. {native.upload}"]
-        if native and not dataset.labels
-        else []
-    )
+    if not native or dataset.labels:
+        return ""
+    return f"The labels are hidden, so there are no metrics here. {native.upload}"

@@ -1,6 +1,5 @@
 """The command that shows and prunes the cache."""
 
-import sys
 from typing import Annotated
 
 from typer import Argument
@@ -23,7 +22,7 @@ def cache(
     cache: o.Cache = None,
 ) -> None:
     """Show what the cache holds, or prune it."""
-    from square.evaluation.tables import Cell, Table, terminal
+    from square.evaluation.tables import Cell, Table
     from square.maintenance.contents import contents
     from square.maintenance.pruning import prune
     from square.system.cache import cache_dir
@@ -35,9 +34,9 @@ def cache(
         print(f"Freed {prune(folder, forget_missing) / 1e6:,.2f} MB in {folder}.")
         return
     parts = contents(folder)
-    rows: list[list[Cell]] = [
-        [part.kind, part.size / 1e6, ", ".join(part.users) or ("nothing" if part.kind == "vectors" else "")]
-        for part in parts
-    ]
+    rows: list[list[Cell]] = []
+    for part in parts:
+        unused = part.kind == "vectors" and not part.users
+        rows.append([part.kind, part.size / 1e6, "nothing" if unused else ", ".join(part.users)])
     total = f"{sum(part.size for part in parts) / 1e6:,.2f} MB in {folder}"
-    sys.stdout.write(terminal(Table(["holds", "MB", "used by"], rows, [total])))
+    print(Table(["holds", "MB", "used by"], rows, [total]), end="")

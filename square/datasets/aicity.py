@@ -6,41 +6,43 @@ from typing import Any
 
 from square.data import Ranking
 from square.datasets.base import Dataset, Part, Source
-from square.datasets.benchmark import Annotations, Benchmark, Rankings, Submission, absent, existing, find
-from square.datasets.itcpr import WHOLE_BODY
+from square.datasets.benchmark import Annotations, Benchmark, Rankings, Submission
 from square.datasets.pab import PAB
+from square.datasets.reading import WHOLE_BODY, find_file, first_existing, missing_message
 from square.errors import SquareError
 from square.folder.scan import scan
 from square.item import Item
 from square.query import Query
 from square.system.files import read_jsonl, read_text
 
-# The second is the name in the 2025 challenge.
+# The file of the queries' texts. The 2025 challenge used the second name.
 TEXTS = ("query_text.json", "query.json")
 
 
 def load(root: Path, source: Source) -> Annotations:
-    index = find(root, "name-masked_test-set/query_index.txt", "query_index.txt")
+    index = find_file(root, "name-masked_test-set/query_index.txt", "query_index.txt")
     # Many ids are all digits and some begin with 0, so they stay text.
     ids, base = read_text(index).split(), index.parent
-    listing, images = existing(base, *TEXTS), base / "gallery"
+    listing, images = first_existing(base, *TEXTS), base / "gallery"
     found = scan(images) if images.is_dir() else None
     names = [*found.names, *found.unreadable] if found else []
     items = [Item(Path(name).stem, images / name, WHOLE_BODY) for name in names]
     # An answer file can be checked from the ids alone.
-    texts = _texts(listing) if listing else dict.fromkeys(ids, "unknown")
+    texts = _read_texts(listing) if listing else dict.fromkeys(ids, "unknown")
     queries = []
     for key in ids:
         # A file that went through a data frame has numbers for ids.
-        text = texts.get(key) or (key.isdecimal() and texts.get(key.lstrip("0")))
+        text = texts.get(key) or (texts.get(key.lstrip("0")) if key.isdecimal() else None)
         if not isinstance(text, str) or not text.strip():
             raise SquareError(f"{listing} has no caption for query {key} of {index.name}")
         queries.append(Query(key, (), text, "person_text"))
-    lacks = absent(base, TEXTS[0]) if not listing else "" if items else absent(base, "images in gallery/")
+    lacks = ""
+    if not listing or not items:
+        lacks = missing_message(base, "images in gallery/" if listing else TEXTS[0])
     return Annotations([Part("all", items, queries)], {}, lacks)
 
 
-def _texts(path: Path) -> dict[str, Any]:
+def _read_texts(path: Path) -> dict[str, Any]:
     """Reads JSON Lines, an array of the same records, or an object from id to text."""
     try:
         found = json.loads(read_text(path))
@@ -48,7 +50,8 @@ def _texts(path: Path) -> dict[str, Any]:
         found = [record for _, record in read_jsonl(path)]
     if isinstance(found, dict) and "query_index" not in found:
         return {key: value["caption"] if isinstance(value, dict) else value for key, value in found.items()}
-    return {str(r["query_index"]): r["caption"] for r in (found if isinstance(found, list) else [found])}
+    records = found if isinstance(found, list) else [found]
+    return {str(record["query_index"]): record["caption"] for record in records}
 
 
 def write(dataset: Dataset, rankings: Rankings) -> dict[str, bytes]:

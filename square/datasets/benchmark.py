@@ -1,15 +1,11 @@
-"""What a benchmark's file declares, and the helpers that its loader shares with the others."""
+"""What each benchmark's module declares."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from square.data import Ranking, tie_key
+from square.data import Ranking
 from square.datasets.base import Dataset, Label, Part, Protocol, Source
-from square.errors import SquareError
-from square.system.files import read_json
 
 Rankings = Mapping[str, Ranking]
 
@@ -18,7 +14,7 @@ Rankings = Mapping[str, Ranking]
 class Annotations:
     parts: list[Part]
     labels: dict[str, Label]
-    # Why it cannot be run, when there is still enough to score or check a submission.
+    # A message if something that a run needs is missing. A submission can still be scored.
     lacks: str = ""
 
 
@@ -48,48 +44,3 @@ class Benchmark:
     # Each variant's name, with the caveat that it adds.
     variants: Mapping[str, str] = field(default_factory=dict)
     submission: Submission | None = None
-
-
-def existing(root: Path, *names: str) -> Path | None:
-    return next((root / name for name in names if (root / name).exists()), None)
-
-
-def folder(root: Path, *names: str) -> Path:
-    """The first that exists, else the first: images may be absent while annotations are read."""
-    return existing(root, *names) or root / names[0]
-
-
-def find(root: Path, *names: str) -> Path:
-    if path := existing(root, *names):
-        return path
-    raise SquareError(absent(root, *names))
-
-
-def absent(root: Path, *names: str) -> str:
-    return f"{root} has no {' or '.join(names)}; point --root at the data set as it was downloaded"
-
-
-def records(path: Path) -> list[dict[str, Any]]:
-    found = read_json(path)
-    if not isinstance(found, list) or not all(isinstance(record, dict) for record in found):
-        raise SquareError(f"{path}: expected a JSON array of objects")
-    return found
-
-
-def distinct(names: Sequence[str], salt: str = "") -> list[str]:
-    """Numbers repeated names (a, a#2) by lot, so that an id says nothing about its place in the list."""
-    ids = list(names)
-    counts, seen = Counter(names), Counter[str]()
-    repeated = [place for place, name in enumerate(names) if counts[name] > 1]
-    for place in sorted(repeated, key=lambda place: tie_key(f"{salt} {names[place]} {place}")):
-        seen[names[place]] += 1
-        if seen[names[place]] > 1:
-            ids[place] += f"#{seen[names[place]]}"
-    return ids
-
-
-def id_list(path: Path, query: str, value: Any) -> list[str]:
-    """One query's image ids from a submission file."""
-    if not isinstance(value, list) or not all(type(entry) in (str, int) for entry in value):
-        raise SquareError(f"{path}, query {query}: expected a list of image ids")
-    return [str(entry) for entry in value]

@@ -5,16 +5,8 @@ from pathlib import Path
 
 from square.data import Ranking
 from square.datasets.base import Dataset, Label, Part, Protocol, Source
-from square.datasets.benchmark import (
-    Annotations,
-    Benchmark,
-    Rankings,
-    Submission,
-    absent,
-    find,
-    id_list,
-    records,
-)
+from square.datasets.benchmark import Annotations, Benchmark, Rankings, Submission
+from square.datasets.reading import find_file, id_list, missing_message, read_records
 from square.errors import SquareError
 from square.item import Item
 from square.query import Query
@@ -24,7 +16,7 @@ INFO = "COCO2017_unlabeled/annotations/image_info_unlabeled2017.json"
 
 
 def load(root: Path, source: Source) -> Annotations:
-    annotations = records(find(root, f"annotations/{source.split}.json"))
+    annotations = read_records(find_file(root, f"annotations/{source.split}.json"))
     images = root / "COCO2017_unlabeled/unlabeled2017"
     listing = read_json(root / INFO)["images"] if (root / INFO).exists() else []
     items = [Item(str(image["id"]), images / image["file_name"]) for image in listing]
@@ -42,7 +34,7 @@ def load(root: Path, source: Source) -> Annotations:
             gains = {str(record["target_img_id"]): 1.0}
             aspects = tuple(record.get("semantic_aspects", ()))
             labels[key] = Label(tuple(map(str, record["gt_img_ids"])), aspects, gains)
-    return Annotations([Part("all", items, queries)], labels, "" if items else absent(root, INFO))
+    return Annotations([Part("all", items, queries)], labels, "" if items else missing_message(root, INFO))
 
 
 def write(dataset: Dataset, rankings: Rankings) -> dict[str, bytes]:

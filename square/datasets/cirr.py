@@ -5,16 +5,8 @@ from pathlib import Path
 
 from square.data import Ranking
 from square.datasets.base import Dataset, Label, Part, Protocol, Source
-from square.datasets.benchmark import (
-    Annotations,
-    Benchmark,
-    Rankings,
-    Submission,
-    find,
-    folder,
-    id_list,
-    records,
-)
+from square.datasets.benchmark import Annotations, Benchmark, Rankings, Submission
+from square.datasets.reading import find_file, find_folder, id_list, read_records
 from square.errors import SquareError
 from square.item import Item
 from square.query import Query
@@ -25,16 +17,16 @@ VERSION = "rc2"
 
 def load(root: Path, source: Source) -> Annotations:
     name = f"captions/cap.{VERSION}.{source.split}.json"
-    return read_pairs(find(root, name, f"cirr/{name}"), root, source)
+    return read_pairs(find_file(root, name, f"cirr/{name}"), root, source)
 
 
 def read_pairs(captions: Path, root: Path, source: Source) -> Annotations:
     name = f"image_splits/split.{VERSION}.{source.split}.json"
-    listing = read_json(find(root, name, f"cirr/{name}", f"CIRR/{name}", f"CIRR/cirr/{name}"))
-    # The gallery is the split file, not the references: some images are never one.
+    listing = read_json(find_file(root, name, f"cirr/{name}", f"CIRR/{name}", f"CIRR/cirr/{name}"))
+    # The gallery is every image in the split file, including those that are no query's reference.
     items = _items(root, listing, "dev" if source.split == "val" else str(source.split))
     queries, labels = [], {}
-    for pair in records(captions):
+    for pair in read_records(captions):
         key, reference = str(pair["pairid"]), pair["reference"]
         subset = tuple(member for member in pair["img_set"]["members"] if member != reference)
         text = pair["caption"].strip()
@@ -51,24 +43,21 @@ def _items(root: Path, listing: dict[str, str], split_folder: str) -> dict[str, 
     places = ("img_raw", ".", "images", "images/img_raw", "cirr/img_raw", "cirr", "CIRR/img_raw", "CIRR")
     # In the common layout the images lie beside cirr/, which --root may name.
     above = ("..",) if root.name == "cirr" else ()
-    images = folder(root, *(f"{place}/{split_folder}" for place in places + above))
+    images = find_folder(root, *(f"{place}/{split_folder}" for place in places + above))
     if not images.exists() and (root / "images").is_dir():
         return {key: Item(key, root / "images" / Path(path).name) for key, path in listing.items()}
     return {key: Item(key, images.parent / path) for key, path in listing.items()}
 
 
 def write(dataset: Dataset, rankings: Rankings) -> dict[str, bytes]:
-    lists: dict[str, dict[str, object]] = {
-        "recall": {key: ranking.ranking for key, ranking in rankings.items()},
-        "recall_subset": {key: ranking.subset_ranking for key, ranking in rankings.items()},
-    }
-    # Never indented: that alone takes the recall file past the server's limit.
-    return {
-        f"{dataset.source.split}_pred_ranks_{metric}.json": json.dumps(
-            {"version": VERSION, "metric": metric, **ids}, separators=(",", ":")
-        ).encode()
-        for metric, ids in lists.items()
-    }
+    recall = {key: found.ranking for key, found in rankings.items()}
+    subset = {key: found.subset_ranking for key, found in rankings.items()}
+    files = {}
+    for metric, lists in (("recall", recall), ("recall_subset", subset)):
+        # Never indented: that alone takes the recall file past the server's limit.
+        content = json.dumps({"version": VERSION, "metric": metric, **lists}, separators=(",", ":"))
+        files[f"{dataset.source.split}_pred_ranks_{metric}.json"] = content.encode()
+    return files
 
 
 def read(dataset: Dataset, path: Path) -> list[Ranking]:

@@ -6,7 +6,8 @@ from typing import Any
 
 from square.data import Ranking
 from square.datasets.base import Dataset, Label, Part, Protocol, Source
-from square.datasets.benchmark import Annotations, Benchmark, Rankings, Submission, find, id_list, records
+from square.datasets.benchmark import Annotations, Benchmark, Rankings, Submission
+from square.datasets.reading import find_file, id_list, read_records
 from square.errors import SquareError
 from square.folder.scan import scan
 from square.item import Item
@@ -17,37 +18,38 @@ from square.system.files import read_json
 def load(root: Path, source: Source) -> Annotations:
     if "val-gallery" in source.variants and source.split == "test":
         raise SquareError("the variant val-gallery needs the targets, which the test split hides")
-    shared = _files(root / "images")
+    shared = _images_by_id(root / "images")
     parts, labels = [], {}
     for category in source.parts or FASHIONIQ.parts:
-        pairs = _pairs(root, category, source.split)
-        ids = read_json(find(root, f"image_splits/split.{category}.{source.split}.json"))
+        pairs = _read_pairs(root, category, source.split)
+        ids = read_json(find_file(root, f"image_splits/split.{category}.{source.split}.json"))
         if "val-gallery" in source.variants:
             ids = {pair[role] for pair in pairs for role in ("candidate", "target")}
-        files = _files(root / "resized_images" / category) | shared
+        files = _images_by_id(root / "resized_images" / category) | shared
         items = {key: Item(key, files.get(key) or root / f"images/{key}.png") for key in ids}
         queries = []
         for position, pair in enumerate(pairs):
             key = f"{category}-{position}"
-            queries.append(Query(key, (items[pair["candidate"]],), join(pair["captions"]), "fashion"))
+            text = join_captions(pair["captions"])
+            queries.append(Query(key, (items[pair["candidate"]],), text, "fashion"))
             if "target" in pair:
                 labels[key] = Label((pair["target"],))
         parts.append(Part(category, list(items.values()), queries))
     return Annotations(parts, labels)
 
 
-def join(captions: list[str]) -> str:
-    """The join of WeiMoCIR and CLIP4Cir, kept even where a caption is empty."""
+def join_captions(captions: list[str]) -> str:
+    """Joins a pair's two captions exactly as WeiMoCIR and CLIP4Cir do, even where one is empty."""
     first, second = (caption.strip(".?, ") for caption in captions)
     return f"{first.capitalize()} and {second}"
 
 
-def _pairs(root: Path, category: str, split: str | None) -> list[dict[str, Any]]:
-    return records(find(root, f"captions/cap.{category}.{split}.json"))
+def _read_pairs(root: Path, category: str, split: str | None) -> list[dict[str, Any]]:
+    return read_records(find_file(root, f"captions/cap.{category}.{split}.json"))
 
 
-def _files(images: Path) -> dict[str, Path]:
-    """By id, whatever each file's extension. A failed download of zero bytes yields to a real file."""
+def _images_by_id(images: Path) -> dict[str, Path]:
+    """Whatever each file's extension. An empty file from a failed download gives way to a real one."""
     if not images.is_dir():
         return {}
     found = scan(images)
@@ -58,7 +60,7 @@ def _files(images: Path) -> dict[str, Path]:
 def write(dataset: Dataset, rankings: Rankings) -> dict[str, bytes]:
     files, split = {}, dataset.source.split
     for part in dataset.parts:
-        pairs = _pairs(Path(str(dataset.source.root)), part.name, split)
+        pairs = _read_pairs(Path(str(dataset.source.root)), part.name, split)
         for pair, query in zip(pairs, part.queries, strict=True):
             pair["ranking"] = rankings[query.id].ranking
         files[f"{part.name}.{split}.pred.json"] = json.dumps(pairs).encode()
@@ -66,7 +68,7 @@ def write(dataset: Dataset, rankings: Rankings) -> dict[str, bytes]:
 
 
 def read(dataset: Dataset, path: Path) -> list[Ranking]:
-    pairs = records(path)
+    pairs = read_records(path)
     # Records have no id, so the references and their order tell the category.
     for part in dataset.parts:
         if [pair.get("candidate") for pair in pairs] == [query.references[0].id for query in part.queries]:

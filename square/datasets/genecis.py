@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from square.datasets.base import Label, Part, Protocol, Source
-from square.datasets.benchmark import (
-    Annotations,
-    Benchmark,
-    absent,
-    distinct,
-    existing,
-    find,
-    folder,
-    records,
+from square.datasets.benchmark import Annotations, Benchmark
+from square.datasets.reading import (
+    find_file,
+    find_folder,
+    first_existing,
+    missing_message,
+    read_records,
+    unique_ids,
 )
 from square.errors import SquareError
 from square.item import WHOLE, Item, View
@@ -30,7 +29,7 @@ GENOME = tuple(
 
 
 def load(root: Path, source: Source) -> Annotations:
-    coco = folder(root, *COCO)
+    coco = find_folder(root, *COCO)
     genome = [root / name for name in GENOME if (root / name).is_dir()] or [root / GENOME[0]]
 
     @cache
@@ -48,28 +47,27 @@ def load(root: Path, source: Source) -> Annotations:
             return photo(int(entry["val_image_id"]))
         return crop(int(entry["image_id"]), *map(float, entry["instance_bbox"]))
 
-    tasks = source.parts or [task for task in GENECIS.parts if existing(root, *_names(task))]
+    tasks = source.parts or [task for task in GENECIS.parts if first_existing(root, *_annotation_files(task))]
     if not tasks:
-        raise SquareError(absent(root, *_names(GENECIS.parts[0])))
+        raise SquareError(missing_message(root, *_annotation_files(GENECIS.parts[0])))
     parts, labels = [], {}
     for task in tasks:
         items, queries = {}, []
-        for position, record in enumerate(records(find(root, *_names(task)))):
+        for position, record in enumerate(read_records(find_file(root, *_annotation_files(task)))):
             key = f"{task}-{position}"
             slots = [item(entry) for entry in (record["target"], *record["gallery"])]
             # Only slot 0 is right, even where the same image fills another slot.
-            ids = distinct([slot.id for slot in slots], key)
+            ids = unique_ids([slot.id for slot in slots], key)
             for name, slot in zip(ids, slots, strict=True):
                 items[name] = slot if name == slot.id else replace(slot, id=name)
-            queries.append(
-                Query(key, (item(record["reference"]),), record["condition"], task, candidates=tuple(ids))
-            )
+            reference = item(record["reference"])
+            queries.append(Query(key, (reference,), record["condition"], task, candidates=tuple(ids)))
             labels[key] = Label((ids[0],))
         parts.append(Part(task, list(items.values()), queries))
     return Annotations(parts, labels)
 
 
-def _names(task: str) -> tuple[str, str]:
+def _annotation_files(task: str) -> tuple[str, str]:
     return f"genecis/{task}.json", f"{task}.json"
 
 

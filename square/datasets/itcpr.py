@@ -4,29 +4,28 @@ from collections import defaultdict
 from pathlib import Path
 
 from square.datasets.base import Label, Part, Protocol, Source
-from square.datasets.benchmark import Annotations, Benchmark, distinct, find, records
+from square.datasets.benchmark import Annotations, Benchmark
+from square.datasets.reading import WHOLE_BODY, find_file, read_records, unique_ids
 from square.errors import SquareError
-from square.item import Item, View
+from square.item import Item
 from square.query import Query
 
-# A centre crop would cut off head and shoes.
-WHOLE_BODY = View(pad=True)
 SOURCES = ("Celeb-reID", "PRCC", "LAST")
 
 
 def load(root: Path, source: Source) -> Annotations:
-    listing = find(root, "query.json", "datasets/query.json")
-    gallery = records(find(listing.parent, "gallery.json"))
+    listing = find_file(root, "query.json", "datasets/query.json")
+    gallery = read_records(find_file(listing.parent, "gallery.json"))
     places = (listing.parent, root / "datasets", root)
     images = next((place for place in places if any((place / name).is_dir() for name in SOURCES)), places[0])
     # Some paths are listed twice, and every record counts.
-    ids = distinct([record["file_path"] for record in gallery])
+    ids = unique_ids([record["file_path"] for record in gallery])
     items, matches = [], defaultdict(list)
     for key, record in zip(ids, gallery, strict=True):
         items.append(Item(key, images / record["file_path"], WHOLE_BODY))
         matches[int(record["instance_id"])].append(key)
     queries, labels = [], {}
-    for position, record in enumerate(records(listing)):
+    for position, record in enumerate(read_records(listing)):
         key, instance = str(position), int(record["instance_id"])
         if instance < 0 or instance not in matches:
             raise SquareError(f"{listing}, query {key}: no gallery image has instance_id {instance}")

@@ -1,4 +1,4 @@
-"""From a source to a data set: the steps that every loader shares."""
+"""Loads a data set from its source: the steps that all benchmarks, and a user's own data, share."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -40,13 +40,14 @@ def load_annotations(source: Source) -> tuple[Dataset, str]:
     benchmark = BENCHMARKS.get(source.dataset, OWN)
     found = _read(benchmark, source)
     names = tuple(part.name for part in found.parts)
-    source = replace(source, parts=names if benchmark.parts not in ((), names) else ())
+    is_partial = benchmark.parts and names != benchmark.parts
+    source = replace(source, parts=names if is_partial else ())
     caveats = [benchmark.variants[variant] for variant in source.variants]
     if source.parts:
         caveats.append(f"only {', '.join(names)}, where the published average is over {len(benchmark.parts)}")
-    caveats += _miscounts(benchmark, source, found.parts)
-    parts = [_blind(_first(part, source.limit)) for part in found.parts]
-    kept, total = (sum(len(part.queries) for part in some) for some in (parts, found.parts))
+    caveats += _count_caveats(source, found.parts)
+    parts = [_in_hash_order(_first_queries(part, source.limit)) for part in found.parts]
+    kept, total = sum(len(part.queries) for part in parts), sum(len(part.queries) for part in found.parts)
     if kept < total:
         caveats.append(f"only {kept:,} of {total:,} queries (--limit)")
     protocol = benchmark.protocol
@@ -60,11 +61,12 @@ def load_annotations(source: Source) -> tuple[Dataset, str]:
 
 
 def benchmark_named(name: str) -> str | None:
+    """The key in BENCHMARKS, whatever the letter case and hyphens of `name`."""
     return {key.replace("-", ""): key for key in BENCHMARKS}.get(name.lower().replace("-", ""))
 
 
 def resolve(source: Source) -> Source:
-    """With every default filled in, and paths made absolute."""
+    """The source, checked, with every default filled in and its paths made absolute."""
     if source.limit is not None and source.limit < 1:
         raise SquareError(f"--limit must be at least 1, not {source.limit}")
     name = benchmark_named(source.dataset)
@@ -90,13 +92,14 @@ def resolve(source: Source) -> Source:
         source,
         dataset=name,
         root=str(root),
-        split=_chosen(name, "split", [split], benchmark.splits)[0],
-        parts=_chosen(name, "part", source.parts, benchmark.parts),
-        variants=_chosen(name, "variant", source.variants, benchmark.variants),
+        split=_known_names(name, "split", [split], benchmark.splits)[0],
+        parts=_known_names(name, "part", source.parts, benchmark.parts),
+        variants=_known_names(name, "variant", source.variants, benchmark.variants),
     )
 
 
-def _chosen(dataset: str, kind: str, given: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
+def _known_names(dataset: str, kind: str, given: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
+    """The given names as the benchmark spells and orders them."""
     spellings = {name.replace("_", "-"): name for name in known}
     chosen = set()
     for name in given:
@@ -119,25 +122,33 @@ def _read(benchmark: Benchmark, source: Source) -> Annotations:
     for part in found.parts:
         if not part.queries:
             raise SquareError(f"the annotations in {root} hold no queries")
-        for kind, ids in (("query", [q.id for q in part.queries]), ("image", [i.id for i in part.items])):
+        for kind, members in (("query", part.queries), ("image", part.items)):
+            ids = [member.id for member in members]
             if len(set(ids)) < len(ids):
                 raise SquareError(f"{root} has the {kind} id {Counter(ids).most_common(1)[0][0]!r} twice")
     return found
 
 
-def _miscounts(benchmark: Benchmark, source: Source, parts: list[Part]) -> list[str]:
+def official_counts(source: Source, part: Part) -> tuple[int | None, int | None]:
+    """The published numbers of queries and of gallery images, where there are any."""
+    official = BENCHMARKS.get(source.dataset, OWN).official
+    queries, images = official.get((str(source.split), part.name), (None, None))
+    return queries, None if "val-gallery" in source.variants else images
+
+
+def _count_caveats(source: Source, parts: list[Part]) -> list[str]:
     caveats = []
     for part in parts:
-        queries, images = benchmark.official.get((str(source.split), part.name), (None, None))
-        where = f" in {part.name}" if benchmark.parts else ""
+        queries, images = official_counts(source, part)
+        where = "" if part.name == "all" else f" in {part.name}"
         if queries and queries != len(part.queries):
             caveats.append(f"{len(part.queries):,} queries{where}, where the benchmark has {queries:,}")
-        if images and len(part.items) not in (0, images) and "val-gallery" not in source.variants:
+        if images and len(part.items) not in (0, images):
             caveats.append(f"{len(part.items):,} gallery images{where}, where the benchmark has {images:,}")
     return caveats
 
 
-def _first(part: Part, limit: int | None) -> Part:
+def _first_queries(part: Part, limit: int | None) -> Part:
     queries, items = part.queries[:limit], part.items
     if limit and all(query.candidates is not None for query in queries):
         wanted = {key for query in queries for key in query.candidates or ()}
@@ -145,8 +156,8 @@ def _first(part: Part, limit: int | None) -> Part:
     return Part(part.name, items, queries)
 
 
-def _blind(part: Part) -> Part:
-    """Annotation files often list targets first. Hash order keeps that from ties and grids."""
+def _in_hash_order(part: Part) -> Part:
+    """Sorts ids by their hashes. Annotations often list targets first, and no stage may profit by that."""
     key = memoized(tie_key)
 
     def ordered(ids: tuple[str, ...] | None) -> tuple[str, ...] | None:

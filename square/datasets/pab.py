@@ -4,8 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from square.datasets.base import Label, Part, Protocol, Source
-from square.datasets.benchmark import Annotations, Benchmark, distinct, find, records
-from square.datasets.itcpr import WHOLE_BODY
+from square.datasets.benchmark import Annotations, Benchmark
+from square.datasets.reading import WHOLE_BODY, find_file, read_records, unique_ids
 from square.errors import SquareError
 from square.item import Item
 from square.query import Query
@@ -15,11 +15,11 @@ FILES = {"test": ("attr.json", "pair.json"), "ucc": ("ucc.json",)}
 
 
 def load(root: Path, source: Source) -> Annotations:
-    path = find(root, *(f"annotation/test/{name}" for name in FILES[str(source.split)]))
+    path = find_file(root, *(f"annotation/test/{name}" for name in FILES[str(source.split)]))
     # JSON Lines, despite the name, unless someone has converted it.
     is_array = read_text(path).lstrip().startswith("[")
-    gallery = records(path) if is_array else [record for _, record in read_jsonl(path)]
-    ids = distinct([record["image"] for record in gallery])
+    gallery = read_records(path) if is_array else [record for _, record in read_jsonl(path)]
+    ids = unique_ids([record["image"] for record in gallery])
     items, matches = [], defaultdict(list)
     for key, record in zip(ids, gallery, strict=True):
         items.append(Item(key, root / record["image"], WHOLE_BODY))
@@ -27,7 +27,8 @@ def load(root: Path, source: Source) -> Annotations:
     queries: list[Query] = []
     labels = {}
     for record in gallery:
-        for caption in [record["caption"]] if isinstance(record["caption"], str) else record["caption"]:
+        captions = [record["caption"]] if isinstance(record["caption"], str) else record["caption"]
+        for caption in captions:
             if not caption.strip():
                 raise SquareError(f"{path}: a caption of {record['image']} is empty")
             queries.append(Query(str(len(queries)), (), caption, "person_text"))

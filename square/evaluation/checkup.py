@@ -1,10 +1,10 @@
-"""Whether a data set is all there, found without a model."""
+"""Checks that a data set is complete, without a model."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from square.datasets import BENCHMARKS, Dataset, Source, damage
-from square.datasets.loading import load_annotations
+from square.datasets import Dataset, Source, damage
+from square.datasets.loading import load_annotations, official_counts
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,12 @@ class Checkup:
 def check(source: Source, cache: Path) -> Checkup:
     """Counts the annotations and decodes every image that has not been decoded before."""
     dataset, lacks = load_annotations(replace(source, limit=None))
-    source = dataset.source
-    official = BENCHMARKS[source.dataset].official if source.dataset in BENCHMARKS else {}
     counts = []
     for part in dataset.parts:
-        queries, images = official.get((str(source.split), part.name), (None, None))
+        queries, images = official_counts(dataset.source, part)
         prefix = "" if part.name == "all" else f"{part.name} "
-        counts += [
-            Count(f"{prefix}queries", len(part.queries), queries),
-            Count(f"{prefix}gallery", len(part.items), None if "val-gallery" in source.variants else images),
-        ]
+        counts.append(Count(f"{prefix}queries", len(part.queries), queries))
+        counts.append(Count(f"{prefix}gallery", len(part.items), images))
     items = damage.needed(dataset.parts)
     faults = dict(sorted((item.path, why) for item, why in damage.damaged(items, cache).items()))
     missing = [path for path, why in faults.items() if why == damage.MISSING]

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from square.data import Ranking
@@ -24,8 +24,8 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class _Found:
-    """The 1-based ranks of a query's targets, complete down to `depth`."""
+class _Ranks:
+    """The 1-based ranks of a query's targets. A target that is not here ranks below `depth`."""
 
     ranks: Mapping[str, int]
     depth: float
@@ -45,7 +45,7 @@ def evaluate(dataset: Dataset, rankings: Mapping[str, Ranking]) -> Scores:
         for query in part.queries:
             if (label := dataset.labels.get(query.id)) is None:
                 continue
-            whole, subset = _find(query, label, rankings[query.id], len(part.items))
+            whole, subset = _target_ranks(query, label, rankings[query.id], len(part.items))
             for metric in protocol.metrics:
                 value = _score(metric, label, subset if metric.startswith("Rsubset") else whole)
                 if value is not None:
@@ -53,9 +53,8 @@ def evaluate(dataset: Dataset, rankings: Mapping[str, Ranking]) -> Scores:
             parts[part.name].append(query.id)
             for group in label.groups:
                 groups[group].append(query.id)
-    values = {
-        metric: found for metric, found in values.items() if found and len(found) == len(dataset.labels)
-    }
+    # A metric is kept only if every labelled query has it.
+    values = {name: found for name, found in values.items() if found and len(found) == len(dataset.labels)}
     if protocol.summary and values.keys() >= set(protocol.summary):
         values["Avg"] = {key: fmean(values[m][key] for m in protocol.summary) for key in dataset.labels}
 
@@ -64,28 +63,43 @@ def evaluate(dataset: Dataset, rankings: Mapping[str, Ranking]) -> Scores:
 
     by_part = {name: means(keys) for name, keys in parts.items()}
     overall = {metric: fmean(part[metric] for part in by_part.values()) for metric in values}
-    by_group = (by_part if len(by_part) > 1 else {}) | {name: means(groups[name]) for name in sorted(groups)}
+    by_group = dict(by_part) if len(by_part) > 1 else {}
+    by_group |= {name: means(groups[name]) for name in sorted(groups)}
     headline = protocol.headline if protocol.headline in values else next(iter(values), protocol.headline)
     return Scores(overall, by_group, values, headline)
 
 
-def _find(query: Query, label: Label, ranking: Ranking, gallery: int) -> tuple[_Found, _Found]:
+def with_metrics(dataset: Dataset, metrics: Iterable[str]) -> Dataset:
+    """The data set, to be scored on these metrics in place of its own."""
+    return replace(dataset, protocol=replace(dataset.protocol, metrics=tuple(metrics), summary=()))
+
+
+def best_rank(ranking: Ranking, targets: Collection[str]) -> int | None:
+    """The 1-based rank of the first target, in the list or below it. None if it has no known rank."""
+    listed = [rank for rank, name in enumerate(ranking.ranking, 1) if name in targets]
+    return min(listed or (ranking.target_ranks or {}).values(), default=None)
+
+
+def _target_ranks(query: Query, label: Label, ranking: Ranking, gallery_size: int) -> tuple[_Ranks, _Ranks]:
+    """The targets' ranks in the gallery, and in the query's subset."""
     wanted = {*label.targets, *(label.gains or ())}
 
-    def within(ids: list[str], size: float) -> _Found:
+    def ranks_in(ids: list[str], full_length: float) -> _Ranks:
         ranks = {key: rank for rank, key in enumerate(ids, 1) if key in wanted}
-        return _Found(ranks, math.inf if len(ids) >= size else len(ids))
+        return _Ranks(ranks, math.inf if len(ids) >= full_length else len(ids))
 
-    # A gallery of 0 is one whose listing is not at hand.
-    size = gallery - len(query.exclude) if gallery else math.inf
-    whole = within(ranking.ranking, size if query.candidates is None else len(query.candidates))
+    # The size is 0 where the gallery's listing is not at hand.
+    full_length = gallery_size - len(query.exclude) if gallery_size else math.inf
+    whole = ranks_in(ranking.ranking, full_length if query.candidates is None else len(query.candidates))
     if ranking.target_ranks is not None:
-        deeper = {k: r for k, r in ranking.target_ranks.items() if k in wanted and r > len(ranking.ranking)}
-        whole = _Found({**deeper, **whole.ranks}, math.inf)
-    return whole, within(ranking.subset_ranking or [], len(query.subset or ()))
+        listed = len(ranking.ranking)
+        below = {key: rank for key, rank in ranking.target_ranks.items() if key in wanted and rank > listed}
+        whole = _Ranks({**below, **whole.ranks}, math.inf)
+    return whole, ranks_in(ranking.subset_ranking or [], len(query.subset or ()))
 
 
-def _score(metric: str, label: Label, found: _Found) -> float | None:
+def _score(metric: str, label: Label, found: _Ranks) -> float | None:
+    """One query's score from 0 to 1, or None if its ranking is too short to tell."""
     kind, _, cut = metric.partition("@")
     k = int(cut) if cut else math.inf
     if found.depth < k:
@@ -96,8 +110,5 @@ def _score(metric: str, label: Label, found: _Found) -> float | None:
     ranks = sorted(rank for key, rank in found.ranks.items() if rank <= k and key in label.targets)
     if kind == "mINP":
         return len(ranks) / ranks[-1] if len(ranks) == len(label.targets) else 0.0
-    return _precisions(ranks) / min(k, len(label.targets))
-
-
-def _precisions(ranks: Iterable[int]) -> float:
-    return sum(hits / rank for hits, rank in enumerate(ranks, 1))
+    precisions = (hits / rank for hits, rank in enumerate(ranks, 1))
+    return sum(precisions) / min(k, len(label.targets))

@@ -13,7 +13,7 @@ from square.query import Caption
 
 @dataclass(frozen=True)
 class Result:
-    """A current stage's metrics."""
+    """The metrics of one stage of a run."""
 
     # The fusion and the reranker, in words.
     method: str

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, zip_longest
 
+from more_itertools import padded
 from tabulate import tabulate
 
 from square.system.progress import printable
@@ -30,6 +31,8 @@ class Table:
         return [dict(zip(self.header, row, strict=True)) for row in self.rows]
 
     def texts(self, escape: Callable[[str], str], minus: str = "-", bold: str = "{}") -> list[list[str]]:
+        """The header and the rows as text. `bold` is the template for a best score."""
+
         def text(cell: Cell) -> str:
             if isinstance(cell, str):
                 return escape(printable(cell))
@@ -49,6 +52,7 @@ class Table:
 
     @property
     def ungrouped(self) -> "Table":
+        """The table without the data sets' names in its headings."""
         pairs = zip_longest(self.header, self.groups, fillvalue="")
         return replace(self, header=[name.removeprefix(group).lstrip() for name, group in pairs], groups=())
 
@@ -56,10 +60,12 @@ class Table:
     def numeric(self) -> list[bool]:
         return [not any(isinstance(row[n], str) for row in self.rows) for n in range(len(self.header))]
 
-    def laid_out(self, style: str, escape: Callable[[str], str], bold: str = "{}") -> str:
+    def layout(self, style: str, escape: Callable[[str], str], bold: str = "{}") -> str:
+        """The table without its notes, in one of tabulate's styles."""
         header, *rows = self.texts(escape, bold=bold)
         if self.groups and style == "plain":
-            above = [text for name, count in self.spans for text in (printable(name), *[""] * (count - 1))]
+            # Each data set's name stands above the first of its columns.
+            above = [text for name, count in self.spans for text in padded([printable(name)], "", count)]
             header = list(map("\n".join, zip(above, self.ungrouped.texts(escape)[0], strict=True)))
         sides = ["right" if right else "left" for right in self.numeric] if rows else None
         return tabulate(rows, header, style, colalign=sides, disable_numparse=True, preserve_whitespace=True)
@@ -69,22 +75,16 @@ class Table:
 
 
 def terminal(table: Table, bold: bool = False) -> str:
-    return (
-        "\n".join(
-            [table.laid_out("plain", str, "\x1b[1m{}\x1b[0m" if bold else "{}"), *map(printable, table.notes)]
-        )
-        + "\n"
-    )
+    body = table.layout("plain", str, "\x1b[1m{}\x1b[0m" if bold else "{}")
+    return "\n".join([body, *map(printable, table.notes)]) + "\n"
 
 
 def markdown(table: Table) -> str:
     def escape(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text)
 
-    return (
-        "\n\n".join([table.laid_out("pipe", escape, "**{}**"), *map(escape, map(printable, table.notes))])
-        + "\n"
-    )
+    notes = [escape(printable(note)) for note in table.notes]
+    return "\n\n".join([table.layout("pipe", escape, "**{}**"), *notes]) + "\n"
 
 
 def comma_separated(table: Table) -> str:
@@ -113,22 +113,15 @@ def latex(table: Table) -> str:
     def escape(text: str) -> str:
         return text.translate(_LATEX)
 
-    above = [rf"\multicolumn{{{count}}}{{c}}{{{escape(printable(name))}}}" for name, count in table.spans]
-    header, *rows = (
-        " & ".join(row) + r" \\" for row in table.ungrouped.texts(escape, "$-$", r"\textbf{{{}}}")
-    )
+    header, *rows = table.ungrouped.texts(escape, minus="$-$", bold=r"\textbf{{{}}}")
+    spans = [rf"\multicolumn{{{count}}}{{c}}{{{escape(printable(name))}}}" for name, count in table.spans]
     columns = "".join("r" if right else "l" for right in table.numeric)
-    lines = [
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\hline",
-        *[" & ".join(above) + r" \\"] * bool(above),
-        header,
-        r"\hline",
-        *rows,
-        r"\hline",
-        r"\end{tabular}",
-    ]
-    return "\n".join([*lines, *(f"% {printable(note)}" for note in table.notes)]) + "\n"
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline"]
+    for section in ([spans, header] if spans else [header], rows):
+        lines += [" & ".join(row) + r" \\" for row in section]
+        lines.append(r"\hline")
+    lines += [r"\end{tabular}", *(f"% {printable(note)}" for note in table.notes)]
+    return "\n".join(lines) + "\n"
 
 
 STYLES: dict[str, Callable[[Table], str]] = {

@@ -11,26 +11,29 @@ from square.errors import SquareError
 from square.system.files import read_text
 
 
-def safe(key: str) -> str:
+def encode_id(key: str) -> str:
     """Percent-encodes an id, since TREC's columns are split at white space."""
     return quote(key, safe="/@,", errors="backslashreplace")
 
 
 def write(dataset: Dataset, rankings: Rankings) -> dict[str, bytes]:
     # trec_eval orders by score and ignores rank. Real scores can tie, and a rerank does not follow them.
-    run = (
-        f"{safe(key)} Q0 {safe(image)} {rank} {len(found.ranking) + 1 - rank} square\n"
+    run = "".join(
+        f"{encode_id(key)} Q0 {encode_id(image)} {rank} {len(found.ranking) + 1 - rank} square\n"
         for key, found in rankings.items()
         for rank, image in enumerate(found.ranking, 1)
     )
-    qrels = (f"{safe(key)} 0 {safe(t)} 1\n" for key, label in dataset.labels.items() for t in label.targets)
-    files = {"run.trec": "".join(run), "qrels.trec": "".join(qrels)}
-    return {name: text.encode() for name, text in files.items() if text}
+    qrels = "".join(
+        f"{encode_id(key)} 0 {encode_id(target)} 1\n"
+        for key, label in dataset.labels.items()
+        for target in label.targets
+    )
+    return {"run.trec": run.encode(), "qrels.trec": qrels.encode()} if qrels else {"run.trec": run.encode()}
 
 
 def read(dataset: Dataset, path: Path) -> list[Ranking]:
-    queries = {safe(query.id): query.id for query in dataset.queries}
-    images = {safe(item.id): item.id for part in dataset.parts for item in part.items}
+    queries = {encode_id(query.id): query.id for query in dataset.queries}
+    images = {encode_id(item.id): item.id for part in dataset.parts for item in part.items}
     rows = defaultdict(list)
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.strip():
@@ -38,7 +41,6 @@ def read(dataset: Dataset, path: Path) -> list[Ranking]:
                 key, _, image, rank, score, _ = line.split()
                 rows[queries.get(key, key)].append((-float(score), int(rank), images.get(image, image)))
             except ValueError:
-                raise SquareError(
-                    f"{path}, line {number}: expected `query Q0 image rank score tag`"
-                ) from None
+                expected = "expected `query Q0 image rank score tag`"
+                raise SquareError(f"{path}, line {number}: {expected}") from None
     return [Ranking(key, [image for *_, image in sorted(found)]) for key, found in rows.items()]

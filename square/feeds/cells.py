@@ -16,7 +16,7 @@ import duckdb
 
 from square.errors import SquareError, first_line
 from square.feeds.records import SAVE_AS, BadQuotes, Records, csv_records, no_products, workbook_records
-from square.feeds.sql import NOTHING, connect, literal, quoted
+from square.feeds.sql import NULL_TEXT, connect, has_rows, literal, quoted
 
 MAX_BYTES = 1 << 30
 MAX_COLUMNS = 1000
@@ -25,19 +25,20 @@ MEMORY = "2GB"
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON = (".jsonl", ".ndjson", ".json")
 PARQUET = (".parquet", ".pq")
+# How many of a column's first cells are used to guess what it holds.
 SAMPLE = 100
 # With buffers this small, a file of a few megabytes is shared among the cores.
 _BUFFER = "buffer_size=4000000"
-_BLANKS = " \t\r\n\xa0"
+_WHITE_SPACE = " \t\r\n\xa0"
 
 
 @dataclass(frozen=True)
 class Cells:
-    """The table `cells`, in the file's order. An empty cell is NULL."""
+    """A product file as the DuckDB table `cells`, in the file's order. An empty cell is NULL."""
 
     path: Path
     db: Any
-    # The table's column for each heading.
+    # For each heading, its column in the table: c0, c1 and so on.
     columns: dict[str, str]
 
     @property
@@ -45,37 +46,42 @@ class Cells:
         return self.path.suffix.lower() not in (*WORKBOOKS, *JSON, *PARQUET)
 
     def heading(self, *keys: str) -> str | None:
+        """The heading for the first of these keys that the file has. See `heading_key`."""
         return next((self._by_key[key] for key in keys if key in self._by_key), None)
 
     @cached_property
     def _by_key(self) -> dict[str, str]:
-        return {key_of(name): name for name in reversed(self.columns)}
+        return {heading_key(name): name for name in reversed(self.columns)}
 
     def column(self, *keys: str, of: str = "") -> str:
-        """SQL for the first column that has one of these keys, in the table called `of`."""
+        """SQL for the column under `heading(*keys)`, or for NULL if there is none. `of` is a table alias."""
         name = self.heading(*keys)
-        return f"{of}{'.' * bool(of)}{self.columns[name]}" if name else NOTHING
+        if not name:
+            return NULL_TEXT
+        return f"{of}.{self.columns[name]}" if of else self.columns[name]
 
     def samples(self) -> dict[str, list[str]]:
         """Each column's first filled cells."""
-        first = "SELECT {0} FROM cells WHERE {0} IS NOT NULL LIMIT {1}"
-        return {
-            name: [cell for (cell,) in self.db.execute(first.format(column, SAMPLE)).fetchall()]
-            for name, column in self.columns.items()
-        }
+        samples = {}
+        for name, column in self.columns.items():
+            rows = self.db.execute(f"SELECT {column} FROM cells WHERE {column} IS NOT NULL LIMIT {SAMPLE}")
+            samples[name] = [cell for (cell,) in rows.fetchall()]
+        return samples
 
     def place(self, name: str, value: str) -> str:
-        """Where a value is, for a message."""
-        line = None
+        """Says where a value stands in the column `name`, for a message."""
+        place = f"{value[:80]!r} in the column {name}"
         if self.is_csv and name in self.columns:
+            position = int(self.columns[name].removeprefix("c"))
             with suppress(SquareError):
-                number = int(self.columns[name].removeprefix("c"))
-                line = next((n for n, row in csv_records(self.path).body if row[number] == value), None)
-        return f"line {line}: " * bool(line) + f"{value[:80]!r} in the column {name}"
+                for line, row in csv_records(self.path).body:
+                    if row[position] == value:
+                        return f"line {line}: {place}"
+        return place
 
 
-def key_of(heading: str) -> str:
-    """Exports write one heading as `image_link`, `Image Link` or `g:image_link`."""
+def heading_key(heading: str) -> str:
+    """Reduces `image_link`, `Image Link` and `g:image_link` to one spelling: `imagelink`."""
     return re.sub(r"^g:|[\W_]", "", heading.lower())
 
 
@@ -86,7 +92,7 @@ def read_cells(path: Path) -> Iterator[Cells]:
         raise SquareError(f"{path} is a Numbers document; {SAVE_AS}")
     with TemporaryDirectory() as scratch, connect(temp_directory=scratch, memory_limit=MEMORY) as db:
         try:
-            if _size(db, path) > MAX_BYTES:
+            if _unpacked_size(db, path) > MAX_BYTES:
                 raise SquareError(f"{path} holds more than {MAX_BYTES >> 30} GiB; leave out some columns")
             if suffix in WORKBOOKS:
                 header = _load_records(db, path, workbook_records(path), Path(scratch))
@@ -96,17 +102,16 @@ def read_cells(path: Path) -> Iterator[Cells]:
                 header = _load_parquet(db, path)
             else:
                 header = _load_csv(db, path, Path(scratch))
-            if not db.execute("FROM cells LIMIT 1").fetchall():
+            if not has_rows(db, "FROM cells"):
                 raise no_products(path)
-            yield Cells(path, db, _named(db, header))
+            yield Cells(path, db, _columns_by_heading(db, header))
         except duckdb.Error as error:
             raise SquareError(f"cannot read {path}: {first_line(error).partition('Error: ')[2]}") from None
 
 
-def _size(db: Any, path: Path) -> int:
-    """In bytes, once it is unpacked."""
+def _unpacked_size(db: Any, path: Path) -> int:
     if path.suffix.lower() in PARQUET:
-        total = f"SELECT sum(total_uncompressed_size) FROM parquet_metadata({_file(path)})"
+        total = f"SELECT sum(total_uncompressed_size) FROM parquet_metadata({_path_literal(path)})"
         return int(db.execute(total).fetchone()[0] or 0)
     if path.suffix.lower() in WORKBOOKS and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
@@ -119,10 +124,9 @@ def _load_csv(db: Any, path: Path, scratch: Path) -> list[str]:
         records = csv_records(path)
         if records.header_line == 1 and "\n" not in "".join(records.header):
             # DuckDB reads a tidy file by itself. Any other is tidied first, or its fault is named.
+            options = f"delim={literal(records.delimiter)}, skip=1, {_BUFFER}"
             with suppress(duckdb.InvalidInputException):
-                return _load_tidy(
-                    db, path, path, records.header, f"delim={literal(records.delimiter)}, skip=1, {_BUFFER}"
-                )
+                return _load_tidy_csv(db, path, path, records.header, options)
         return _load_records(db, path, records, scratch)
     except BadQuotes as error:
         if error.delimiter != "\t":
@@ -132,88 +136,84 @@ def _load_csv(db: Any, path: Path, scratch: Path) -> list[str]:
 
 
 def _load_records(db: Any, path: Path, records: Records, scratch: Path) -> list[str]:
+    """Writes the records out as a tidy CSV file, and loads that."""
     tidy, longest = scratch / "tidy.csv", 1 << 19
     with tidy.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
         for _, row in records.body:
             longest = max(longest, writer.writerow(row))
-    return _load_tidy(db, path, tidy, records.header, f"delim=',', max_line_size={4 * longest}")
+    return _load_tidy_csv(db, path, tidy, records.header, f"delim=',', max_line_size={4 * longest}")
 
 
-def _load_tidy(db: Any, path: Path, tidy: Path, header: list[str], options: str) -> list[str]:
+def _load_tidy_csv(db: Any, path: Path, tidy: Path, header: list[str], options: str) -> list[str]:
     types = {f"c{n}": "VARCHAR" for n in range(len(header))}
     options += """, auto_detect=false, header=false, quote='"', escape='"', hive_partitioning=false"""
     # Files that were joined together repeat their header.
     is_header = " AND ".join(
         f"c{n} IS NOT DISTINCT FROM {literal(cell)}" for n, cell in enumerate(header[:50]) if cell
     )
-    rows = f"(FROM read_csv({_file(tidy)}, columns={types}, {options}) WHERE NOT ({is_header}))"
-    return _create(db, path, header, list(types), rows)
+    rows = f"(FROM read_csv({_path_literal(tidy)}, columns={types}, {options}) WHERE NOT ({is_header}))"
+    return _create_cells(db, path, header, list(types), rows)
 
 
 def _load_json(db: Any, path: Path) -> list[str]:
     layout = "auto" if path.suffix.lower() == ".json" else "newline_delimited"
-    rows = f"read_json_objects({_file(path)}, format='{layout}', hive_partitioning=false)"
+    rows = f"read_json_objects({_path_literal(path)}, format='{layout}', hive_partitioning=false)"
     keys = f"SELECT unnest(json_keys(json)) AS key FROM {rows}"
-    first_seen = f"SELECT key FROM (SELECT key, row_number() OVER () AS place FROM ({keys})) GROUP BY key"
-    header = [
-        key for (key,) in db.execute(f"{first_seen} ORDER BY min(place) LIMIT {MAX_COLUMNS + 1}").fetchall()
-    ]
+    found = db.execute(f"""SELECT key FROM (SELECT key, row_number() OVER () AS place FROM ({keys}))
+        GROUP BY key ORDER BY min(place) LIMIT {MAX_COLUMNS + 1}""")
+    header = [key for (key,) in found.fetchall()]
     if not header:
         raise no_products(path)
     pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in header)
     rows = f"(SELECT json_extract_string(json, [{pointers}]) AS found FROM {rows})"
-    return _create(db, path, header, [f"found[{n + 1}]" for n in range(len(header))], rows)
+    return _create_cells(db, path, header, [f"found[{n + 1}]" for n in range(len(header))], rows)
 
 
 def _load_parquet(db: Any, path: Path) -> list[str]:
-    rows = f"read_parquet({_file(path)}, hive_partitioning=false)"
-    types = {
-        name: kind for name, kind, *_ in db.execute(f"DESCRIBE FROM {rows}").fetchall() if "BLOB" not in kind
-    }
-    values = [
-        f"to_json({quoted(name)})::VARCHAR"
-        if re.search(r"\[|STRUCT|MAP", kind)
-        else f"{quoted(name)}::VARCHAR"
-        for name, kind in types.items()
-    ]
-    return _create(db, path, list(types), values, rows)
+    rows = f"read_parquet({_path_literal(path)}, hive_partitioning=false)"
+    values = {}
+    for name, column_type, *_ in db.execute(f"DESCRIBE FROM {rows}").fetchall():
+        if "BLOB" not in column_type:
+            is_nested = re.search(r"\[|STRUCT|MAP", column_type)
+            values[name] = f"to_json({quoted(name)})::VARCHAR" if is_nested else f"{quoted(name)}::VARCHAR"
+    return _create_cells(db, path, list(values), list(values.values()), rows)
 
 
-def _create(db: Any, path: Path, header: list[str], values: list[str], rows: str) -> list[str]:
+def _create_cells(db: Any, path: Path, header: list[str], values: list[str], rows: str) -> list[str]:
+    """Selects `values` from `rows` into the table `cells`, without blank rows. Returns the header."""
     if len(header) > MAX_COLUMNS:
         raise SquareError(f"{path} has more than {MAX_COLUMNS:,} columns; leave some out")
     trimmed = ", ".join(f"{_trimmed(value)} AS c{n}" for n, value in enumerate(values))
-    filled = ", ".join(f"c{n}" for n in range(len(values)))
-    db.execute(
-        f"CREATE TABLE cells AS FROM (SELECT {trimmed} FROM {rows}) WHERE coalesce({filled}) IS NOT NULL"
-    )
+    columns = ", ".join(f"c{n}" for n in range(len(values)))
+    db.execute(f"""CREATE TABLE cells AS FROM (SELECT {trimmed} FROM {rows})
+        WHERE coalesce({columns}) IS NOT NULL""")
     return header
 
 
 def _trimmed(cell: str) -> str:
-    """Trimming is slow, and few cells need it."""
+    """SQL for a cell without white space around it. `trim` is slow, so it runs only where it must."""
     untidy = f"{cell} < '!' OR right({cell}, 1) < '!' OR contains({cell}, chr(160))"
-    return f"if({untidy}, nullif(trim({cell}, {literal(_BLANKS)}), ''), {cell})"
+    return f"if({untidy}, nullif(trim({cell}, {literal(_WHITE_SPACE)}), ''), {cell})"
 
 
-def _named(db: Any, header: list[str]) -> dict[str, str]:
-    """A repeated heading gets a number. An empty column is dropped if it has no heading of its own."""
+def _columns_by_heading(db: Any, header: list[str]) -> dict[str, str]:
+    """Numbers repeated headings, and drops an empty column whose heading is blank or repeated."""
     names = [" ".join(title.split()) for title in header]
     lowered = [name.lower() for name in names]
-    kept: dict[str, tuple[str, str]] = {}
+    columns, taken = {}, set()
     for n, name in enumerate(names):
-        needless = not name or name.lower() in kept or name.lower() in lowered[n + 1 :]
-        if needless and not db.execute(f"FROM cells WHERE c{n} IS NOT NULL LIMIT 1").fetchall():
+        repeated = name.lower() in taken or name.lower() in lowered[n + 1 :]
+        if (repeated or not name) and not has_rows(db, f"FROM cells WHERE c{n} IS NOT NULL"):
             continue
-        name = unique = name or f"column{n + 1}"
-        for copy in range(2, len(names) + 2):
-            if unique.lower() not in kept:
-                break
-            unique = f"{name}_{copy}"
-        kept[unique.lower()] = unique, f"c{n}"
-    return dict(kept.values())
+        name = name or f"column{n + 1}"
+        unique, copy = name, 2
+        while unique.lower() in taken:
+            unique, copy = f"{name}_{copy}", copy + 1
+        taken.add(unique.lower())
+        columns[unique] = f"c{n}"
+    return columns
 
 
-def _file(path: Path) -> str:
+def _path_literal(path: Path) -> str:
     return literal(glob.escape(str(path)))

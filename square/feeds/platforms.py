@@ -6,16 +6,20 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 
-from square.feeds.cells import Cells, key_of
-from square.feeds.pictures import listed
-from square.feeds.sql import NO_PICTURES, NOTHING
+from square.feeds.cells import Cells, heading_key
+from square.feeds.pictures import picture_list
+from square.feeds.sql import NO_PICTURES, NULL_TEXT
 
 NO_OPTIONS = "[]::STRUCT(name VARCHAR, value VARCHAR)[]"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """SQL about a row `v` of the file. Columns and options may also name `p`, the row of its product."""
+    """How one platform's export is read. Its fields hold SQL about a row of the file.
+
+    That row is called `v`, for variant. Columns and options may also name `p`, the row of its product.
+    In the functions below, `v("price")` and `p("price")` are SQL for the price column of those two rows.
+    """
 
     name: str
     # What the rows of one product share, and the tables that are joined to find it.
@@ -28,11 +32,11 @@ class Layout:
     own: str = NO_PICTURES
     further: str = NO_PICTURES
     shared: str = NO_PICTURES
-    # The keys of the columns that a variant never takes from its product.
+    # A pattern for the keys of the columns that a variant never takes from its product.
     not_inherited: str = "$^"
     # A list of names and values, such as Colour and Red. The first of each name counts.
     options: str = NO_OPTIONS
-    # What takes the place of the file's own columns, by their keys, and what is added if it lacks it.
+    # SQL that replaces a column of the file, by its key, and SQL for columns that the file may lack.
     corrected: dict[str, str] = field(default_factory=dict)
     added: dict[str, str] = field(default_factory=dict)
     # The columns that describe the row's `shared` picture and not its variant, with their types.
@@ -42,38 +46,36 @@ class Layout:
 
 
 def shopify(cells: Cells) -> Layout | None:
-    v = partial(cells.column, of="v")
+    v, p = partial(cells.column, of="v"), partial(cells.column, of="p")
     handle, picture = v("handle", "urlhandle"), cells.heading("imagesrc", "productimageurl")
-    if handle == NOTHING or not picture:
+    if handle == NULL_TEXT or not picture:
         return None
     price = v("variantprice", "price")
-    counted = f"try_cast({v('variantinventoryqty', 'inventoryquantity')} AS DOUBLE) > 0"
+    in_stock = f"try_cast({v('variantinventoryqty', 'inventoryquantity')} AS DOUBLE) > 0"
     tracker = v("variantinventorytracker", "inventorytracker")
-    untracked = "false" if tracker == NOTHING else f"{tracker} IS NULL"
+    untracked = "false" if tracker == NULL_TEXT else f"{tracker} IS NULL"
     described = {
         picture: "VARCHAR",
         cells.heading("imageposition"): "BIGINT",
         cells.heading("imagealttext"): "VARCHAR",
     }
     options = [
-        (f"coalesce({v(f'option{n}name')}, {cells.column(f'option{n}name', of='p')})", v(f"option{n}value"))
-        for n in (1, 2, 3)
+        (f"coalesce({v(f'option{n}name')}, {p(f'option{n}name')})", v(f"option{n}value")) for n in (1, 2, 3)
     ]
+    codes = ("variantsku", "sku", "variantbarcode", "barcode")
     return Layout(
         "Shopify",
         product=f"last_value({handle} IGNORE NULLS) OVER (ORDER BY v.rowid)",
         heads=f"{v('title')} IS NOT NULL" if cells.heading("title") else "true",
         varies=f"coalesce({v('option1value')}, {v('variantsku', 'sku')}, {price}) IS NOT NULL",
-        own=listed(v("variantimage", "variantimageurl")),
-        shared=listed(f"v.{cells.columns[picture]}"),
+        own=picture_list(v("variantimage", "variantimageurl")),
+        shared=picture_list(f"v.{cells.columns[picture]}"),
         not_inherited=r"variant|option\dvalue|sku|barcode|price|compareat|costper|inventory|weight|unitprice"
         r"|googleshopping(mpn|manufacturer)",
-        options=f"list_filter({_options(options)}, lambda one: one.value <> 'Default Title')",
+        options=f"list_filter({_option_list(options)}, lambda opt: opt.value <> 'Default Title')",
         # Shopify writes '0042, to keep a spreadsheet from dropping the zeros.
-        corrected={
-            key: f"ltrim({v(key)}, chr(39))" for key in ("variantsku", "sku", "variantbarcode", "barcode")
-        },
-        added={"price": price, "in_stock": f"({counted} OR {untracked})::VARCHAR"},
+        corrected={key: f"ltrim({v(key)}, chr(39))" for key in codes},
+        added={"price": price, "in_stock": f"({in_stock} OR {untracked})::VARCHAR"},
         of_picture={name: kind for name, kind in described.items() if name},
     )
 
@@ -85,32 +87,31 @@ def woocommerce(cells: Cells) -> Layout | None:
     variation = f"coalesce({v('type')} ILIKE '%variation%', false)"
     key, sku = cells.column("id"), cells.column("sku")
     by_id = f"SELECT 'id:' || {key} AS id, min({sku}) AS sku FROM cells GROUP BY id"
-    parent, itself = f"coalesce(named.sku, {v('parent')})", f"coalesce({v('sku')}, 'id:' || {v('id')})"
-    numbers = _numbers(cells, r"attribute(\d+)name")
+    parent = f"coalesce(named.sku, {v('parent')})"
+    own_id = f"coalesce({v('sku')}, 'id:' || {v('id')})"
+    numbers = _heading_numbers(cells, r"attribute(\d+)name")
+    options = [(row(f"attribute{n}name"), row(f"attribute{n}values")) for row in (v, p) for n in numbers]
     corrected = {
-        # Where a variation's stock or tax class is its product's, it says "parent". Stock below 0 is '-2.
+        # "parent" stands for the product's stock or tax class. A negative number is written as '-2.
         "stock": f"ltrim(if({v('stock')} = 'parent', {p('stock')}, {v('stock')}), chr(39))",
         "taxclass": f"if({v('taxclass')} = 'parent', {p('taxclass')}, {v('taxclass')})",
         "published": f"ltrim(if({p('published')} <> '1', {p('published')}, {v('published')}), chr(39))",
         "isfeatured": f"coalesce({p('isfeatured')}, {v('isfeatured')})",
     }
-    starts, ends = (
-        f"try_cast(left({v(key)}, 10) AS DATE)" for key in ("datesalepricestarts", "datesalepriceends")
-    )
+    starts = f"try_cast(left({v('datesalepricestarts')}, 10) AS DATE)"
+    ends = f"try_cast(left({v('datesalepriceends')}, 10) AS DATE)"
     today = f"DATE '{date.today()}'"
     sale = f"if({starts} > {today} OR {ends} < {today}, NULL, {v('saleprice')})"
     return Layout(
         "WooCommerce",
-        product=f"if({variation}, {parent}, {itself})",
+        product=f"if({variation}, {parent}, {own_id})",
         joins=f"LEFT JOIN ({by_id}) AS named ON named.id = {v('parent')}",
         heads=f"NOT {variation}",
         varies=variation,
-        own=f"if({variation}, {listed(v('images'))}, [])",
-        shared=f"if({variation}, [], {listed(v('images'))})",
+        own=f"if({variation}, {picture_list(v('images'))}, [])",
+        shared=f"if({variation}, [], {picture_list(v('images'))})",
         not_inherited=r"id$|sku$|gtin|saleprice|datesaleprice|attribute\d",
-        options=_options(
-            [(of(f"attribute{n}name"), of(f"attribute{n}values")) for of in (v, p) for n in numbers]
-        ),
+        options=_option_list(options),
         corrected=corrected,
         added={
             "price": f"coalesce({sale}, {v('regularprice')})",
@@ -129,9 +130,9 @@ def magento(cells: Cells) -> Layout | None:
         arg_min(entry, parent) AS entry FROM ({entries}) GROUP BY sku"""
     # A store view's row holds only what it translates.
     has_main_row = f"{v('sku')} IN (SELECT {sku} FROM cells WHERE {view} IS NULL)"
-    counts = f"({v('storeviewcode')} IS NULL OR NOT coalesce({has_main_row}, false))"
+    is_used = f"({v('storeviewcode')} IS NULL OR NOT coalesce({has_main_row}, false))"
     named = [f"nullif({v(key)}, 'no_selection')" for key in ("baseimage", "smallimage", "thumbnailimage")]
-    pictures = f"flatten([{', '.join(map(listed, [*named, v('additionalimages')]))}])"
+    pictures = f"flatten([{', '.join(map(picture_list, [*named, v('additionalimages')]))}])"
     settings = f"concat_ws(',', child.entry, {v('additionalattributes')}, {p('additionalattributes')})"
     pairs = rf"""regexp_extract_all({settings}, '(?:^|,)\s*\w+=(?:"[^"]*"|[^,]*)')"""
     value = """nullif(trim(regexp_extract(pair, '(?s)=(.*)', 1), '"'), '')"""
@@ -140,30 +141,30 @@ def magento(cells: Cells) -> Layout | None:
         "Magento",
         product=f"coalesce(child.parent, {v('sku')})",
         joins=f"LEFT JOIN ({children}) AS child ON child.sku = {v('sku')}",
-        heads=f"{counts} AND child.parent IS NULL",
-        varies=f"{counts} AND child.parent IS NOT NULL",
+        heads=f"{is_used} AND child.parent IS NULL",
+        varies=f"{is_used} AND child.parent IS NOT NULL",
         own=f"if(child.parent IS NULL, [], {pictures})",
         shared=f"if(child.parent IS NULL, {pictures}, [])",
         added={"in_stock": f"({v('isinstock')} = '1')::VARCHAR"},
         not_inherited=r"specialprice|configurable|(base|small|thumbnail|swatch|additional)image",
-        options=f"list_filter(list_transform({pairs}, lambda pair: {pair}), lambda one: one.name <> 'sku')",
+        options=f"list_filter(list_transform({pairs}, lambda pair: {pair}), lambda opt: opt.name <> 'sku')",
     )
 
 
 def wix(cells: Cells) -> Layout | None:
     v, p = partial(cells.column, of="v"), partial(cells.column, of="p")
     handle, media, kind = v("handleid", "handle"), v("productimageurl", "media"), f"lower({v('fieldtype')})"
-    if NOTHING in (handle, media) or not cells.heading("fieldtype"):
+    if NULL_TEXT in (handle, media) or not cells.heading("fieldtype"):
         return None
     options = []
-    for n in _numbers(cells, r"productoptionname(\d+)"):
+    for n in _heading_numbers(cells, r"productoptionname(\d+)"):
         name, value = f"productoptionname{n}", v(f"productoptiondescription{n}", f"productoptionchoices{n}")
         # A colour is written as #ff0000:Red, or as rgb(255,0,0):Red.
         value = rf"regexp_replace({value}, '(#\w+|rgba?\([^)]*\)):', '', 'g')"
         options.append((f"coalesce({v(name)}, {p(name)})", value))
     base = f"coalesce({v('price')}, {p('price')})"
-    raised = f"round(try_cast({base} AS DOUBLE) + try_cast({v('surcharge')} AS DOUBLE), 4)::VARCHAR"
-    shown = p("visible")
+    surcharged = f"round(try_cast({base} AS DOUBLE) + try_cast({v('surcharge')} AS DOUBLE), 4)::VARCHAR"
+    hidden = f"{p('visible')} ILIKE 'false'"
     inventory = f"coalesce({v('inventory')}, {p('inventory')})"
     in_stock = f"coalesce(try_cast({inventory} AS DOUBLE) > 0, regexp_matches({inventory}, '(?i)^in.?stock'))"
     return Layout(
@@ -171,13 +172,13 @@ def wix(cells: Cells) -> Layout | None:
         product=handle,
         heads=f"{kind} = 'product'",
         varies=f"{kind} = 'variant'",
-        own=f"if({kind} = 'variant', {listed(media)}, [])",
-        shared=f"if({kind} = 'variant', [], {listed(media)})",
+        own=f"if({kind} = 'variant', {picture_list(media)}, [])",
+        shared=f"if({kind} = 'variant', [], {picture_list(media)})",
         not_inherited=r"sku|barcode|surcharge|strikethrough",
-        options=_options(options),
+        options=_option_list(options),
         corrected={
-            "price": f"coalesce({raised}, {base})",
-            "visible": f"if({shown} ILIKE 'false', {shown}, coalesce({v('visible')}, {shown}))",
+            "price": f"coalesce({surcharged}, {base})",
+            "visible": f"if({hidden}, {p('visible')}, coalesce({v('visible')}, {p('visible')}))",
         },
         added={"in_stock": f"{in_stock}::VARCHAR"},
         base_url="https://static.wixstatic.com/media/",
@@ -190,16 +191,16 @@ def merchant(cells: Cells) -> Layout | None:
         return None
     v = partial(cells.column, of="v")
     further = [
-        listed(f"v.{column}")
+        picture_list(f"v.{column}")
         for name, column in cells.columns.items()
-        if key_of(name).startswith("additionalimage")
+        if heading_key(name).startswith("additionalimage")
     ]
     return Layout(
         "Google or Meta",
         product=f"coalesce({v('itemgroupid')}, {v('id')})",
-        own=listed(v("imagelink")),
+        own=picture_list(v("imagelink")),
         further=f"flatten([{', '.join(further)}])" if further else NO_PICTURES,
-        options=_options([("'color'", v("color", "colour"))]),
+        options=_option_list([("'color'", v("color", "colour"))]),
         added={"in_stock": f"regexp_matches({v('availability')}, '(?i)^in.?stock')::VARCHAR"},
     )
 
@@ -207,10 +208,10 @@ def merchant(cells: Cells) -> Layout | None:
 PLATFORMS: Sequence[Callable[[Cells], Layout | None]] = (wix, shopify, woocommerce, magento, merchant)
 
 
-def _options(pairs: Sequence[tuple[str, str]]) -> str:
+def _option_list(pairs: Sequence[tuple[str, str]]) -> str:
     listing = ", ".join(f"{{'name': {name}, 'value': {value}}}" for name, value in pairs)
     return f"[{listing}]" if pairs else NO_OPTIONS
 
 
-def _numbers(cells: Cells, pattern: str) -> list[str]:
-    return [found[1] for name in cells.columns if (found := re.fullmatch(pattern, key_of(name)))]
+def _heading_numbers(cells: Cells, pattern: str) -> list[str]:
+    return [found[1] for name in cells.columns if (found := re.fullmatch(pattern, heading_key(name)))]

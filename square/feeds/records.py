@@ -8,6 +8,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
+
+from more_itertools import quantify
 
 from square.errors import SquareError, first_line
 from square.feeds.pictures import names_picture
@@ -15,6 +18,7 @@ from square.feeds.pictures import names_picture
 # How many rows decide the delimiter and which row is the header.
 HEAD = 50
 SAVE_AS = 'save it as "CSV UTF-8"'
+_UNDECODABLE_WORD = re.compile(r"\w{0,30}\ufffd[\w\ufffd]{0,30}")
 
 # The line on which a row starts, and its cells without the spaces around them.
 Record = tuple[int, list[str]]
@@ -33,13 +37,14 @@ def csv_records(path: Path, quoting: bool = True) -> Records:
     csv.field_size_limit(2**31 - 1)
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         head = file.read(1 << 18)
-    # UTF-16 has one beside each Latin letter.
+    # UTF-16 has a NUL beside each Latin letter.
     if "\0" in head.partition("\n")[0]:
         raise SquareError(f"{path} is not UTF-8 text; {SAVE_AS}")
     declared = re.match(r'"?sep=(.)"?[,;\t]*\n', head, re.IGNORECASE)
-    delimiter = declared[1] if declared else max("\t;,|", key=lambda candidate: _fit(head, candidate))
-    rows = _csv_rows(path, delimiter, quoting)
-    return _below_header(path, islice(rows, bool(declared), None), delimiter)
+    if declared:
+        return _find_header(path, islice(_csv_rows(path, declared[1], quoting), 1, None), declared[1])
+    delimiter = max("\t;,|", key=lambda candidate: _delimiter_score(head, candidate))
+    return _find_header(path, _csv_rows(path, delimiter, quoting), delimiter)
 
 
 def workbook_records(path: Path) -> Records:
@@ -52,16 +57,17 @@ def workbook_records(path: Path) -> Records:
     except CalamineError as error:
         raise SquareError(f"cannot read the workbook {path} ({first_line(error)}); {SAVE_AS}") from None
     sheets = [sheet for sheet in sheets if sheet.height]
-    pictured = [
-        sheet
-        for sheet in sheets
-        if any(names_picture(str(cell)) for row in islice(sheet.iter_rows(), HEAD) for cell in row)
-    ]
-    rows = (pictured or sheets)[0].iter_rows() if sheets else ()
-    return _below_header(path, enumerate((list(map(_written, row)) for row in rows), 1))
+    if not sheets:
+        raise no_products(path)
+    rows = next(filter(_has_pictures, sheets), sheets[0]).iter_rows()
+    return _find_header(path, enumerate((list(map(_cell_text, row)) for row in rows), 1))
 
 
-def _written(cell: object) -> str:
+def _has_pictures(sheet: Any) -> bool:
+    return any(names_picture(str(cell)) for row in islice(sheet.iter_rows(), HEAD) for cell in row)
+
+
+def _cell_text(cell: object) -> str:
     if isinstance(cell, float):
         # Excel shows 15 digits, and keeps whole numbers as floats.
         return str(int(cell)) if cell.is_integer() and abs(cell) < 1e15 else f"{cell:.15g}"
@@ -70,14 +76,9 @@ def _written(cell: object) -> str:
 
 def _csv_rows(path: Path, delimiter: str, quoting: bool) -> Iterator[Record]:
     line = 1
+    quotes: Any = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
     with path.open(encoding="utf-8-sig") as file:
-        reader = csv.reader(
-            file,
-            delimiter=delimiter,
-            skipinitialspace=True,
-            strict=True,
-            quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
-        )
+        reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True, quoting=quotes)
         try:
             for row in reader:
                 yield line, [cell.strip() for cell in row]
@@ -97,25 +98,22 @@ class BadQuotes(SquareError):
 
 def _not_utf8(path: Path) -> SquareError:
     with path.open(encoding="utf-8", errors="replace") as file:
-        line, word = next((n, found[0]) for n, text in enumerate(file, 1) if (found := _DAMAGED.search(text)))
-    return SquareError(f"{path}, line {line}: {word!r} is not UTF-8; {SAVE_AS}")
+        for line, text in enumerate(file, 1):
+            if word := _UNDECODABLE_WORD.search(text):
+                return SquareError(f"{path}, line {line}: {word[0]!r} is not UTF-8; {SAVE_AS}")
+    return SquareError(f"{path} is not UTF-8 text; {SAVE_AS}")
 
 
-_DAMAGED = re.compile(r"\w{0,30}\ufffd[\w\ufffd]{0,30}")
-
-
-def _below_header(path: Path, rows: Iterable[Record], delimiter: str = ",") -> Records:
-    rows = (record for record in rows if any(record[1]))
+def _find_header(path: Path, rows: Iterable[Record], delimiter: str = ",") -> Records:
+    """Skips what stands above the header: a title, which fills few cells, and notes, which start with #."""
+    rows = ((line, cells) for line, cells in rows if any(cells))
     head = list(islice(rows, HEAD))
-    filled = [[cell for cell in cells if cell] for _, cells in head]
-    most = max(map(len, filled), default=0)
-    for place, cells in enumerate(filled):
-        # A title above the header fills few cells, and a template's notes start with #.
-        if 2 * len(cells) > most and 2 * sum(cell.startswith("#") for cell in cells) <= len(cells):
-            line, header = head[place]
-            return Records(
-                header, line, _body(path, chain(head[place + 1 :], rows), header, delimiter), delimiter
-            )
+    most_filled = max((quantify(cells) for _, cells in head), default=0)
+    for position, (line, cells) in enumerate(head):
+        filled, notes = quantify(cells), quantify(cell.startswith("#") for cell in cells)
+        if filled > most_filled / 2 and notes <= filled / 2:
+            below = chain(head[position + 1 :], rows)
+            return Records(cells, line, _body(path, below, cells, delimiter), delimiter)
     raise no_products(path)
 
 
@@ -124,6 +122,7 @@ def no_products(path: Path) -> SquareError:
 
 
 def _body(path: Path, rows: Iterable[Record], header: list[str], delimiter: str) -> Iterator[Record]:
+    """The rows padded to the header's width, without repeats of the header."""
     width = len(header)
     for line, cells in rows:
         if extra := next(filter(None, cells[width:]), None):
@@ -135,7 +134,7 @@ def _body(path: Path, rows: Iterable[Record], header: list[str], delimiter: str)
             yield line, cells[:width] + [""] * (width - len(cells))
 
 
-def _fit(head: str, delimiter: str) -> tuple[float, int]:
+def _delimiter_score(head: str, delimiter: str) -> tuple[float, int]:
     """The share of the first rows that this delimiter cuts into equally many cells, and how many cells."""
     reader = csv.reader(io.StringIO(head), delimiter=delimiter, skipinitialspace=True)
     rows = list(islice(filter(None, reader), HEAD))

@@ -1,4 +1,4 @@
-"""DuckDB, as feeds and catalogues use it."""
+"""Helpers for DuckDB, which feeds and catalogues share."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,16 +7,21 @@ import duckdb
 
 from square.errors import SquareError
 
-NOTHING = "NULL::VARCHAR"
+NULL_TEXT = "NULL::VARCHAR"
 NO_PICTURES = "[]::VARCHAR[]"
 ISO_DATE = r"^\d{4}-\d\d-\d\d($|[ T]\d)"
 
 
 def connect(**settings: Any) -> Any:
+    """An in-memory database that loads no extensions and, by default, writes nothing to disk."""
     off = ("autoinstall_known_extensions", "autoload_known_extensions", "allow_community_extensions")
     db = duckdb.connect(config={**dict.fromkeys(off, False), "temp_directory": "", **settings})
     db.execute("SET enable_progress_bar=false")
     return db
+
+
+def has_rows(db: Any, query: str) -> bool:
+    return bool(db.execute(f"{query} LIMIT 1").fetchall())
 
 
 def quoted(name: str) -> str:
@@ -29,6 +34,7 @@ def literal(value: object) -> str:
 
 
 def find_column(name: str, columns: Sequence[str], advice: str = "") -> str:
+    """The column of this name, in any letter case."""
     for column in columns:
         if column.lower() == name.strip().lower():
             return column

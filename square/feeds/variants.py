@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from square.errors import SquareError
-from square.feeds.cells import Cells, key_of, read_cells
-from square.feeds.pictures import listed, picture_columns, unversioned
+from square.feeds.cells import Cells, heading_key, read_cells
+from square.feeds.pictures import picture_columns, picture_list, without_version
 from square.feeds.platforms import PLATFORMS, Layout
-from square.feeds.sql import NO_PICTURES, find_column, literal
+from square.feeds.sql import NO_PICTURES, find_column, has_rows, literal
 
 # The keys of the columns that hold an id of a product or a variant.
 IDS = ("id", "sku", "handle", "urlhandle", "handleid", "variantsku", "productid", "itemid", "product")
@@ -21,7 +21,10 @@ _SIZE = "(?i)size|grö(ß|ss)e|taille|talla|taglia|maat|length|width"
 
 @dataclass(frozen=True)
 class Variants:
-    """The table or view `variants`: `pictures`, `pictured`, its product's `ids`, and `columns`, as text."""
+    """Describes the DuckDB table `variants`, which has a row for each variant.
+
+    Beside `columns`, as text, a row has its `pictures`, `pictured` (whether it has any) and product `ids`.
+    """
 
     cells: Cells
     columns: dict[str, str]
@@ -34,7 +37,7 @@ class Variants:
     base_url: str = ""
 
     def pictures(self) -> Iterator[str]:
-        """Every name, as often as it is used."""
+        """Every picture's name, as often as it is used."""
         found = self.cells.db.cursor().execute("SELECT unnest(pictures) FROM variants")
         while rows := found.fetchmany(2048):
             yield from (name for (name,) in rows)
@@ -44,67 +47,79 @@ class Variants:
 def read_variants(
     path: Path, path_column: str | None = None, remembered: str | None = None
 ) -> Iterator[Variants]:
-    """Only `path_column` names pictures, unless it is a platform's own. A `remembered` one may be gone."""
+    """Reads the file by its platform's layout if it has one, and otherwise as one variant for each row.
+
+    `path_column` names the pictures' column. Without it, the `remembered` one does, if it is still there.
+    """
     with read_cells(path) as cells:
-        path_column = path_column or (remembered if remembered in cells.columns else None)
-        named = [find_column(path_column, list(cells.columns))] if path_column else []
+        if not path_column and remembered in cells.columns:
+            path_column = remembered
+        chosen = [find_column(path_column, list(cells.columns))] if path_column else []
         layout = next(filter(None, (platform(cells) for platform in PLATFORMS)), None)
-        used = set(re.findall(r"\bc\d+\b", layout.own + layout.further + layout.shared)) if layout else set()
-        theirs = [name for name, column in cells.columns.items() if column in used]
-        if layout and set(named) <= set(theirs) and _is_filled(cells, used):
-            yield _of_products(cells, layout, theirs)
+        in_layout = _picture_headings(cells, layout) if layout else []
+        if layout and set(chosen) <= set(in_layout) and _has_any_cell(cells, in_layout):
+            yield _variants_from_products(cells, layout, in_layout)
         else:
-            yield one_for_each_row(cells, named or picture_columns(cells.samples()))
+            yield variants_from_rows(cells, chosen or picture_columns(cells.samples()))
 
 
-def _is_filled(cells: Cells, columns: set[str]) -> bool:
-    return bool(
-        cells.db.execute(f"FROM cells WHERE coalesce({', '.join(columns)}) IS NOT NULL LIMIT 1").fetchall()
-    )
+def _picture_headings(cells: Cells, layout: Layout) -> list[str]:
+    """The headings of the columns from which the layout takes pictures."""
+    used = re.findall(r"\bc\d+\b", layout.own + layout.further + layout.shared)
+    return [name for name, column in cells.columns.items() if column in used]
 
 
-def one_for_each_row(cells: Cells, named: list[str]) -> Variants:
+def _has_any_cell(cells: Cells, headings: list[str]) -> bool:
+    columns = ", ".join(cells.columns[name] for name in headings)
+    return has_rows(cells.db, f"FROM cells WHERE coalesce({columns}) IS NOT NULL")
+
+
+def variants_from_rows(cells: Cells, named: list[str]) -> Variants:
+    """Each row is one variant, with the pictures in the `named` columns."""
     if not named:
         raise SquareError(
             f"cannot tell which column of {cells.path} names the images; "
             f"give --path-column one of {', '.join(cells.columns)}"
         )
-    pictures = " || ".join(listed(cells.columns[name]) for name in named)
+    pictures = " || ".join(picture_list(cells.columns[name]) for name in named)
     pictured = f"coalesce({', '.join(cells.columns[name] for name in named)}) IS NOT NULL"
     cells.db.execute(f"""CREATE VIEW variants AS
         SELECT {pictures} AS pictures, {pictured} AS pictured, {NO_PICTURES} AS ids, * FROM cells""")
     return Variants(cells, cells.columns, named)
 
 
-def _of_products(cells: Cells, layout: Layout, named: list[str]) -> Variants:
-    db = cells.db
-    _find_variants(cells, layout)
-    _find_pictures(cells, layout)
-    values = {
-        name: f"v.{column}"
-        if re.match(layout.not_inherited, key_of(name))
-        else f"coalesce(v.{column}, p.{column})"
-        for name, column in cells.columns.items()
-    }
-    values |= {name: value for key, value in layout.corrected.items() if (name := cells.heading(key))}
-    values |= {name: f"shown.{cells.columns[name]}" for name in layout.of_picture}
-    taken = {name.lower() for name in values}
-    added = layout.added | {"product": "kept.product"}
-    options = {name: _option(name) for name in _option_names(cells) if name.lower() not in added}
-    values |= {name: value for name, value in (options | added).items() if name.lower() not in taken}
+def _variants_from_products(cells: Cells, layout: Layout, named: list[str]) -> Variants:
+    _create_variant_tables(cells, layout)
+    _create_picture_table(cells, layout)
+    values = _variant_values(cells, layout)
     ids = ", ".join(["kept.product", *(cells.column(key, of="p") for key in IDS if cells.heading(key))])
-    db.execute(f"""CREATE TABLE variants AS SELECT coalesce(shown.pictures, []) AS pictures,
+    cells.db.execute(f"""CREATE TABLE variants AS SELECT coalesce(shown.pictures, []) AS pictures,
             shown.row IS NOT NULL AS pictured, [{ids}] AS ids,
             {", ".join(f"{value} AS c{n}" for n, value in enumerate(values.values()))}
         FROM kept JOIN cells v ON v.rowid = kept.row LEFT JOIN cells p ON p.rowid = kept.head
         LEFT JOIN shown USING (row) ORDER BY kept.row""")
-    (products,) = db.execute("SELECT count(DISTINCT product) FROM kept").fetchone()
+    (products,) = cells.db.execute("SELECT count(DISTINCT product) FROM kept").fetchone()
     columns = {name: f"c{n}" for n, name in enumerate(values)}
     return Variants(cells, columns, named, layout.name, products, list(layout.of_picture), layout.base_url)
 
 
-def _find_variants(cells: Cells, layout: Layout) -> None:
-    """Makes `roles`, for every row, and `kept`, for the variants. A product with none is its own variant."""
+def _variant_values(cells: Cells, layout: Layout) -> dict[str, str]:
+    """SQL for each column of a variant, from its own row `v` and its product's row `p`."""
+    values = {}
+    for name, column in cells.columns.items():
+        inherited = not re.match(layout.not_inherited, heading_key(name))
+        values[name] = f"coalesce(v.{column}, p.{column})" if inherited else f"v.{column}"
+    values |= {heading: sql for key, sql in layout.corrected.items() if (heading := cells.heading(key))}
+    values |= {name: f"shown.{cells.columns[name]}" for name in layout.of_picture}
+    # Options and the layout's additions become columns too, unless the file has one of that name.
+    added = layout.added | {"product": "kept.product"}
+    options = {name: _option_value(name) for name in _option_names(cells) if name.lower() not in added}
+    taken = {name.lower() for name in values}
+    return values | {name: sql for name, sql in (options | added).items() if name.lower() not in taken}
+
+
+def _create_variant_tables(cells: Cells, layout: Layout) -> None:
+    """Creates `roles`, with every row, and `kept`, with the variants. A product with none counts as one."""
     cells.db.execute(f"""
         CREATE TABLE roles AS SELECT v.rowid AS row, coalesce({layout.product}, 'row ' || v.rowid) AS product,
             coalesce({layout.heads}, false) AS heads, coalesce({layout.varies}, false) AS varies,
@@ -117,31 +132,30 @@ def _find_variants(cells: Cells, layout: Layout) -> None:
             FROM roles GROUP BY product
         ), optioned AS (
             SELECT roles.row, roles.product, products.head,
-                list_filter({layout.options}, lambda one: one.name || one.value IS NOT NULL) AS options
+                list_filter({layout.options}, lambda opt: opt.name || opt.value IS NOT NULL) AS options
             FROM roles JOIN products USING (product) JOIN cells v ON v.rowid = roles.row
             LEFT JOIN cells p ON p.rowid = products.head {layout.joins}
             WHERE varies OR (heads AND NOT varied)
         )
         -- Variants look alike if they have the same colour or, with no colour, differ only in size.
         SELECT *, coalesce(
-            list_filter(options, lambda one: regexp_matches(one.name, '{_COLOUR}'))[1].value,
-            list_filter(options, lambda one: NOT regexp_matches(one.name, '{_SIZE}'))::VARCHAR
+            list_filter(options, lambda opt: regexp_matches(opt.name, '{_COLOUR}'))[1].value,
+            list_filter(options, lambda opt: NOT regexp_matches(opt.name, '{_SIZE}'))::VARCHAR
         ) AS look FROM optioned""")
 
 
-def _find_pictures(cells: Cells, layout: Layout) -> None:
-    """Makes `shown`: each variant's own pictures or a look-alike's, then those that are no variant's own."""
-    described = [cells.columns[name] for name in layout.of_picture]
-    lists = [
-        f"list(try_cast(source.{column} AS {kind}) ORDER BY place) AS {column}"
-        for column, kind in zip(described, layout.of_picture.values(), strict=True)
-    ]
-    # The first of them is the picture's name, which a variant's own picture has too.
-    lists[:1] = [f"list(picture ORDER BY place) AS {column}" for column in described[:1]]
+def _create_picture_table(cells: Cells, layout: Layout) -> None:
+    """Creates `shown`: each variant's own pictures or a look-alike's, then those that are no variant's."""
+    lists: list[str] = []
+    for heading, sql_type in layout.of_picture.items():
+        column = cells.columns[heading]
+        # The first of these columns is the picture's name, which a variant's own picture has too.
+        value = f"try_cast(source.{column} AS {sql_type})" if lists else "picture"
+        lists.append(f"list({value} ORDER BY place) AS {column}")
     for kind in ("own", "further", "shared"):
         each = f"SELECT row, product, unnest({kind}) AS picture, generate_subscripts({kind}, 1) AS n"
         cells.db.execute(f"""CREATE TABLE {kind}_pictures AS
-            SELECT *, {unversioned("picture")} AS plain FROM ({each} FROM roles)""")
+            SELECT *, {without_version("picture")} AS plain FROM ({each} FROM roles)""")
     cells.db.execute(f"""CREATE TABLE shown AS
         WITH borrowed AS (
             SELECT product, look, picture, plain, min(row) AS source
@@ -165,15 +179,16 @@ def _find_pictures(cells: Cells, layout: Layout) -> None:
 
 
 def _option_names(cells: Cells) -> list[str]:
-    """The commonest, each in its commonest spelling."""
-    found = cells.db.execute(f"""SELECT mode(one.name) AS name FROM (SELECT unnest(options) AS one FROM kept)
-        GROUP BY {_spelt("one.name")} ORDER BY count(*) DESC, name LIMIT {MAX_OPTIONS}""")
+    """The most common options, such as Colour, each in its most common spelling."""
+    found = cells.db.execute(f"""SELECT mode(opt.name) AS name FROM (SELECT unnest(options) AS opt FROM kept)
+        GROUP BY {_option_key("opt.name")} ORDER BY count(*) DESC, name LIMIT {MAX_OPTIONS}""")
     return [name for (name,) in found.fetchall()]
 
 
-def _option(name: str) -> str:
-    return f"list_filter(kept.options, lambda one: {_spelt('one.name')} = {_spelt(literal(name))})[1].value"
+def _option_value(name: str) -> str:
+    is_wanted = f"{_option_key('opt.name')} = {_option_key(literal(name))}"
+    return f"list_filter(kept.options, lambda opt: {is_wanted})[1].value"
 
 
-def _spelt(name: str) -> str:
+def _option_key(name: str) -> str:
     return f"replace(lower({name}), 'colour', 'color')"

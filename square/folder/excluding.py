@@ -17,6 +17,7 @@ _LIBRARIES = (".photoslibrary", ".photolibrary", ".migratedphotolibrary", ".apli
 
 
 def holds_no_photos(folder: Path) -> bool:
+    """Whether the folder holds only the previews, thumbnails or deleted files of a device or program."""
     name, parent = folder.name.lower(), folder.parent.name.lower()
     # Lightroom's library has a folder for each account, and its originals are inside that.
     if parent.endswith(_LIBRARIES) or folder.parent.parent.suffix == ".lrlibrary":
@@ -27,25 +28,26 @@ def holds_no_photos(folder: Path) -> bool:
 
 
 def anchored(pattern: str, folder: Path) -> str:
-    """A path to somewhere in the folder, however it was typed, as `/inside`, which survives a move."""
-    typed = Path(os.path.expanduser(pattern))
-    if not typed.is_absolute() and (len(typed.parts) < 2 or os.path.lexists(folder / typed.parts[0])):
-        return typed.as_posix() if typed.parts[:1] != ("..",) else pattern
-    for real in (os.path.abspath, os.path.realpath):
-        path, root = Path(real(typed)), Path(real(folder))
-        # A relative pattern that is typed from inside the folder already means a place in it.
-        from_inside = not typed.is_absolute() and Path(real(".")).is_relative_to(root)
-        if path != root and path.is_relative_to(root) and (not from_inside or os.path.lexists(typed)):
+    """Rewrites a path that leads into the folder as `/path/inside`, which still holds if the folder moves."""
+    given = Path(os.path.expanduser(pattern))
+    if not given.is_absolute() and (len(given.parts) < 2 or os.path.lexists(folder / given.parts[0])):
+        # It is a bare name, or starts from the folder already.
+        return pattern if given.parts[:1] == ("..",) else given.as_posix()
+    for absolute in (os.path.abspath, os.path.realpath):
+        path, root = Path(absolute(given)), Path(absolute(folder))
+        # Typed from inside the folder, it is a path only if it exists. Otherwise it stays a pattern.
+        from_inside = not given.is_absolute() and Path(absolute(".")).is_relative_to(root)
+        if path != root and path.is_relative_to(root) and (not from_inside or os.path.lexists(given)):
             return f"/{path.relative_to(root).as_posix()}"
     return pattern
 
 
 class Exclusions:
-    """A pattern is a glob or a literal. It matches a name or a relative path; after a slash, only a path."""
+    """Globs or literal names. Each matches a name or a relative path; with a leading slash, only a path."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self._each = {pattern: re.compile(_expression(pattern)) for pattern in patterns if pattern}
-        self._any = re.compile("|".join(one.pattern for one in self._each.values()))
+        self._each = {pattern: re.compile(_to_regex(pattern)) for pattern in patterns if pattern}
+        self._any = re.compile("|".join(regex.pattern for regex in self._each.values()))
         self.unmatched = list(self._each)
 
     def __bool__(self) -> bool:
@@ -56,16 +58,17 @@ class Exclusions:
         forms = (path.rpartition("/")[2], path, f"/{path}")
         if not any(map(self._any.match, forms)):
             return False
-        self.unmatched = [one for one in self.unmatched if not any(map(self._each[one].match, forms))]
+        self.unmatched = [glob for glob in self.unmatched if not any(map(self._each[glob].match, forms))]
         return True
 
 
-def _expression(pattern: str) -> str:
+def _to_regex(pattern: str) -> str:
     # macOS stores accents apart from their letters, and keyboards type them together.
     pattern = unicodedata.normalize("NFC", pattern).removeprefix("./").rstrip("/")
     # `**/` also stands for no folder at all, and `/**` for the folder itself.
     pattern = pattern.removesuffix("/**")
     globs = {pattern, pattern.replace("/**/", "/")}
     globs |= {glob.removeprefix("**/") for glob in globs}
+    # A bracket may also be part of a name.
     globs |= {glob.replace("[", "[[]") for glob in globs}
     return "|".join(map(fnmatch.translate, sorted(globs)))

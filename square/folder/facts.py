@@ -1,4 +1,4 @@
-"""What a photo says of itself: when and with what it was taken, its rating, and its size."""
+"""Reads a photo's own facts from its header: when and with what it was taken, its rating, and its size."""
 
 import re
 from contextlib import suppress
@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import Image
+from PIL.ExifTags import IFD
+from PIL.ExifTags import Base as Tag
 
 from square.pictures import raw, tiff
 from square.pictures.decoding import FORMATS, configure_pillow
 
 DTYPE = np.dtype([("taken", "M8[s]"), ("camera", "S48"), ("rating", "i1"), ("width", "i4"), ("height", "i4")])
 COLUMNS = ("taken", "camera", "rating", "width", "height", "folder")
-# A width of UNREAD is still to be read, and one of 0 could not be.
+# The width is UNREAD until the header has been read, and 0 if it could not be read.
 UNREAD, UNRATED = -1, -9
 _XMP_RATING = rb"""xmp:Rating(?:>|=["'])\s*(-?\d)"""
 _XMP_DATE = rb"""(?:exif:DateTimeOriginal|photoshop:DateCreated)(?:>|=["'])([^<"']+)"""
@@ -27,38 +29,40 @@ def unread(count: int) -> Facts:
 
 
 def as_dict(facts: np.void) -> dict[str, Any]:
-    """Without what the photo does not say."""
-    values = {
-        "taken": None if np.isnat(facts["taken"]) else str(facts["taken"]),
-        "camera": facts["camera"].decode(errors="ignore") or None,
-        "rating": None if facts["rating"] == UNRATED else int(facts["rating"]),
-        **{side: int(facts[side]) if facts["width"] > 0 else None for side in ("width", "height")},
-    }
-    return {name: value for name, value in values.items() if value is not None}
+    """The facts that the photo has, as plain values."""
+    values: dict[str, Any] = {}
+    if not np.isnat(facts["taken"]):
+        values["taken"] = str(facts["taken"])
+    if camera := facts["camera"].decode(errors="ignore"):
+        values["camera"] = camera
+    if facts["rating"] != UNRATED:
+        values["rating"] = int(facts["rating"])
+    if facts["width"] > 0:
+        values.update(width=int(facts["width"]), height=int(facts["height"]))
+    return values
 
 
 def read_facts(path: Path) -> tuple[np.datetime64, bytes, int, int, int]:
-    """From its header alone. What is damaged or missing is left blank."""
+    """One row of `DTYPE`. What is damaged or missing is left blank."""
     taken, camera, rating, size = _date(None), "", UNRATED, (0, 0)
     with suppress(Exception):  # Decoders raise nearly every built-in type on damaged files.
         size, exif, xmp = _header(path)
-        if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+        if exif.get(Tag.Orientation) in (5, 6, 7, 8):  # It is stored on its side.
             size = size[::-1]
-        stars = next(map(int, re.findall(_XMP_RATING, xmp)), exif.get(ExifTags.Base.Rating))
+        stars = next(map(int, re.findall(_XMP_RATING, xmp)), exif.get(Tag.Rating))
         rating = stars if isinstance(stars, int) and -1 <= stars <= 5 else UNRATED
-        make, model = (
-            str(exif.get(tag, "")).strip("\0 ") for tag in (ExifTags.Base.Make, ExifTags.Base.Model)
-        )
-        # "NIKON CORPORATION" makes the "NIKON D750", and "Apple" the "iPhone 15".
+        make, model = (str(exif.get(tag, "")).strip("\0 ") for tag in (Tag.Make, Tag.Model))
+        # The model may hold the maker's name already, as "NIKON D750" does and "iPhone 15" does not.
         camera = model if make.lower().partition(" ")[0] in model.lower() else f"{make} {model}".strip()
-        details = exif.get_ifd(ExifTags.IFD.Exif)
-        dates = [details.get(ExifTags.Base.DateTimeOriginal), *map(bytes.decode, re.findall(_XMP_DATE, xmp))]
-        dates += [details.get(ExifTags.Base.DateTimeDigitized), exif.get(ExifTags.Base.DateTime)]
+        details = exif.get_ifd(IFD.Exif)
+        dates = [details.get(Tag.DateTimeOriginal), *map(bytes.decode, re.findall(_XMP_DATE, xmp))]
+        dates += [details.get(Tag.DateTimeDigitized), exif.get(Tag.DateTime)]
         taken = next((date for date in map(_date, dates) if not np.isnat(date)), taken)
     return taken, camera.encode(errors="replace"), rating, *size
 
 
 def _header(path: Path) -> tuple[tuple[int, int], Image.Exif, bytes]:
+    """The picture's size, EXIF and XMP."""
     configure_pillow()
     if not path.is_file():  # Opening a pipe would wait for ever.
         raise OSError
@@ -73,15 +77,15 @@ def _header(path: Path) -> tuple[tuple[int, int], Image.Exif, bytes]:
         with suppress(Exception):
             # PNG's own method would decode the whole picture in search of a late EXIF block.
             exif = Image.Image.getexif(image)
-            exif.get_ifd(ExifTags.IFD.Exif)
+            exif.get_ifd(IFD.Exif)
         # Pillow gives a TIFF's size upright already.
         if image.format == "TIFF":
-            exif.pop(ExifTags.Base.Orientation, None)
+            exif.pop(Tag.Orientation, None)
         return image.size, exif, xmp if isinstance(xmp, bytes) else xmp.encode()
 
 
 def _date(text: object) -> np.datetime64:
-    """The camera's own clock, with no time zone. One that was never set writes zeros."""
+    """Parses a date without its time zone. The zeros of a clock that was never set give NaT."""
     found = re.match(r"(\d{4})[:/-](\d\d)[:/-](\d\d)(?:[ T](\d\d:\d\d(?::\d\d)?))?", str(text))
     with suppress(ValueError):
         if found:

@@ -33,11 +33,10 @@ class Scan:
 
 
 def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
-    """`exclude` holds the patterns of `Exclusions`."""
+    """Walks the folder and its subfolders. `exclude` holds the patterns of `Exclusions`."""
     excluded = Exclusions(exclude)
     found = Scan()
     seen: set[object] = set()
-    # Linked folders wait at the back, so that a folder reachable both ways keeps its real name.
     pending = deque([""])
     while pending:
         prefix = pending.popleft()
@@ -52,46 +51,50 @@ def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
                 raise SquareError(f"cannot read the folder {folder}: {error.strerror}") from None
             found.unreadable[prefix[:-1]] = str(error.strerror)
             continue
-        if prefix and MARKER in entries:
+        if prefix and MARKER in entries:  # It is square's own cache.
             continue
-        developed = cache(partial(_developed, entries))
+        jpeg_stems = cache(partial(_jpeg_stems, entries))
         for name, entry in entries.items():
             if name[0] == ".":
                 continue
-            _, dot, extension = name.rpartition(".")
             try:
                 if excluded and excluded.match(prefix + name):
                     # No link may lead into it under another name.
                     if entry.is_dir(follow_symlinks=False):
                         seen.add(_identity(Path(entry.path)))
-                elif entry.is_dir():
-                    if not holds_no_photos(Path(entry.path).absolute()):
-                        (pending.append if entry.is_symlink() else pending.appendleft)(f"{prefix}{name}/")
-                elif dot and (extension.lower() in EXTENSIONS or _is_lone_raw(name, developed)):
-                    status = entry.stat()
-                    found.names.append(prefix + name)
-                    found.sizes.append(status.st_size)
-                    found.mtimes.append(status.st_mtime_ns)
-                else:
-                    if entry.is_symlink():
-                        entry.stat()  # A dangling link may be a drive that is away.
-                    kind = f".{extension.lower()}" if dot else "no extension"
-                    found.ignored[kind + " beside a JPEG" * (kind[1:] in raw.EXTENSIONS)] += 1
+                elif not entry.is_dir():
+                    _add_file(found, prefix + name, entry, jpeg_stems)
+                elif not holds_no_photos(Path(entry.path).absolute()):
+                    # Links go last, so that a folder that is reachable both ways keeps its real name.
+                    pending.insert(len(pending) if entry.is_symlink() else 0, f"{prefix}{name}/")
             except OSError as error:
                 found.unreadable[prefix + name] = str(error.strerror)
     found.unmatched = excluded.unmatched
     return found
 
 
-def _developed(names: Iterable[str]) -> set[str]:
+def _add_file(found: Scan, path: str, entry: os.DirEntry[str], jpeg_stems: Callable[[], set[str]]) -> None:
+    name = entry.name.lower()
+    stem, dot, extension = name.rpartition(".")
+    is_raw = extension in raw.EXTENSIONS
+    # A RAW file and the JPEG of the same name are one photo, which the JPEG stands for.
+    if dot and (extension in EXTENSIONS or (is_raw and jpeg_stems().isdisjoint((stem, name)))):
+        status = entry.stat()
+        found.names.append(path)
+        found.sizes.append(status.st_size)
+        found.mtimes.append(status.st_mtime_ns)
+        return
+    if entry.is_symlink():
+        entry.stat()  # This reports a dangling link, which may lead to a drive that is away.
+    if not dot:
+        found.ignored["no extension"] += 1
+    else:
+        found.ignored[f".{extension} beside a JPEG" if is_raw else f".{extension}"] += 1
+
+
+def _jpeg_stems(names: Iterable[str]) -> set[str]:
     parts = (name.lower().rpartition(".") for name in names)
     return {stem for stem, _, extension in parts if extension in ("jpg", "jpeg", "heic", "heif", "hif")}
-
-
-def _is_lone_raw(name: str, developed: Callable[[], set[str]]) -> bool:
-    """A RAW file and the JPEG of the same name are one photo, which the JPEG stands for."""
-    stem, _, extension = name.lower().rpartition(".")
-    return extension in raw.EXTENSIONS and not {stem, name.lower()} & developed()
 
 
 def _identity(folder: Path) -> object:

@@ -14,7 +14,7 @@ class FolderSettings:
     def __init__(self, folder: Path, cache: Path) -> None:
         self.folder = str(folder.resolve())
         self.path = cache / "folders" / f"{fingerprint(self.folder)}.json"
-        self._values = self._recovered() if self.saved else self._before_move()
+        self._values = self._read_or_recover() if self.saved else self._find_moved()
 
     @property
     def saved(self) -> bool:
@@ -35,29 +35,32 @@ class FolderSettings:
             write_json(self.path.with_suffix(".copy"), self._values)
             write_json(self.path, self._values)
 
-    def _recovered(self) -> dict[str, Any]:
+    def _read_or_recover(self) -> dict[str, Any]:
         if values := read_settings(self.path):
             return values
         if values := read_settings(self.path.with_suffix(".copy")):
             log.warning(f"{self.path} is damaged, so its copy takes its place.")
             write_json(self.path, values)
         else:
-            log.warning(
-                f"{self.path} is damaged. Give --exclude, --encoder and --metadata again, if you did."
-            )
+            advice = "Give --exclude, --encoder and --metadata again, if you did."
+            log.warning(f"{self.path} is damaged. {advice}")
         return values
 
-    def _before_move(self) -> dict[str, Any]:
-        """The settings of a folder that is gone and whose files are here, so that its vectors still serve."""
+    def _find_moved(self) -> dict[str, Any]:
+        """The settings that this folder had before it was moved here, so that its vectors still serve."""
         for path in self.path.parent.glob("*.json"):
             values = read_settings(path)
-            landmarks = {Path(self.folder, name): size for name, size in values.get("landmarks", {}).items()}
-            here = sum(file.is_file() and file.stat().st_size == size for file, size in landmarks.items())
-            if 2 * here > len(landmarks) and not any(
-                Path(values["folder"], n).exists() for n in values["landmarks"]
-            ):
+            # Landmarks are the names and sizes of a few of a folder's files.
+            landmarks = values.get("landmarks", {})
+            here = [name for name, size in landmarks.items() if _has_size(Path(self.folder, name), size)]
+            most_are_here = len(here) > len(landmarks) / 2
+            if most_are_here and not any(Path(values["folder"], name).exists() for name in landmarks):
                 return values
         return {}
+
+
+def _has_size(file: Path, size: int) -> bool:
+    return file.is_file() and file.stat().st_size == size
 
 
 def read_settings(path: Path) -> dict[str, Any]:

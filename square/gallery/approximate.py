@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from more_itertools import chunked
 from numpy.typing import NDArray
 
 from square.data import Vectors, unit
@@ -24,18 +25,19 @@ FORMAT = 1
 STATE = "table.json"
 # Up to this many items, scanning is as quick. It holds for a gallery and for what a filter leaves of one.
 SMALL = 20_000
-# So many new or deleted items wait for the next change to the table. New ones are scanned meanwhile.
+# The table is updated once more items than this are new or deleted. Until then, new ones are scanned.
 BACKLOG = 2_000
 # A filter that keeps less than this share of the gallery is scanned.
 SELECTIVE = 0.1
-# What one query fetches at least. It reads this share of the partitions, and no fewer than so many.
+# The least number of items that one query fetches.
 DEPTH = 250
+# The share of the partitions that a query reads, and the least number of them.
 PROBED, LEAST_PROBED = 0.06, 16
 BITS = 4
 # Queries for one search, at most. Most searches take two.
 ROUNDS = 5
-# Among unit vectors, the nearest to a query of any length has the largest dot product with it. A long query
-# also picks the partitions that way.
+# Queries are made this long. Among unit vectors, the nearest to any query has the largest dot product with
+# it, but the partitions' centres are shorter, and only a long query picks them by their dot products too.
 SCALE = 4
 
 
@@ -51,22 +53,23 @@ def update(gallery: Gallery, folder: Path) -> None:
     wanted = np.unique(gallery.rows)
     if len(wanted) <= SMALL:
         return
-    state = _state(folder)
-    if (table := _open(folder, state)) is not None:
-        held = _contents(table)[1]
-        new, gone = np.setdiff1d(wanted, held, True), np.setdiff1d(held, wanted, True)
+    state = _read_state(folder)
+    if (table := _open_table(folder, state)) is not None:
+        _, held = _read_rows(table)
+        new = np.setdiff1d(wanted, held, assume_unique=True)
+        gone = np.setdiff1d(held, wanted, assume_unique=True)
         if len(new) + len(gone) <= BACKLOG:
             return
         state["changed"] += len(new) + len(gone)
-    # The partitions were fitted to the gallery as it was.
+    # Once more has changed than the partitions were fitted to, they are fitted again.
     if table is None or state["changed"] > state["trained"]:
         log.info(f"Building the approximate index of {plural(len(wanted), 'vector')}.")
         table, state = _build(gallery.matrix, wanted, folder)
     else:
         # This undoes whatever a killed update left.
         table.restore()
-        for start in range(0, len(gone), BLOCK):
-            table.delete(f"row IN ({', '.join(map(str, gone[start : start + BLOCK]))})")
+        for rows in chunked(gone, BLOCK):
+            table.delete(f"row IN ({', '.join(map(str, rows))})")
         if len(new):
             table.add(_batches(gallery.matrix, new))
         # A running search may still read the version before.
@@ -98,57 +101,60 @@ class LanceGallery(Gallery):
                 yield positions[:k], scores[:k]
 
     def _candidates(self, scorer: Scorer, k: int, mask: Mask | None, share: float) -> Positions | None:
-        """The best that LanceDB leads to, or None where only a scan can tell."""
+        """The best items that LanceDB finds, or None where only a scan can tell.
+
+        Near the best items, the score is close to a dot product with its gradient there. So each round asks
+        for the items along that gradient, and then takes the gradient again at the best items so far.
+        """
         if (table := self._table) is None:
             return None
         depth = max(DEPTH, 4 * k)
-        found = table.waiting if mask is None else table.waiting[mask[table.waiting]]
-        dots = _dots(scorer, self.vectors(found))
-        # Near the best items, the score is close to a dot product with its gradient there.
-        slopes = _slopes(scorer, _best(scorer, _dots(scorer, self.sample.vectors), 3)[1])
+        found = table.unindexed if mask is None else table.unindexed[mask[table.unindexed]]
+        dots = _dot_products(scorer, self.vectors(found))
+        sample_dots = _dot_products(scorer, self.sample.vectors)
+        gradient = _gradient(scorer, sample_dots[:, _best(scorer, sample_dots, 3)])
         for attempt in range(ROUNDS):
-            direction = unit(slopes @ scorer.probes)
+            direction = unit(gradient @ scorer.probes)
             try:
                 near = table.nearest(direction, depth, share)
             except (RuntimeError, OSError):
-                # An update has replaced the table since this search began.
-                return None
+                return None  # An update has replaced the table since this search began.
             near = near if mask is None else near[mask[near]]
-            # The filter leaves out just what the query leads to.
             if len(near) < max(k, depth / 4):
-                return None
+                return None  # The filter leaves out most of what lies in this direction.
             known, new = len(found), np.setdiff1d(near, found)
             found = np.concatenate([found, new])
-            dots = np.hstack([dots, _dots(scorer, self.vectors(new))])
-            best, leaders = _best(scorer, dots, k)
-            tail = np.quantile(slopes @ dots[:, np.isin(found, near)], 0.2)
-            # Where good items lie at the end of the list or past it, so may better ones.
-            shallow = (slopes @ leaders < tail).mean() > 0.1
-            slopes = _slopes(scorer, leaders)
-            settled = unit(slopes @ scorer.probes) @ direction > 0.999
-            if shallow:
+            dots = np.hstack([dots, _dot_products(scorer, self.vectors(new))])
+            best = _best(scorer, dots, k)
+            # If good items lie in the last fifth of the list or past it, better ones may lie deeper still.
+            last_fifth = np.quantile(gradient @ dots[:, np.isin(found, near)], 0.2)
+            too_shallow = np.mean(gradient @ dots[:, best] < last_fifth) > 0.1
+            gradient = _gradient(scorer, dots[:, best])
+            same_direction = unit(gradient @ scorer.probes) @ direction > 0.999
+            few_are_new = attempt > 0 and np.mean(best >= known) <= 0.1
+            if too_shallow:
                 depth *= 3
-            elif settled or (attempt and (best >= known).mean() <= 0.1):
+            elif same_direction or few_are_new:
                 break
-        return found[_best(scorer, dots, 2 * k)[0]]
+        return found[_best(scorer, dots, 2 * k)]
 
     @cached_property
     def _table(self) -> "_Table | None":
-        state = _state(self.folder)
-        table = _open(self.folder, state)
+        state = _read_state(self.folder)
+        table = _open_table(self.folder, state)
         return None if table is None else _Table(table, state["partitions"], self.rows)
 
 
 class _Table:
-    """One version of a table, whose rows are told as a gallery's positions."""
+    """One version of a LanceDB table. It answers with a gallery's positions."""
 
     def __init__(self, table: Any, partitions: int, rows: NDArray[np.int64]) -> None:
         self.table = table
         self.probed = max(LEAST_PROBED, PROBED * partitions)
-        self.row_ids, self.held = _contents(table)
+        self.row_ids, self.held = _read_rows(table)
         self.order = np.argsort(rows, kind="stable")
         self.sorted_rows = rows[self.order]
-        self.waiting = np.flatnonzero(~np.isin(rows, self.held))
+        self.unindexed = np.flatnonzero(~np.isin(rows, self.held))
 
     def nearest(self, direction: Vectors, count: int, share: float) -> Positions:
         """Enough positions that `count` remain after a filter that keeps `share` of them."""
@@ -157,23 +163,23 @@ class _Table:
         # Lance's own ids come with the index. Any column would be read from the disk, row by row.
         ids = query.select(["_distance"]).with_row_id(True).to_arrow()["_rowid"].to_numpy()
         rows = self.held[np.searchsorted(self.row_ids, ids)]
-        # Copies of one file share a row, and a deleted file's row has no position.
-        first, last = (np.searchsorted(self.sorted_rows, rows, side) for side in ("left", "right"))
-        ends = np.cumsum(last - first)
-        return self.order[np.repeat(last - ends, last - first) + np.arange((last - first).sum())]
+        # Copies of one file share a row, and a deleted file has no position. So each row is a range.
+        starts = np.searchsorted(self.sorted_rows, rows, "left")
+        counts = np.searchsorted(self.sorted_rows, rows, "right") - starts
+        offsets = np.cumsum(counts) - counts
+        return self.order[np.repeat(starts - offsets, counts) + np.arange(counts.sum())]
 
 
-def _dots(scorer: Scorer, vectors: Vectors) -> Vectors:
+def _dot_products(scorer: Scorer, vectors: Vectors) -> Vectors:
     # With so few probes, this is quicker than one matrix product.
     return np.stack([vectors @ probe for probe in scorer.probes])
 
 
-def _best(scorer: Scorer, dots: Vectors, k: int) -> tuple[Positions, Vectors]:
-    best = np.argsort(-scorer.combine(dots))[:k]
-    return best, dots[:, best]
+def _best(scorer: Scorer, dots: Vectors, k: int) -> Positions:
+    return np.argsort(-scorer.combine(dots))[:k]
 
 
-def _slopes(scorer: Scorer, dots: Vectors) -> Vectors:
+def _gradient(scorer: Scorer, dots: Vectors) -> Vectors:
     """How the score changes with each probe's dot product, on average over these items."""
     steps = 1e-3 * np.linalg.norm(scorer.probes, axis=1) + np.float32(1e-9)
     rises = [scorer.combine(dots + d[:, None]) - scorer.combine(dots - d[:, None]) for d in np.diag(steps)]
@@ -212,13 +218,13 @@ def _padded(vectors: Vectors) -> Vectors:
     return np.pad(vectors, [(0, 0)] * (vectors.ndim - 1) + [(0, spare)]) if spare else vectors
 
 
-def _contents(table: Any) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
+def _read_rows(table: Any) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
     """Lance's id of each vector, in order, and its row in the vector store."""
     found = table.search().select(["row"]).with_row_id(True).limit(None).to_arrow().sort_by("_rowid")
     return found["_rowid"].to_numpy(), found["row"].to_numpy()
 
 
-def _state(folder: Path) -> dict[str, Any]:
+def _read_state(folder: Path) -> dict[str, Any]:
     try:
         state = dict(read_json(folder / STATE))
     except SquareError:  # It is missing or damaged, and the next update builds the table.
@@ -227,7 +233,7 @@ def _state(folder: Path) -> dict[str, Any]:
     return state
 
 
-def _open(folder: Path, state: dict[str, Any]) -> Any:
+def _open_table(folder: Path, state: dict[str, Any]) -> Any:
     if not state:
         return None
     require()

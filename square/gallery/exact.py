@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from more_itertools import chunked
@@ -22,6 +23,14 @@ FEW_PROBES = 8
 MAX_SCORES = 1 << 25
 # A matrix product rounds differently at different positions. Scores this close are computed again.
 SLACK = 1e-4
+
+
+class _Block(NamedTuple):
+    """Which rows of the matrix to read at once, which of those are wanted, and where their scores go."""
+
+    rows: slice | Positions
+    wanted: slice | Positions
+    targets: slice | Positions
 
 
 class Gallery:
@@ -53,8 +62,9 @@ class Gallery:
         """The items with the lowest content hashes: the same in any order, and stable as files are added."""
         lowest = np.arange(len(self))
         if len(self) > Sample.SIZE:
-            leading = self.keys.astype("S8").view(">u8").astype(np.uint64)
-            lowest = np.flatnonzero(leading <= np.partition(leading, Sample.SIZE)[Sample.SIZE])
+            # Sorting every hash is slow, so their first 8 bytes, as numbers, choose which to sort.
+            prefixes = self.keys.astype("S8").view(">u8").astype(np.uint64)
+            lowest = np.flatnonzero(prefixes <= np.partition(prefixes, Sample.SIZE)[Sample.SIZE])
         return Sample(self.vectors(lowest[np.argsort(self.keys[lowest])][: Sample.SIZE]))
 
     def vectors(self, positions: Positions | slice = slice(None)) -> Vectors:
@@ -66,11 +76,11 @@ class Gallery:
         """Each scorer's best `k` positions among those that `mask` allows, with their scores."""
         allowed = None if mask is None else np.flatnonzero(mask)
         for scorer, scores in zip(scorers, self.scan(scorers, allowed), strict=True):
-            near = np.arange(len(scores))
+            shortlist = np.arange(len(scores))
             if k < len(scores):
-                last = np.partition(scores, -k)[-k]
-                near = np.flatnonzero(scores >= last - SLACK * max(1, abs(last)))
-            positions, exact = self.order(scorer, near if allowed is None else allowed[near])
+                kth_score = np.partition(scores, -k)[-k]
+                shortlist = np.flatnonzero(scores >= kth_score - SLACK * max(1, abs(kth_score)))
+            positions, exact = self.order(scorer, shortlist if allowed is None else allowed[shortlist])
             yield positions[:k], exact[:k]
 
     def order(self, scorer: Scorer, positions: Positions) -> tuple[Positions, Vectors]:
@@ -101,50 +111,47 @@ class Gallery:
             probes = np.concatenate([scorer.probes for scorer in group])
             bounds = np.cumsum([0, *(len(scorer.probes) for scorer in group)])
             scores = np.empty((len(group), count), np.float32)
-            for (targets, _, picks), dots in zip(blocks, self._products(probes, blocks), strict=True):
+            for block, dots in zip(blocks, self._products(probes, blocks), strict=True):
                 for n, scorer in enumerate(group):
-                    scores[n, targets] = scorer.combine(dots[bounds[n] : bounds[n + 1]])[picks]
+                    scores[n, block.targets] = scorer.combine(dots[bounds[n] : bounds[n + 1]])[block.wanted]
             yield from scores
 
-    def _products(self, probes: Vectors, blocks: list["_Block"]) -> Iterator[Vectors]:
+    def _products(self, probes: Vectors, blocks: list[_Block]) -> Iterator[Vectors]:
         if len(probes) > FEW_PROBES or len(blocks) == 1:
-            yield from (probes @ self.matrix[rows].T for _, rows, _ in blocks)
+            yield from (probes @ self.matrix[block.rows].T for block in blocks)
             return
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            yield from pool.map(lambda block: _tiled_dots(probes, self.matrix[block[1]]), blocks)
+            yield from pool.map(lambda block: _tiled_dots(probes, self.matrix[block.rows]), blocks)
 
     @cached_property
-    def _all_blocks(self) -> list["_Block"]:
+    def _all_blocks(self) -> list[_Block]:
         return _blocks(self.rows)
-
-
-_Index = slice | Positions
-# Where a block's scores go, which rows of the matrix to read, and which of those are wanted.
-_Block = tuple[_Index, _Index, _Index]
 
 
 def _blocks(rows: NDArray[np.int64]) -> list[_Block]:
     """Walks the rows in file order. A dense stretch is read in place, and a sparse one is gathered."""
     order = np.argsort(rows, kind="stable")
-    blocks: list[_Block] = []
+    blocks = []
     for start in range(0, len(rows), BLOCK):
         targets = order[start : start + BLOCK]
         wanted = rows[targets]
-        if wanted[-1] - wanted[0] < 2 * len(wanted):
-            blocks.append((_sliced(targets), slice(wanted[0], wanted[-1] + 1), _sliced(wanted - wanted[0])))
+        first, last = wanted[0], wanted[-1]
+        if last - first < 2 * len(wanted):
+            blocks.append(_Block(slice(first, last + 1), _as_slice(wanted - first), _as_slice(targets)))
         else:
-            blocks.append((_sliced(targets), wanted, slice(None)))
+            blocks.append(_Block(wanted, slice(None), _as_slice(targets)))
     return blocks
 
 
-def _sliced(index: Positions) -> _Index:
+def _as_slice(index: Positions) -> slice | Positions:
+    """Consecutive positions as a slice, with which numpy copies nothing."""
     return slice(index[0], index[-1] + 1) if (np.diff(index) == 1).all() else index
 
 
 def _tiled_dots(probes: Vectors, vectors: Vectors) -> Vectors:
-    """BLAS copies a matrix product's operands, which costs more than a few probes' arithmetic.
+    """`probes @ vectors.T`, quicker for a few probes, where BLAS spends most of its time copying.
 
-    Here each tile is read from memory once, and meets the other probes while it is in the CPU's cache.
+    Each tile of vectors is read from memory once, and meets the other probes while it is in the CPU's cache.
     """
     whole = len(vectors) - len(vectors) % TILE
     tiles = vectors[:whole].reshape(-1, 1, TILE, vectors.shape[1])

@@ -1,10 +1,10 @@
 """Which items may be a query's results. A scope applies before the top K is cut, and changes no score."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from more_itertools import map_reduce
 from numpy.typing import NDArray
 
 from square.data import Vectors
@@ -29,11 +29,10 @@ class Scope:
 
     @staticmethod
     def of(query: Query, gallery: Gallery) -> "Scope":
-        """What the query itself says, by id."""
+        """The scope that the query's own `exclude` and `candidates` give."""
         excluded = gallery.find([name for name in query.exclude if name in gallery.positions])
-        return Scope(
-            excluded, candidates=None if query.candidates is None else gallery.find(query.candidates)
-        )
+        candidates = None if query.candidates is None else gallery.find(query.candidates)
+        return Scope(excluded, candidates=candidates)
 
 
 def search_within(
@@ -41,35 +40,40 @@ def search_within(
 ) -> Iterator[tuple[Positions, Vectors]]:
     """Each scorer's best `k` positions within its scope, with their scores."""
     depth = k + max((len(scope.excluded) for scope in scopes), default=0)
-    # Queries with one filter, or none, share their passes over the gallery.
-    sharing = map_reduce(
-        (pair for pair in zip(scorers, scopes, strict=True) if pair[1].candidates is None),
-        lambda pair: (id(pair[1].mask), pair[1].groups is None),
-    )
-    shared = {
-        (mask, ungrouped): gallery.search(
-            [scorer for scorer, _ in pairs], depth if ungrouped else GROUPED * depth, pairs[0][1].mask
-        )
-        for (mask, ungrouped), pairs in sharing.items()
-    }
-    for scorer, scope in zip(scorers, scopes, strict=True):
-        if scope.candidates is not None:
-            positions, scores = gallery.order(scorer, scope.candidates)
-        else:
-            positions, scores = next(shared[id(scope.mask), scope.groups is None])
+    results = _search_together(gallery, scorers, scopes, depth)
+    for scorer, scope, (positions, scores) in zip(scorers, scopes, results, strict=True):
         if scope.groups is None:
             kept = np.flatnonzero(~np.isin(positions, scope.excluded))[:k]
-        else:
-            barred, groups = scope.groups[scope.excluded], scope.groups[positions]
-            kept = np.sort(np.unique(groups, return_index=True)[1])
-            kept = kept[~np.isin(groups[kept], barred)][:k]
-            if len(kept) < k and len(positions) == GROUPED * depth:
-                others = ~np.isin(scope.groups, barred)
-                yield best_of_each(
-                    gallery, scorer, k, others if scope.mask is None else others & scope.mask, scope.groups
-                )
-                continue
-        yield positions[kept], scores[kept]
+            yield positions[kept], scores[kept]
+            continue
+        excluded_groups, groups = scope.groups[scope.excluded], scope.groups[positions]
+        kept = np.sort(_first_of_each(groups))
+        kept = kept[~np.isin(groups[kept], excluded_groups)][:k]
+        if len(kept) == k or len(positions) != GROUPED * depth:
+            yield positions[kept], scores[kept]
+        else:  # A few large groups filled the whole list.
+            mask = ~np.isin(scope.groups, excluded_groups)
+            mask = mask if scope.mask is None else mask & scope.mask
+            yield best_of_each(gallery, scorer, k, mask, scope.groups)
+
+
+def _search_together(
+    gallery: Gallery, scorers: Sequence[Scorer], scopes: Sequence[Scope], depth: int
+) -> Iterator[tuple[Positions, Vectors]]:
+    """Each scorer's best positions. Those with the same mask and depth share passes over the gallery."""
+    masks = {id(scope.mask): scope.mask for scope in scopes}
+    keys = [(id(scope.mask), depth if scope.groups is None else GROUPED * depth) for scope in scopes]
+    batches = defaultdict(list)
+    for key, scorer, scope in zip(keys, scorers, scopes, strict=True):
+        if scope.candidates is None:
+            batches[key].append(scorer)
+    searches = {(mask, k): gallery.search(batch, k, masks[mask]) for (mask, k), batch in batches.items()}
+    for key, scorer, scope in zip(keys, scorers, scopes, strict=True):
+        yield next(searches[key]) if scope.candidates is None else gallery.order(scorer, scope.candidates)
+
+
+def _first_of_each(groups: NDArray[np.int64]) -> Positions:
+    return np.unique(groups, return_index=True)[1]
 
 
 def best_of_each(
@@ -79,7 +83,7 @@ def best_of_each(
     best, depth = np.empty(0, np.intp), GROUPED * k
     while len(best) < k and mask.any():
         found, _ = next(gallery.search([scorer], depth, mask))
-        best = np.concatenate([best, found[np.unique(groups[found], return_index=True)[1]]])
+        best = np.concatenate([best, found[_first_of_each(groups[found])]])
         # Large groups filled the list. Look again without them.
         mask, depth = mask & ~np.isin(groups, groups[found]), 4 * depth
     positions, scores = gallery.order(scorer, best)

@@ -16,11 +16,11 @@ from starlette.exceptions import HTTPException
 from square.errors import SquareError
 from square.web import schemas as s
 from square.web.guard import Guard, problem
-from square.web.lanes import Lane
 from square.web.library import UPLOAD, addresses
 from square.web.names import name_of
 from square.web.originals import originals
 from square.web.service import Service
+from square.web.work_queue import WorkQueue
 
 STATIC = Path(__file__).with_name("static")
 MLLM_WAITING = 8
@@ -37,10 +37,10 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
     local = client is None or client.mllm.local
     if service.downloads is None:
         service.downloads = not token
-    searching = Lane("a search", 4, 256)
-    batching = Lane("a batch", 1, 8)
-    drawing = Lane("a picture", 4, 1024)
-    asking = Lane("the MLLM", 1 if local else 4, MLLM_WAITING, abandon=not local)
+    searching = WorkQueue("a search", 4, 256)
+    batching = WorkQueue("a batch", 1, 8)
+    drawing = WorkQueue("a picture", 4, 1024)
+    asking = WorkQueue("the MLLM", 1 if local else 4, MLLM_WAITING, abandon=not local)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

@@ -1,4 +1,4 @@
-"""Decides which requests reach the app, and what every reply says to the browser."""
+"""Checks each request's host, origin, token and size, and adds security headers to each reply."""
 
 import hashlib
 import hmac
@@ -28,7 +28,7 @@ HEADERS = {
 }
 UPLOAD_PATHS = ("/api/upload", "/api/search/upload")
 # Room for a form's other fields beside a file of the largest size.
-_FORM = 100_000
+_FORM_OVERHEAD = 100_000
 
 
 def problem(status: int, message: object) -> Response:
@@ -61,12 +61,15 @@ class Guard:
             return await self.app(scope, receive, send)
         request, started, received = Request(scope), False, 0
         if scope["path"] in UPLOAD_PATHS:
-            limit, too_large = MAX_UPLOAD + _FORM, f"an upload may have at most {MAX_UPLOAD // 10**6} MB"
+            limit, too_large = (
+                MAX_UPLOAD + _FORM_OVERHEAD,
+                f"an upload may have at most {MAX_UPLOAD // 10**6} MB",
+            )
         else:
             limit = MAX_BATCH_JSON if scope["path"] == "/api/search/batch" else MAX_JSON
             too_large = f"this request may have at most {limit // 1000:,} kB"
 
-        async def counting() -> Message:
+        async def receive_limited() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
@@ -74,7 +77,7 @@ class Guard:
                 raise HTTPException(413, too_large)
             return message
 
-        async def marking(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             nonlocal started
             if message["type"] == "http.response.start":
                 started, headers = True, MutableHeaders(scope=message)
@@ -83,28 +86,31 @@ class Guard:
             await send(message)
 
         try:
-            early = self._stranger(request) or self._unauthorised(request)
-            if not early and int(request.headers.get("content-length", 0)) > limit:
-                early = problem(413, too_large)
-            await (early or self.app)(scope, counting, marking)
+            early_reply = self._check_host(request) or self._check_token(request)
+            if not early_reply and int(request.headers.get("content-length", 0)) > limit:
+                early_reply = problem(413, too_large)
+            await (early_reply or self.app)(scope, receive_limited, send_with_headers)
         except Exception as error:
             log.warning(f"{scope['path']} failed: {type(error).__name__}: {first_line(error)}")
             if not started:
-                await problem(500, "the server failed; its terminal says why")(scope, receive, marking)
+                failure = problem(500, "the server failed; its terminal says why")
+                await failure(scope, receive, send_with_headers)
 
-    def _stranger(self, request: Request) -> Response | None:
-        """Another site's page can reach a local port, under its own name or with a form."""
+    def _check_host(self, request: Request) -> Response | None:
+        """Refuses another site's page, which can reach a local port by DNS rebinding or with a form."""
         authority = request.headers.get("host", "").lower()
         match = re.fullmatch(r"(?:\[([\w:.]+)\]|([\w.-]+))(?::\d{1,5})?", authority)
         host = (match[1] or match[2]) if match else ""
-        if not (is_loopback(host) or (self.digest and (_is_address(host) or host in self.hosts))):
+        allowed_with_token = _is_address(host) or host in self.hosts
+        if not (is_loopback(host) or (self.digest and allowed_with_token)):
             return problem(400, f"unknown host {authority[:100]}; --allow-host adds a name")
         origin = request.headers.get("origin")
         if request.method not in ("GET", "HEAD") and origin and origin.partition("://")[2] != authority:
             return problem(403, "another site's page may not call this server")
         return None
 
-    def _unauthorised(self, request: Request) -> Response | None:
+    def _check_token(self, request: Request) -> Response | None:
+        """None if the request has the token. Otherwise a refusal, or a redirect that sets the cookie."""
         if not self.digest:
             return None
         # Cookies ignore ports, so each token has a cookie of its own.
@@ -112,24 +118,26 @@ class Guard:
         if request.scope["path"] == "/" and (linked := request.query_params.get("token")):
             # A pasted token may hold a + or a %, which in an address mean other things.
             pasted = re.findall(rb"(?:^|&)token=([^&]*)", request.scope["query_string"])
-            readings = [linked.encode(), *pasted[:1], *map(unquote_to_bytes, pasted[:1])]
-            if not any(hmac.compare_digest(_digest(one), self.digest) for one in readings):
-                return _locked(request, "wrong token; open the address that `square serve` printed")
+            spellings = [linked.encode(), *pasted[:1], *map(unquote_to_bytes, pasted[:1])]
+            if not any(hmac.compare_digest(_digest(token), self.digest) for token in spellings):
+                return _unauthorised(request, "wrong token; open the address that `square serve` printed")
             # The token leaves the address bar, so that a shared query does not carry it.
             rest = request.url.remove_query_params("token").query
             response = RedirectResponse(f"/?{rest}" if rest else "/", 303)
             response.set_cookie(cookie, self.digest, httponly=True, secure=request.url.scheme == "https")
             return response
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        given = (
-            _digest(bearer.encode("latin-1")) if scheme.lower() == "bearer" else request.cookies.get(cookie)
-        )
-        if hmac.compare_digest((given or "").encode(), self.digest.encode()):
+        given = request.cookies.get(cookie, "")
+        if scheme.lower() == "bearer":
+            given = _digest(bearer.encode("latin-1"))
+        if hmac.compare_digest(given.encode(), self.digest.encode()):
             return None
-        return _locked(request, "needs the token: open /?token=TOKEN, or send `Authorization: Bearer TOKEN`")
+        return _unauthorised(
+            request, "needs the token: open /?token=TOKEN, or send `Authorization: Bearer TOKEN`"
+        )
 
 
-def _locked(request: Request, message: str) -> Response:
+def _unauthorised(request: Request, message: str) -> Response:
     if "text/html" not in request.headers.get("accept", ""):
         return problem(401, message)
     return PlainTextResponse(f"square: {message}.", 401, {"www-authenticate": "Bearer"})

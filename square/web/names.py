@@ -1,4 +1,4 @@
-"""File names as JSON and HTML can hold them, whatever bytes they are made of."""
+"""Turns file names, whatever bytes they are made of, into ids that JSON and HTML can hold, and back."""
 
 import os
 import re
@@ -10,7 +10,7 @@ __all__ = ["id_of", "name_of", "readable"]
 
 
 def id_of(name: str) -> str:
-    """The name itself, with percent signs for bytes that are not UTF-8. It never looks like an upload's."""
+    """Percent-encodes `%`, bytes that are not UTF-8, and the colon of `upload:`, which marks an upload."""
     return re.sub("[%\udc80-\udcff]|(?<=^upload):", lambda match: quote(os.fsencode(match[0])), name)
 
 

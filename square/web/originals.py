@@ -13,7 +13,7 @@ from square.system.progress import printable, readable
 
 
 def originals(files: Mapping[str, Path]) -> Response:
-    """`files` are by their names inside the folder."""
+    """A download of these files, which are given by their names inside the folder."""
     for name, path in files.items():
         if not path.is_file():
             raise HTTPException(404, f"{name[:200]} is no longer there")
@@ -24,23 +24,25 @@ def originals(files: Mapping[str, Path]) -> Response:
     return StreamingResponse(_zipped(files), media_type="application/zip", headers=headers)
 
 
-class _Pipe(io.RawIOBase):
+class _Buffer(io.RawIOBase):
+    """Collects what is written. It cannot seek, so zipfile never goes back to what has been sent."""
+
     def __init__(self) -> None:
-        self.waiting: list[bytes] = []
+        self.chunks: list[bytes] = []
 
     def write(self, data: Any) -> int:
-        self.waiting.append(bytes(data))
+        self.chunks.append(bytes(data))
         return len(data)
 
-    def taken(self) -> bytes:
-        data, self.waiting = b"".join(self.waiting), []
+    def drain(self) -> bytes:
+        data, self.chunks = b"".join(self.chunks), []
         return data
 
 
 def _zipped(files: Mapping[str, Path]) -> Iterator[bytes]:
-    pipe = _Pipe()
-    with zipfile.ZipFile(pipe, "w", strict_timestamps=False) as archive:
+    buffer = _Buffer()
+    with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
         for name, path in files.items():
             archive.write(path, readable(name).replace("\\", "_"))
-            yield pipe.taken()
-    yield pipe.taken()
+            yield buffer.drain()
+    yield buffer.drain()

@@ -35,17 +35,16 @@ class Access:
         return cls(host, (host, socket.gethostname(), *names), token, generated)
 
     def address(self, port: int) -> str:
-        """A token from the environment is never printed."""
+        """The address to print. It holds the token only if that was generated."""
         host = socket.gethostname() if self.host in ("", "0.0.0.0", "::") else self.host
-        address = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+        address = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
         return f"{address}?token={quote(self.token or '')}" if self.generated else address
 
 
 def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise SquareError(f"port {port} is in use; choose another with --port") from None

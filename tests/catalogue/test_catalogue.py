@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from square import Index, SquareError
-from square._compat.csv_catalogue import Column, read_sheet, typed_columns
+from square._compat.csv_catalogue import Column, read_sheet, typed_columns, write_table
 from square.catalogue import table as tables
 from square.catalogue.lookup import Catalogue
-from square.catalogue.matching import Names
+from square.catalogue.matching import ImageNames
 from square.data import unit
 from square.gallery.exact import Gallery
 from square.gallery.scope import best_of_each
@@ -41,7 +41,7 @@ from square.sqaf.evidence import Evidence
 )
 def test_file_names(written, expected):
     names = ["a.jpg", "men/a.jpg", "men/b.jpg", "women/b.jpg", "men/cafe\u0301.png", "women/0042.jpg"]
-    assert [names[position] for position in Names(names).find(written)] == expected
+    assert [names[position] for position in ImageNames(names).find(written)] == expected
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def table(tmp_path):
         "c.jpg,700,5,no,1,,3,\n"
     )
     sheet, path = read_sheet(source), tmp_path / "it's [a] x=1" / "copy.parquet"
-    tables.write_table(path, sheet.lines, typed_columns(sheet, "file"), "file")
+    write_table(path, sheet.lines, typed_columns(sheet, "file"), "file")
     return tables.Table(path)
 
 
@@ -136,7 +136,7 @@ def large(tmp_path_factory):
     gallery = Gallery(ids, unit(random.normal(size=(count, 16))), np.arange(count), keys)
     path = tmp_path_factory.mktemp("large") / "copy.parquet"
     columns = [Column("file", "VARCHAR", ids[::-1]), Column("price", "BIGINT", prices[::-1].tolist())]
-    tables.write_table(path, range(count), columns, "file")
+    write_table(path, range(count), columns, "file")
     return gallery, Catalogue(tables.Table(path), ids, path.with_name("join.npz")), prices
 
 
@@ -153,18 +153,20 @@ def test_a_filter_that_keeps_a_hundredth_equals_a_search_of_those_alone(large):
     for text in ("in red", "with a hood", "shorter"):
         image = unit(random.normal(size=(1, 16)))
         scorer = Default()(Evidence(Query("q", text=text), None, image, gallery.sample, embed))
-        found, scores = next(gallery.search([scorer], 50, catalogue.mask("price < 2000")))
+        found, scores = next(gallery.search([scorer], 50, catalogue.passing("price < 2000")[0]))
         expected, expected_scores = next(alone.search([scorer], 50))
         assert found.tolist() == kept[expected].tolist() and scores.tolist() == expected_scores.tolist()
-        assert [record["price"] for record in catalogue.records(found)] == prices[found].tolist()
+        assert [record["price"] for record in catalogue.table.records(catalogue.rows[found])] == prices[
+            found
+        ].tolist()
 
 
 def test_a_slow_filter_is_stopped(large, monkeypatch):
     monkeypatch.setattr(tables, "MAX_SECONDS", 0.01)
     with pytest.raises(SquareError, match="took over"):
-        large[1].mask(" or ".join(f"regexp_matches(upper(file), '(.*.){{9}}x{n}')" for n in range(40)))
+        large[1].passing(" or ".join(f"regexp_matches(upper(file), '(.*.){{9}}x{n}')" for n in range(40)))
     monkeypatch.undo()
-    assert large[1].mask("price < 7").sum() == 7
+    assert large[1].passing("price < 7")[0].sum() == 7
 
 
 def test_groups_are_found_behind_large_ones(large):
@@ -300,3 +302,13 @@ def test_a_plain_search_imports_none_of_this(shapes, cache):
         [sys.executable, "-c", program, shapes / "images"], cwd=Path(__file__).parents[1], capture_output=True
     )
     assert done.stdout == b"[]\n", done.stderr
+
+
+def test_members_of_earlier_releases(table, tmp_path):
+    names = ["c.jpg", "other.jpg", "a.jpg"]
+    catalogue = Catalogue(table, names, tmp_path / "join.npz")
+    with pytest.deprecated_call():
+        assert catalogue.mask("price < 10").tolist() == [True, False, False]
+        assert [record.get("sku") for record in catalogue.records(np.arange(3))] == ["700", None, "007"]
+        assert len(set(catalogue.groups("new"))) == 2 and catalogue.conflict is None
+        assert table.join(names).rows.tolist() == [2, -1, 0]

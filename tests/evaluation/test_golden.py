@@ -9,8 +9,8 @@ from PIL import Image
 
 from square.data import Ranking
 from square.datasets import Source, load_dataset
-from square.datasets.benchmark import distinct
 from square.datasets.loading import load_annotations
+from square.datasets.reading import unique_ids
 from square.evaluation import evaluate
 from square.evaluation.submissions import read_predictions
 from square.pictures import images
@@ -128,7 +128,7 @@ def test_itcpr(golden, tmp_path, cache):
     put(tmp_path / "query.json", case["query"])
     put(tmp_path / "gallery.json", case["gallery"])
     dataset = load_dataset(Source("itcpr", str(tmp_path)), cache)
-    gallery = distinct([record["file_path"] for record in case["gallery"]])
+    gallery = unique_ids([record["file_path"] for record in case["gallery"]])
     orders = [[gallery[place] for place in places] for places in case["rankings"]]
     assert_matches(evaluate(dataset, as_a_run(dataset, orders)).overall, case["expected"])
 

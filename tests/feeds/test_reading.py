@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from square import SquareError
 from square.catalogue.table import Table, store
 from square.feeds import cells
-from square.feeds.values import typed
+from square.feeds.values import infer_types
 from square.feeds.variants import read_variants
 
 CLEAN = """\
@@ -61,7 +61,7 @@ SAVED = {
 
 def table_of(path, path_column=None):
     with read_variants(path, path_column) as variants:
-        store(path.with_name("copy.parquet"), variants, typed(variants))
+        store(path.with_name("copy.parquet"), variants, infer_types(variants))
     return Table(path.with_name("copy.parquet"))
 
 

@@ -1,31 +1,36 @@
-"""A run's queries as the report shows them: what became of each, and as many as fit."""
+"""Describes each query of a run for the report: its results in each stage, and how it fared."""
 
-import base64
-import io
-import json
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum, auto
 from typing import Any
 
-from more_itertools import chunked, roundrobin
-
-from square.data import Ranking, tie_key
+from square.data import Ranking
 from square.datasets import Dataset
-from square.errors import ImageError
 from square.evaluation import Scores, evaluate
+from square.evaluation.metrics import best_rank, with_metrics
 from square.evaluation.results import Evaluated
 from square.item import Item
-from square.pictures.images import thumbnail
-from square.query import Query
-from square.system.progress import bar, readable
+from square.query import Caption, Query
 
-TOP = 10
-TARGETS = 3
-SIDE = 160
-# Of a query's text or caption.
+# How many results and how many targets are shown.
+TOP, TARGETS = 10, 3
+# A longer text or caption is cut.
 MAX_CHARACTERS = 2000
+
+
+class Verdict(StrEnum):
+    """How a query fared. A query may have several, and the page filters by them."""
+
+    DISAGREE = auto()
+    HELPED = auto()
+    HURT = auto()
+    FOUND = auto()
+    MISSED = auto()
+    UNANSWERED = auto()
+    UNCAPTIONED = auto()
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Case:
     # Its part's gallery, by id.
     items: Mapping[str, Item]
     groups: list[str]
-    outcomes: list[str]
+    outcomes: list[Verdict]
     # What the page needs apart from pictures.
     facts: dict[str, Any]
     # The ids in each stage's row, and the targets that are shown.
@@ -55,100 +60,76 @@ def find_cases(
 ) -> list[Case]:
     """`rankings` and `scores` hold the run's current stages in order, or its last one and `other`'s."""
     dataset, runs = run.dataset, [run, other] if other else [run]
-    captions, other_captions = run.captions(used=True), other.captions(used=True) if other else {}
-    reranked = [one for one in runs if one.status("rerank") == "current"]
-    failed = {
-        "unanswered": {key for one in reranked for key in one.unanswered("rerank")},
-        "uncaptioned": {key for one in runs for key in one.unanswered("retrieve")},
-    }
+    captions = run.captions(used=True)
+    other_captions = other.captions(used=True) if other else {}
+    failures = _failures(runs)
     metric = precision_metric(dataset)
-    scored = replace(dataset, protocol=replace(dataset.protocol, metrics=(metric,), summary=()))
-    precisions = [evaluate(scored, ranked).per_query.get(metric, {}) for ranked in rankings.values()]
+    scored = with_metrics(dataset, [metric])
+    precisions = [evaluate(scored, stage).per_query.get(metric, {}) for stage in rankings.values()]
     cases = []
     for part in dataset.parts:
         items = {item.id: item for item in part.items}
+        part_group = [part.name] if len(dataset.parts) > 1 else []
         for query in part.queries:
-            label, written = dataset.labels.get(query.id), captions.get(query.id)
-            targets = label.targets if label else ()
-            stages = [stage[query.id] for stage in rankings.values()]
-            ranks = [_best_rank(ranking, targets) for ranking in stages]
-            outcomes = []
-            if label:
-                headline = [s.per_query.get(s.headline, {}).get(query.id, 0.0) for s in scores]
-                outcomes = _outcomes(headline, ranks)
-            rows = [ranking.ranking[:TOP] for ranking in stages]
-            if other and ({"helped", "hurt"} & set(outcomes) if label else rows[0][:1] != rows[1][:1]):
-                outcomes.insert(0, "disagree")
-            outcomes += [kind for kind, ids in failed.items() if query.id in ids]
-            second = other_captions.get(query.id)
-            facts = {
-                "id": query.id,
-                "text": _cut(query.text),
-                "avoid": list(map(_cut, query.avoid)),
-                "caption": _cut(written.caption) if written else "",
-                "referenceCaption": _cut(written.reference_caption) if written else "",
-                "otherCaption": _cut(second.caption) if second else "",
+            label = dataset.labels.get(query.id)
+            targets, groups = (label.targets, label.groups) if label else ((), ())
+            rows = [stage[query.id].ranking[:TOP] for stage in rankings.values()]
+            ranks = [best_rank(stage[query.id], targets) for stage in rankings.values()]
+            outcomes = _verdicts(query.id, scores, ranks) if label else []
+            changed = Verdict.HELPED in outcomes or Verdict.HURT in outcomes
+            if other and (changed if label else rows[0][:1] != rows[1][:1]):
+                outcomes.insert(0, Verdict.DISAGREE)
+            outcomes += [verdict for verdict, ids in failures.items() if query.id in ids]
+            facts = _texts(query, captions.get(query.id), other_captions.get(query.id)) | {
                 "precisions": [round(found[query.id], 1) for found in precisions if query.id in found],
                 "ranks": ranks if label else None,
                 "targetCount": len(targets),
                 "marked": [[n for n, name in enumerate(row) if name in targets] for row in rows],
             }
-            groups = [part.name] if len(dataset.parts) > 1 else []
-            groups += label.groups if label else ()
-            some = [name for name in targets if name in items][:TARGETS]
-            cases.append(Case(query, items, groups, outcomes, facts, rows, some))
+            shown_targets = [name for name in targets if name in items][:TARGETS]
+            cases.append(Case(query, items, [*part_group, *groups], outcomes, facts, rows, shown_targets))
     return cases
+
+
+def _failures(runs: Sequence[Evaluated]) -> dict[Verdict, set[str]]:
+    """The queries for which an MLLM gave no usable answer."""
+    reranked = [run for run in runs if run.status("rerank") == "current"]
+    return {
+        Verdict.UNANSWERED: {key for run in reranked for key in run.unanswered("rerank")},
+        Verdict.UNCAPTIONED: {key for run in runs for key in run.unanswered("retrieve")},
+    }
+
+
+def _texts(query: Query, caption: Caption | None, other_caption: Caption | None) -> dict[str, Any]:
+    return {
+        "id": query.id,
+        "text": _cut(query.text),
+        "avoid": list(map(_cut, query.avoid)),
+        "caption": _cut(caption.caption) if caption else "",
+        "referenceCaption": _cut(caption.reference_caption) if caption else "",
+        "otherCaption": _cut(other_caption.caption) if other_caption else "",
+    }
 
 
 def precision_metric(dataset: Dataset) -> str:
     return dataset.protocol.headline if dataset.protocol.headline.startswith("mAP") else f"mAP@{TOP}"
 
 
-def _best_rank(ranking: Ranking, targets: Sequence[str]) -> int | None:
-    listed = [rank for rank, name in enumerate(ranking.ranking, 1) if name in targets]
-    return min(listed or (ranking.target_ranks or {}).values(), default=None)
+def _verdicts(query_id: str, scores: Sequence[Scores], ranks: list[int | None]) -> list[Verdict]:
+    """Compares the last stage with the first, by the headline metric and then by the best target's rank."""
 
+    def merit(stage: int) -> tuple[float, float]:
+        headline = scores[stage].per_query.get(scores[stage].headline, {}).get(query_id, 0.0)
+        return round(headline, 9), -(ranks[stage] or math.inf)
 
-def _outcomes(headline: list[float], ranks: list[int | None]) -> list[str]:
-    # R@1 alone would not see a target rise from tenth to second.
-    merits = [(round(score, 9), 1 / rank if rank else 0) for score, rank in zip(headline, ranks, strict=True)]
-    change = [] if merits[0] == merits[-1] else ["helped" if merits[-1] > merits[0] else "hurt"]
-    return [*change, "found" if ranks[-1] and ranks[-1] <= TOP else "missed"]
+    found = Verdict.FOUND if (ranks[-1] or math.inf) <= TOP else Verdict.MISSED
+    if merit(-1) == merit(0):
+        return [found]
+    return [Verdict.HELPED if merit(-1) > merit(0) else Verdict.HURT, found]
 
 
 def _cut(text: str) -> str:
     return text if len(text) <= MAX_CHARACTERS else text[:MAX_CHARACTERS] + "…"
-
-
-def pack(cases: Sequence[Case], budget: int) -> dict[str, Any]:
-    """The cases that fit in `budget` bytes, in the data set's order. Each picture is held once."""
-    numbers: dict[Item, int] = {}
-    pictures: list[list[str]] = []
-    records = {}
-
-    def numbered(items: Sequence[Item]) -> list[int]:
-        return [numbers[item] for item in items]
-
-    with bar("drawing", len(cases), "query") as progress:
-        for case, fresh in _drawn(_in_turns(cases)):
-            for item in fresh:
-                numbers[item] = len(numbers)
-            record = {
-                **case.facts,
-                "groups": case.groups,
-                "outcomes": case.outcomes,
-                "references": numbered(case.query.references),
-                "targets": numbered([case.items[name] for name in case.targets]),
-                "rows": [numbered([case.items[name] for name in row]) for row in case.rows],
-            }
-            added = [[readable(item.id), data] for item, data in fresh.items()]
-            budget -= len(script_json([record, added]))
-            if budget < 0:
-                break
-            pictures += added
-            records[case.query.id] = record
-            progress.update()
-    return {"cases": [records[c.query.id] for c in cases if c.query.id in records], "pictures": pictures}
 
 
 def totals(cases: Sequence[Case]) -> list[tuple[str | None, str, int]]:
@@ -157,38 +138,3 @@ def totals(cases: Sequence[Case]) -> list[tuple[str | None, str, int]]:
         (group, kind) for case in cases for group in {None, *case.groups} for kind in ("all", *case.outcomes)
     )
     return [(*key, count) for key, count in kinds.items()]
-
-
-def _in_turns(cases: Sequence[Case]) -> Iterator[Case]:
-    """Each kind of case takes turns, so that a sample holds the rare kinds too."""
-    kinds = defaultdict(list)
-    for case in sorted(cases, key=lambda case: tie_key(case.query.id)):
-        kinds[(*case.groups[:1], *case.outcomes)].append(case)
-    return roundrobin(*kinds.values())
-
-
-def _drawn(cases: Iterator[Case]) -> Iterator[tuple[Case, dict[Item, str]]]:
-    """Each case with those of its pictures that no earlier one had."""
-    seen: set[Item] = set()
-    with ThreadPoolExecutor(4) as pool:
-        for group in chunked(cases, 8):
-            waiting = []
-            for case in group:
-                fresh = [item for item in dict.fromkeys(case.pictures) if item not in seen]
-                seen.update(fresh)
-                waiting.append((case, zip(fresh, pool.map(_webp, fresh), strict=True)))
-            yield from ((case, dict(drawn)) for case, drawn in waiting)
-
-
-def _webp(item: Item) -> str:
-    buffer = io.BytesIO()
-    try:
-        thumbnail(item.path, item.view, SIDE).save(buffer, "WEBP", quality=60, method=2)
-    except ImageError:
-        return ""
-    return base64.b64encode(buffer.getvalue()).decode()
-
-
-def script_json(value: Any) -> str:
-    """JSON in which no text can end the script element that holds it."""
-    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")

@@ -29,13 +29,15 @@ function stage(query, n) {
   const which = query.targetCount > 1 ? "best target" : "target";
   const rank = query.ranks && (query.ranks[n] ? `${which} at ${number(query.ranks[n])}` : "no target ranked");
   const score = query.precisions.length && ` · ${precision} ${query.precisions[n].toFixed(1)}`;
-  const strip = make("div", "strip", ...query.rows[n].map((index, place) => picture(index, query.marked[n].includes(place))));
+  const row = query.rows[n].map((index, place) => picture(index, query.marked[n].includes(place)));
+  const strip = row.length ? make("div", "strip", ...row) : make("p", "soft", "No results");
   return make("div", "stage", make("p", "", make("b", "", stages[n]), rank, score), strip);
 }
 
 function card(query) {
   const line = (title, text) => text && make("p", "", make("span", "soft", `${title} `), text);
-  const targets = query.targetCount > query.targets.length ? `${query.targets.length} of ${query.targetCount} targets` : query.targetCount > 1 ? "Targets" : "Target";
+  let targets = query.targetCount > 1 ? "Targets" : "Target";
+  if (query.targetCount > query.targets.length) targets = `${query.targets.length} of ${query.targetCount} targets`;
   const asked = make(
     "div",
     "asked",

@@ -1,4 +1,4 @@
-"""Filters and groupings, asked of a DuckDB that holds a view named `catalogue` and can reach nothing else."""
+"""Runs filters and groupings on a DuckDB that holds a view named `catalogue` and can reach nothing else."""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -10,30 +10,30 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from square.catalogue.filters import EXAMPLE, check_dates, checked
+from square.catalogue.filters import EXAMPLE, check_dates, parse_filter
 from square.errors import SquareError, first_line
-from square.feeds.sql import ISO_DATE, find_column, quoted
+from square.feeds.sql import ISO_DATE, find_column, has_rows, quoted
 
 # What one filter may take, beyond the table itself.
 MAX_SECONDS = 5.0
 MAX_MEMORY = 1 << 29
-# The day, and the time by the writer's own clock.
-_MOMENT = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?"
+# It leaves out any time zone, so that a time is compared as it was written.
+_DATE_AND_TIME = r"^\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?"
 
 
-class Questions:
-    """Any thread may call it."""
+class QueryableTable:
+    """`matches(where)`, `groups(column)` and `named(where)` cache their results. Any thread may call them."""
 
     def __init__(
         self, db: Any, columns: Sequence[str], notes: Mapping[str, str], undated: Sequence[str] = ()
     ) -> None:
         """`undated` names the columns that look like dates, and could not be read as dates."""
         self._db, self.columns, self.notes, self.undated = db, list(columns), notes, undated
-        # One question at a time, so that a slow filter's interruption hits no other.
+        # One query at a time, so that a slow filter's interruption hits no other.
         self._lock = threading.Lock()
         self.matches = lru_cache(16)(self._matches)
         self.groups = lru_cache(4)(self._groups)
-        self._holds_dates = lru_cache(64)(self._all_dates)
+        self._holds_dates = lru_cache(64)(self._is_date_column)
         self.named = lru_cache(16)(self._named)
 
     @property
@@ -41,9 +41,9 @@ class Questions:
         return MAX_SECONDS
 
     def _named(self, where: str) -> list[str]:
-        """The names in a filter, as they were typed."""
+        """The names of the columns in a filter, as they were typed."""
         with self._lock:
-            return checked(self._db, where)[1]
+            return parse_filter(self._db, where)[1]
 
     def _groups(self, column: str) -> NDArray[np.int64]:
         """A number for each row's value, or -1 for none."""
@@ -57,18 +57,17 @@ class Questions:
     def _matches(self, where: str) -> NDArray[np.bool_]:
         """Whether each row meets the condition."""
         with self._lock:
-            statement, names = checked(self._db, where)
+            statement, names = parse_filter(self._db, where)
             names = [find_column(n, self.columns, ". In a filter, text goes in single quotes") for n in names]
             if undated := [name for name in names if name in self.undated]:
                 raise SquareError(f"cannot apply the filter: {self.notes[undated[0]]}")
-            timed = check_dates(self._db, statement, self._holds_dates)
-            dates = set(filter(self._holds_dates, names))
+            names_time = check_dates(self._db, statement, self._holds_dates)
+            date_columns = set(filter(self._holds_dates, names))
         try:
-            verdicts = self._verdicts(self._with_times(statement) if timed else statement, dates, timed)
+            verdicts = self._evaluate(statement, date_columns, names_time)
         except duckdb.InterruptException:
-            raise SquareError(
-                f"the filter took over {self.max_seconds:g} seconds; write a simpler one"
-            ) from None
+            limit = f"{self.max_seconds:g} seconds"
+            raise SquareError(f"the filter took over {limit}; write a simpler one") from None
         except duckdb.Error as error:
             notes = [self.notes[name] for name in names if name in self.notes]
             reason = first_line(error).partition("Error: ")[2].partition(" - ")[0].rstrip(".")
@@ -76,40 +75,39 @@ class Questions:
             raise SquareError(f"cannot apply the filter: {reason}; {fix}") from None
         # A column of 0 and 1 serves as no and yes.
         if verdicts.dtype.kind not in "biu" or not np.isin(np.ma.filled(verdicts, 0), (0, 1)).all():
-            note = "".join(f"; {self.notes[name]}" for name in names[:1] if name in self.notes)
+            note = f"; {self.notes[names[0]]}" if names and names[0] in self.notes else ""
             raise SquareError(f"a filter must be true or false of each row, as {EXAMPLE} is{note}")
         return np.asarray(np.ma.filled(verdicts, 0), bool)
 
-    def _verdicts(self, statement: str, dates: set[str], timed: bool) -> Any:
-        """Dates are stored as text. They are days, or moments if the filter names a time."""
-        if dates:
+    def _evaluate(self, statement: str, date_columns: set[str], names_time: bool) -> Any:
+        """Runs a filter. Dates are stored as text, so it casts them to days, or to times if it names one."""
+        if names_time:
+            statement = self._with_times(statement)
+        if date_columns:
             condition, _, source = statement.rpartition("\nFROM ")
-            kind = "TIMESTAMP" if timed else "DATE"
+            sql_type = "TIMESTAMP" if names_time else "DATE"
             casts = ", ".join(
-                f"try_cast(regexp_extract({name}::VARCHAR, '{_MOMENT}') AS {kind}) AS {name}"
-                for name in map(quoted, dates)
+                f"try_cast(regexp_extract({name}::VARCHAR, '{_DATE_AND_TIME}') AS {sql_type}) AS {name}"
+                for name in map(quoted, date_columns)
             )
-            # `added like '2024%'` and `added >= '2024-03'` are about the text.
+            with_dates = f"{condition}\nFROM (SELECT * REPLACE ({casts}) FROM {source})"
+            # `added like '2024%'` and `added >= '2024-03'` fail here, and are then run on the text.
             with suppress(duckdb.BinderException, duckdb.ConversionException):
-                return self._arrays(
-                    f"{condition}\nFROM (SELECT * REPLACE ({casts}) FROM {source})", self.max_seconds
-                )[0]
+                return self._arrays(with_dates, self.max_seconds)[0]
         return self._arrays(statement, self.max_seconds)[0]
 
     def _with_times(self, statement: str) -> str:
         """The statement for a filter that names a time of day."""
         return statement
 
-    def _all_dates(self, column: str) -> bool:
+    def _is_date_column(self, column: str) -> bool:
         name = quoted(find_column(column, self.columns))
-        dated = f"regexp_matches({name}::VARCHAR, '{ISO_DATE}')"
-        first = self._db.execute(f"SELECT {dated} FROM catalogue WHERE {name} IS NOT NULL LIMIT 1").fetchall()
-        return (
-            first == [(True,)]
-            and not self._db.execute(f"FROM catalogue WHERE NOT {dated} LIMIT 1").fetchall()
-        )
+        is_date = f"regexp_matches({name}::VARCHAR, '{ISO_DATE}')"
+        first = self._db.execute(f"SELECT {is_date} FROM catalogue WHERE {name} IS NOT NULL LIMIT 1")
+        return first.fetchall() == [(True,)] and not has_rows(self._db, f"FROM catalogue WHERE NOT {is_date}")
 
     def _arrays(self, statement: str, seconds: float = 3600) -> list[Any]:
+        """Runs a statement with a time limit, and returns each column as an array."""
         with self._lock:
             timer = threading.Timer(seconds, self._db.interrupt)
             timer.start()
@@ -120,7 +118,8 @@ class Questions:
                 timer.join()
 
 
-def seal(db: Any) -> Any:
+def lock_down(db: Any) -> Any:
+    """Limits the database's memory, and takes away its access to files for good."""
     used = db.execute("SELECT sum(memory_usage_bytes) FROM duckdb_memory()").fetchall()[0][0]
     db.execute(f"SET memory_limit='{2 * used + MAX_MEMORY}B'")
     db.execute("SET enable_external_access=false")

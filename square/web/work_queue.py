@@ -10,15 +10,15 @@ from starlette.requests import Request
 T = TypeVar("T")
 
 
-class Lane:
+class WorkQueue:
     def __init__(self, name: str, workers: int, waiting: int, abandon: bool = False) -> None:
-        """With `abandon`, even work that has begun gives up its place when its client goes."""
+        """`waiting` jobs may wait for a worker. With `abandon`, a client that leaves frees its worker."""
         self.name, self.abandon = name, abandon
         self._workers = anyio.CapacityLimiter(workers)
         self._places = anyio.CapacityLimiter(workers + waiting)
 
     async def run(self, request: Request, work: Callable[[], T]) -> T:
-        """Work that has not begun is dropped once its client has gone."""
+        """Runs `work` in a thread. If the client leaves before it has begun, it is dropped."""
         if not self._places.available_tokens:
             raise HTTPException(503, f"too many requests are waiting for {self.name}; try again shortly")
         async with self._places:
@@ -33,9 +33,6 @@ class Lane:
             except ExceptionGroup as failed:
                 raise failed.exceptions[0] from None
         raise HTTPException(499, "the client has gone")
-
-    def close(self) -> None:
-        """Nothing is held: the threads are anyio's."""
 
 
 async def _cancel_when_gone(request: Request, scope: anyio.CancelScope) -> None:
