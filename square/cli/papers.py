@@ -53,19 +53,11 @@ def compare(
 
     _check_style(style)
     given, source = [*runs, *(predictions or ())], o.source(**vars(data))
-    # A CSV file has no place for notes.
-    _print(
-        comparing.compare(
-            given,
-            metric,
-            cache=cache,
-            caveat_column=style == "csv",
-            intervals=intervals,
-            dataset=source,
-            paper=paper,
-        ),
-        style,
+    in_csv = style == "csv"  # A CSV file has no place for notes, so caveats get a column.
+    table = comparing.compare(
+        given, metric, cache=cache, caveat_column=in_csv, intervals=intervals, dataset=source, paper=paper
     )
+    _print(table, style)
 
 
 @command
@@ -106,12 +98,12 @@ def experiment(
     planned = Experiment(file, cache=cache)
     if not dry_run:
         return _print(planned.run(intervals=intervals, caveat_column=style == "csv"), style)
-    outlays = planned.cost()
-    print(*map(printable, outlays), sep="\n")
+    remaining = planned.cost()
+    print(*map(printable, remaining), sep="\n")
     log.info(
         "A stage whose earlier ones are missing is counted in full, though the cache may answer some of it."
     )
-    print(f"In all: {sum((one.captions + one.reranking for one in outlays), Cost())}.")
+    print(f"In all: {sum((work.captions + work.reranking for work in remaining), Cost())}.")
 
 
 def _check_style(style: str) -> None:
@@ -124,6 +116,5 @@ def _check_style(style: str) -> None:
 def _print(table: "Table", style: str) -> None:
     from square.evaluation.tables import STYLES, terminal
 
-    sys.stdout.write(
-        terminal(table, bold=sys.stdout.isatty()) if style == "terminal" else STYLES[style](table)
-    )
+    text = terminal(table, bold=sys.stdout.isatty()) if style == "terminal" else STYLES[style](table)
+    sys.stdout.write(text)

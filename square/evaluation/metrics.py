@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from square.data import Ranking
-from square.datasets.base import Dataset, Label
+from square.datasets.base import Dataset, Label, Protocol
 from square.errors import SquareError
 from square.query import Query
 
@@ -72,6 +72,11 @@ def evaluate(dataset: Dataset, rankings: Mapping[str, Ranking]) -> Scores:
 def with_metrics(dataset: Dataset, metrics: Iterable[str]) -> Dataset:
     """The data set, to be scored on these metrics in place of its own."""
     return replace(dataset, protocol=replace(dataset.protocol, metrics=tuple(metrics), summary=()))
+
+
+def metric_names(protocol: Protocol) -> list[str]:
+    """Every metric that `evaluate` may give under this protocol."""
+    return [*protocol.metrics, "Avg"] if protocol.summary else list(protocol.metrics)
 
 
 def best_rank(ranking: Ranking, targets: Collection[str]) -> int | None:

@@ -21,7 +21,7 @@ _KINDS = {
 
 
 @dataclass(frozen=True)
-class Part:
+class CachePart:
     kind: str
     path: Path
     size: int
@@ -29,39 +29,39 @@ class Part:
     users: list[str]
 
 
-def contents(cache: Path) -> list[Part]:
+def contents(cache: Path) -> list[CachePart]:
     users = defaultdict(list)
     for key, folder in known_folders(cache).items():
         for manifest in cache.glob(f"vectors/*/folders/{key}.npz"):
-            users[manifest.parents[1].name].append(f"{folder}{'' if folder.is_dir() else ' (missing)'}")
+            name = manifest.parents[1].name
+            users[name].append(str(folder) if folder.is_dir() else f"{folder} (missing)")
     for run in known_runs(cache):
-        users[store_of(run)].append(str(run.path))
-    parts = [
-        Part("vectors", path, size_of(path), users[path.name]) for path in sorted(cache.glob("vectors/*/"))
-    ]
-    parts += [Part(kind, cache / name, size_of(cache / name), []) for name, kind in _KINDS.items()]
+        users[vector_store_of(run)].append(str(run.path))
+    stores = sorted(cache.glob("vectors/*/"))
+    parts = [CachePart("vectors", store, size_of(store), users[store.name]) for store in stores]
+    parts += [CachePart(kind, cache / name, size_of(cache / name), []) for name, kind in _KINDS.items()]
     rest = size_of(cache) - sum(part.size for part in parts)
-    return [part for part in (*parts, Part("the rest", cache, rest, [])) if part.size]
+    return [part for part in (*parts, CachePart("the rest", cache, rest, [])) if part.size]
 
 
 def known_folders(cache: Path) -> dict[str, Path]:
-    """By the key that names their files in the cache."""
+    """The folders that have been indexed, by the key that names their files in the cache."""
     found = {path.stem: read_settings(path) for path in sorted(cache.glob("folders/*.json"))}
     return {key: Path(settings["folder"]) for key, settings in found.items() if "folder" in settings}
 
 
 def known_runs(cache: Path) -> list[RunFolder]:
-    """Those that were written with this cache, and those under runs/."""
+    """The runs that use vectors: those that were written with this cache, and those under runs/."""
     folders = {path.resolve() for path in RUNS.glob("*/")}
     for note in cache.glob("runs/*.json"):
         try:
             folders.add(Path(read_json(note)["run"]))
         except SquareError:
             note.unlink()  # The run's next stage writes it again.
-    return [run for run in RunFolder.among(sorted(folders)) if store_of(run)]
+    return [run for run in RunFolder.among(sorted(folders)) if vector_store_of(run)]
 
 
-def store_of(run: RunFolder) -> str:
+def vector_store_of(run: RunFolder) -> str:
     """The name of the folder that holds its vectors. Empty if it has ranked nothing."""
     used = run.stage("retrieve").get("settings")
     return EncoderInfo("", used["revision"], used["precision"], used["recipe"]).key if used else ""

@@ -11,7 +11,7 @@ from square.datasets import load_dataset
 from square.datasets.damage import needed
 from square.errors import SquareError
 from square.folder.manifest import Manifest
-from square.maintenance.contents import known_folders, known_runs, size_of, store_of
+from square.maintenance.contents import known_folders, known_runs, size_of, vector_store_of
 from square.runs.record import RunFolder
 from square.store.embedder import vector_key
 from square.store.vectors import UnitVectorStore
@@ -21,7 +21,7 @@ from square.system.progress import log
 
 
 def prune(cache: Path, forget_missing: bool = False) -> int:
-    """Gives the bytes freed. A missing folder may be on a drive that is away, so by default it counts."""
+    """Returns the bytes freed. By default a missing folder keeps its vectors, as its drive may be away."""
     before, runs = size_of(cache), known_runs(cache)
 
     def busy() -> None:
@@ -32,46 +32,49 @@ def prune(cache: Path, forget_missing: bool = False) -> int:
             if lock.exists():
                 stack.enter_context(locked(lock, busy))
         for key, folder in known_folders(cache).items():
-            if not folder.is_dir() and forget_missing:
+            if folder.is_dir():
+                continue
+            if forget_missing:
                 for pattern in ("folders", "catalogues", "vectors/*/folders"):
                     _remove(path for path in cache.glob(f"{pattern}/{key}.*") if path.suffix != ".lock")
-            elif not folder.is_dir():
+            else:
                 log.info(f"Keeping the index of {folder}, which is missing; --forget-missing frees it.")
-        unused = [
-            store
-            for store in sorted(cache.glob("vectors/*/"))
-            if not _prune_store(store, [run for run in runs if store_of(run) == store.name], cache)
-        ]
+        unused = []
+        for store in sorted(cache.glob("vectors/*/")):
+            manifests = list(store.glob("folders/*.npz"))
+            its_runs = [run for run in runs if vector_store_of(run) == store.name]
+            if manifests or its_runs:
+                _prune_store(store, manifests, its_runs, cache)
+            else:
+                unused.append(store)
     _remove([*unused, cache / "image-tokens"])
     return max(0, before - size_of(cache))
 
 
-def _prune_store(folder: Path, runs: Sequence[RunFolder], cache: Path) -> bool:
-    """Whether anything uses it."""
-    manifests = list(folder.glob("folders/*.npz"))
-    if not manifests and not runs:
-        return False
+def _prune_store(folder: Path, manifests: list[Path], runs: Sequence[RunFolder], cache: Path) -> None:
+    """Writes the store again with only the vectors that these folders and runs use."""
     used = {key.decode() for path in manifests for key in Manifest.read(path).keys}
     for run in runs:
-        if (keys := _keys_of(run, cache)) is None:
+        if (keys := _vector_keys_of(run, cache)) is None:
             log.info(f"Keeping all of {folder}, since it is not known which of its vectors {run.path} uses.")
-            return True
+            return
         used |= keys
     old = UnitVectorStore(folder / "images")
     held = old.keys()
-    if len(kept := [key for key in held if key in used]) < len(old.matrix()):
+    kept = [key for key in held if key in used]
+    if len(kept) < len(old.matrix()):
         _remove([folder / "images.new", folder / "images.old"])
         new = UnitVectorStore(folder / "images.new")
-        for keys_now in chunked(kept, 65_536):
-            new.add(keys_now, old.matrix()[old.rows(keys_now)])
-        # Keys and rows change places together. Each index finds its rows again by their keys.
+        for batch in chunked(kept, 65_536):
+            new.add(batch, old.matrix()[old.rows(batch)])
+        # The rows get new numbers. Each index finds its rows again by their keys.
         old.folder.rename(folder / "images.old")
         new.folder.rename(old.folder)
         _remove([folder / "images.old"])
-    return True
 
 
-def _keys_of(run: RunFolder, cache: Path) -> set[str] | None:
+def _vector_keys_of(run: RunFolder, cache: Path) -> set[str] | None:
+    """None if they cannot be told: the run brought its own vectors, or some of its data is gone."""
     if run.stage("retrieve")["settings"]["encoder"].lower().endswith(".npz"):
         return None
     try:

@@ -1,21 +1,23 @@
 """Runs, their stages and other systems in one table or one figure."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from more_itertools import map_reduce
+from more_itertools import unique_everseen
 
-from square.datasets import Source
+from square.datasets import Dataset, Source
 from square.datasets.loading import load_annotations
 from square.errors import SquareError
 from square.evaluation import comparison
 from square.evaluation.comparison import Entry
 from square.evaluation.tables import Table
-from square.papers.systems import Given, System, gather, row_names, told_apart
+from square.papers.naming import disambiguate, row_names
+from square.papers.systems import RunOrPath, System, load_systems
 
 
 def compare(
-    runs: Sequence[Given],
+    runs: Sequence[RunOrPath],
     metric: str | None = None,
     *,
     cache: str | Path | None = None,
@@ -30,15 +32,17 @@ def compare(
     `dataset` is that of the predictions, where no run shows it. `paper` lays one data set out as several are.
     """
     source = dataset if isinstance(dataset, Source | None) else Source(str(dataset))
-    systems = gather(runs, cache, load_annotations(source)[0] if source else None)
-    if len(_by_data(systems)) > 1 or paper:
+    systems = load_systems(runs, cache, load_annotations(source)[0] if source else None)
+    if len(_datasets(systems)) > 1 or paper:
         return paper_table(systems, metric, bool(intervals), caveat_column)
     entries = []
-    for one in told_apart(systems):
-        names = {"label": one.label} if any(other.label for other in systems) else {}
-        names |= {"run": one.origin, "stage": one.stage, **one.names}
-        names |= {"unanswered": str(one.unanswered)} if one.unanswered else {}
-        entries.append(Entry(names, one.scores, one.dataset.caveats))
+    any_label = any(system.label for system in systems)
+    for system in disambiguate(systems):
+        names = {"label": system.label} if any_label else {}
+        names |= {"run": system.origin, "stage": system.stage, **system.names}
+        if system.unanswered:
+            names["unanswered"] = str(system.unanswered)
+        entries.append(Entry(names, system.scores, system.dataset.caveats))
     return comparison.compare(systems[0].dataset, entries, metric, caveat_column, intervals is not False)
 
 
@@ -46,26 +50,24 @@ def paper_table(
     systems: Sequence[System], metric: str | None = None, intervals: bool = False, caveat_column: bool = False
 ) -> Table:
     """Methods as rows, and each data set's metrics as columns."""
-    systems = told_apart(systems)
-    names, shared = row_names(systems)
-    entries = {
-        id(one): Entry(row, one.scores, one.dataset.caveats) for one, row in zip(systems, names, strict=True)
-    }
-    sections = [(some[0].dataset, [entries[id(one)] for one in some]) for some in _by_data(systems)]
-    partly = {name for name in shared for one in systems if name not in one.names}
-    notes = [
-        f"{name.capitalize()}{', where used' * (name in partly)}: {value}." for name, value in shared.items()
-    ]
-    notes += [
-        f"{one.dataset.name}, {row['method']}: no usable MLLM answer for {one.unanswered:,} of its queries."
-        for one, row in zip(systems, names, strict=True)
-        if one.unanswered
-    ]
+    systems = disambiguate(systems)
+    rows, shared = row_names(systems)
+    notes = []
+    for name, value in shared.items():
+        used_by_all = all(name in system.names for system in systems)
+        notes.append(f"{name.capitalize()}{'' if used_by_all else ', where used'}: {value}.")
+    entries = defaultdict(list)
+    for system, names in zip(systems, rows, strict=True):
+        entries[system.data_key].append(Entry(names, system.scores, system.dataset.caveats))
+        if system.unanswered:
+            problem = f"no usable MLLM answer for {system.unanswered:,} of its queries"
+            notes.append(f"{system.dataset.name}, {names['method']}: {problem}.")
+    sections = [(dataset, entries[key]) for key, dataset in _datasets(systems).items()]
     return comparison.across(sections, metric, intervals, notes, caveat_column)
 
 
 def figure(
-    runs: Sequence[Given],
+    runs: Sequence[RunOrPath],
     queries: Sequence[str],
     out: str | Path,
     *,
@@ -76,26 +78,29 @@ def figure(
     """Draws these queries with each method's best `top` results, as a PNG or a PDF."""
     from square.evaluation.figure import check_figure, draw_figure
 
-    check_figure(path := Path(out).expanduser())
-    systems = told_apart(gather(runs, cache))
-    if len(_by_data(systems)) > 1:
+    path = Path(out).expanduser()
+    check_figure(path)
+    systems = disambiguate(load_systems(runs, cache))
+    if len(_datasets(systems)) > 1:
         raise SquareError("a figure shows runs of one data set")
-    pictured = [one.dataset for one in systems if all(part.items for part in one.dataset.parts)]
-    if not pictured:
-        raise SquareError(
-            "a figure needs the pictures; `square evaluate --run RUN --dataset DIR` says where they are"
-        )
-    titles = [", ".join(filter(None, row.values())) for row in row_names(systems)[0]]
-    methods = [(title, one.rankings) for title, one in zip(titles, systems, strict=True)]
-    draw_figure(pictured[0], methods, [queries] if isinstance(queries, str) else queries, path, top, font)
+    with_pictures = [system for system in systems if all(part.items for part in system.dataset.parts)]
+    if not with_pictures:
+        fix = "`square evaluate --run RUN --dataset DIR` says where they are"
+        raise SquareError(f"a figure needs the pictures; {fix}")
+    titles = [", ".join(filter(None, names.values())) for names in row_names(systems)[0]]
+    methods = [(title, system.rankings) for title, system in zip(titles, systems, strict=True)]
+    ids = [queries] if isinstance(queries, str) else queries
+    draw_figure(with_pictures[0].dataset, methods, ids, path, top, font)
 
 
-def _by_data(systems: Sequence[System]) -> list[list[System]]:
-    groups = list(map_reduce(systems, lambda one: one.data_key).values())
-    for alike in map_reduce(groups, lambda some: some[0].dataset.name).values():
-        if len(alike) > 1:
+def _datasets(systems: Sequence[System]) -> dict[str, Dataset]:
+    """The systems' data sets, by `data_key`. It refuses two that differ and have the same name."""
+    first_by_name: dict[str, System] = {}
+    for system in unique_everseen(systems, key=lambda system: system.data_key):
+        first = first_by_name.setdefault(system.dataset.name, system)
+        if first is not system:
             raise SquareError(
-                f"{alike[0][0].origin} and {alike[1][0].origin} have different queries or labels of "
-                f"{alike[0][0].dataset.name}; compare runs of one split and limit"
+                f"{first.origin} and {system.origin} have different queries or labels of "
+                f"{first.dataset.name}; compare runs of one split and limit"
             )
-    return groups
+    return {system.data_key: system.dataset for system in first_by_name.values()}

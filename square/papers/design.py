@@ -1,8 +1,8 @@
-"""An experiment's TOML file: which data sets, encoders, fusions and depths of reranking it crosses."""
+"""Reads an experiment's TOML file: its data sets, encoders, fusions and depths of reranking."""
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -17,24 +17,28 @@ from square.system.files import read_text
 FORMAT = 1
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-def _named(value: Any) -> Any:
+def _as_table(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
-Names = Annotated[list[str], BeforeValidator(_listed)]
-Depths = Annotated[list[Annotated[int, Field(ge=2, le=defaults.MAX_TOPK)]], BeforeValidator(_listed)]
+# In the file, one value may stand for a list of one, and a name for a table with only that name.
+T = TypeVar("T")
+OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
+NameOrTable = Annotated[T, BeforeValidator(_as_table)]
+Names = OneOrMore[str]
+Depths = OneOrMore[Annotated[int, Field(ge=2, le=defaults.MAX_TOPK)]]
 
 
 class _Strict(BaseModel):
-    # A misspelt key must not pass for none.
+    # A misspelt key is an error, and is never ignored.
     model_config = ConfigDict(extra="forbid")
 
 
-class Data(_Strict):
+class DatasetSpec(_Strict):
     name: str
     root: str | None = None
     split: str | None = None
@@ -46,14 +50,13 @@ class Data(_Strict):
     captions: str | None = None
 
     def source(self, base: Path) -> Source:
-        name = self.name if benchmark_named(self.name) else str(beside(base, self.name))
-        root = str(beside(base, self.root)) if self.root else None
-        return Source(
-            name, root, self.split, tuple(self.parts), self.limit, self.skip_missing, tuple(self.variants)
-        )
+        name = self.name if benchmark_named(self.name) else str(resolve_path(base, self.name))
+        root = str(resolve_path(base, self.root)) if self.root else None
+        parts, variants = tuple(self.parts), tuple(self.variants)
+        return Source(name, root, self.split, parts, self.limit, self.skip_missing, variants)
 
 
-class Method(_Strict):
+class FusionSpec(_Strict):
     name: str
     alpha: float | None = None
     beta: float | None = None
@@ -66,7 +69,7 @@ class Method(_Strict):
         return self.captions and self.name != "sum"
 
 
-class Mllm(_Strict):
+class MllmSpec(_Strict):
     name: str = Field(min_length=1)
     base_url: str | None = None
     max_tokens: int | None = Field(default=None, ge=1)
@@ -79,26 +82,22 @@ class Mllm(_Strict):
         if self.base_url:
             limit: dict[str, Any] = {"max_tokens": self.max_tokens} if self.max_tokens else {}
             return Server(self.name, self.base_url, extra=self.extra, **limit)
-        name = local_or_named(base, self.name)
+        name = resolve_model(base, self.name)
         return Local(name, self.max_tokens) if self.max_tokens else name
 
 
 class Design(_Strict):
     format: int = Field(default=FORMAT, ge=1, le=FORMAT)
-    datasets: Annotated[
-        list[Annotated[Data, BeforeValidator(_named)]], BeforeValidator(_listed), Field(min_length=1)
-    ]
+    datasets: OneOrMore[NameOrTable[DatasetSpec]] = Field(min_length=1)
     encoders: Names = Field(default=[defaults.ENCODER], min_length=1)
     precision: str = "exact"
-    fusions: Annotated[
-        list[Annotated[Method, BeforeValidator(_named)]], BeforeValidator(_listed), Field(min_length=1)
-    ] = [Method(name="default")]
+    fusions: OneOrMore[NameOrTable[FusionSpec]] = Field(default=[FusionSpec(name="default")], min_length=1)
     topk: Depths = []
-    mllm: Annotated[Mllm, BeforeValidator(_named)] | None = None
+    mllm: NameOrTable[MllmSpec] | None = None
     # The table's columns, for the data sets that have them.
     metrics: Names = []
 
-    def depths(self, method: Method) -> list[int]:
+    def depths(self, method: FusionSpec) -> list[int]:
         return self.topk if method.topk is None else method.topk
 
 
@@ -109,9 +108,11 @@ def read_design(path: Path) -> Design:
         fix = "text goes in straight quotes, and a Windows path in single ones"
         raise SquareError(f"{path} is not valid TOML: {error}; {fix}") from None
     except ValidationError as error:
-        first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
-        key = ".".join(str(part) for part in first["loc"] if isinstance(part, str))
-        problem = "there is no such key here" if first["type"] == "extra_forbidden" else first["msg"]
+        # A misspelt key also makes the right one seem missing, so it is reported first.
+        unknown_keys = [fault for fault in error.errors() if fault["type"] == "extra_forbidden"]
+        first = (unknown_keys or error.errors())[0]
+        key = ".".join(part for part in first["loc"] if isinstance(part, str))
+        problem = "there is no such key here" if unknown_keys else first["msg"]
         raise SquareError(f"{path}, {key}: {problem}") from None
     for method in design.fusions:
         make_fusion(method.name, method.alpha, method.beta)
@@ -126,10 +127,12 @@ def read_design(path: Path) -> Design:
     return design
 
 
-def beside(base: Path, path: str) -> Path:
+def resolve_path(base: Path, path: str) -> Path:
     """A path in the file starts from the file's own folder."""
     return base / Path(path).expanduser()
 
 
-def local_or_named(base: Path, name: str) -> str:
-    return str(path.resolve()) if (path := beside(base, name)).exists() else name
+def resolve_model(base: Path, name: str) -> str:
+    """The absolute path if `name` is a file or folder, and otherwise the name, as one on the hub."""
+    path = resolve_path(base, name)
+    return str(path.resolve()) if path.exists() else name
