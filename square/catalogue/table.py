@@ -19,9 +19,10 @@ from square.catalogue import queryable
 from square.catalogue.queryable import QueryableTable, lock_down
 from square.errors import SquareError, first_line
 from square.feeds.cells import heading_key
+from square.feeds.products import IDS
 from square.feeds.sql import NO_PICTURES, connect, literal, quoted
 from square.feeds.values import PRICE, TypedColumn
-from square.feeds.variants import IDS, Variants
+from square.feeds.variants import Variants
 from square.system.files import check_format, replacing
 
 FORMAT = 2
@@ -42,7 +43,7 @@ def store(path: Path, variants: Variants, columns: Mapping[str, TypedColumn]) ->
         "products": variants.products,
     }
     values = ", ".join(f"{column.sql} AS c{n}" for n, column in enumerate(columns.values()))
-    # A variant with no picture still has one link, so that every row can be asked about.
+    # A variant with no picture still has one link, so that a filter sees every row.
     rows = f"SELECT if(len(pictures) > 0, pictures, [NULL]) AS pictures, ids, {values} FROM variants"
     write_parquet(variants.cells.db, rows, about, path)
 
@@ -71,7 +72,7 @@ class Table(QueryableTable):
             about = json.loads(found.fetchall()[0][0])
             check_format(f"the catalogue {path}", about["format"], FORMAT)
             rows = f"FROM read_parquet({literal(path)}, hive_partitioning=false)"
-            if about["format"] == 1:
+            if about["format"] == 1:  # It has one picture in each row, and no ids.
                 picture = f"c{about['names'].index(about['path_column'])}"
                 rows = f"SELECT [{picture}] AS pictures, {NO_PICTURES} AS ids, * EXCLUDE line {rows}"
             db.execute(f"CREATE TABLE stored AS {rows}")

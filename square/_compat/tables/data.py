@@ -43,6 +43,8 @@ MOVED = {
     "feeds.sql:NOTHING": "feeds.sql:NULL_TEXT",
     "feeds.values:Typed": "feeds.values:TypedColumn",
     "feeds.values:typed": "feeds.values:infer_types",
+    "feeds.variants:IDS": "feeds.products:IDS",
+    "feeds.variants:MAX_OPTIONS": "feeds.products:MAX_OPTIONS",
     "feeds.variants:one_for_each_row": "feeds.variants:variants_from_rows",
     "gallery.lance": "gallery.approximate",
     "gallery.metadata": "catalogue.metadata",

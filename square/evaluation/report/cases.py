@@ -77,7 +77,8 @@ def find_cases(
             ranks = [best_rank(stage[query.id], targets) for stage in rankings.values()]
             outcomes = _verdicts(query.id, scores, ranks) if label else []
             changed = Verdict.HELPED in outcomes or Verdict.HURT in outcomes
-            if other and (changed if label else rows[0][:1] != rows[1][:1]):
+            first_results_differ = rows[0][:1] != rows[-1][:1]
+            if other and (changed if label else first_results_differ):
                 outcomes.insert(0, Verdict.DISAGREE)
             outcomes += [verdict for verdict, ids in failures.items() if query.id in ids]
             facts = _texts(query, captions.get(query.id), other_captions.get(query.id)) | {
