@@ -25,8 +25,8 @@ _ONE_CALL = {
     "detailed": ("caption_detailed", 400),
 }
 STYLES = ("auto", "describe", *_ONE_CALL)
-# A cached answer's key holds its token limit, and `brief` was released with this one.
-RELEASED_BRIEF_TOKENS = 128
+# The token limits that reworded prompts were released with. A cached answer's key holds its limit.
+_RELEASED_TOKENS = {"caption_brief": 128, "caption_detailed": 400}
 # Prose of more words than this is a model's reasoning, not a caption.
 MAX_PROSE = 120
 # The bounds on "remove" and "keep". Each phrase costs a pass through the text encoder.
@@ -78,11 +78,16 @@ class Captioner:
 
     def _equivalent_prompts(self) -> list[tuple[str, int]]:
         """The other prompts, each with its token limit, whose cached answers serve for this style."""
-        if self.style != "brief":
+        if self.style == "plain":
             return []
-        if self.prompts.is_own("caption_brief"):
-            return [("caption_brief", RELEASED_BRIEF_TOKENS)]
-        return [("released/caption_brief", RELEASED_BRIEF_TOKENS), _ONE_CALL["detailed"]]
+        equivalents = [self._as_released(_ONE_CALL[self.style][0])]
+        if self.style == "brief" and not self.prompts.is_own("caption_brief"):
+            # A detailed answer holds all that a brief one does.
+            equivalents += [_ONE_CALL["detailed"], self._as_released("caption_detailed")]
+        return equivalents
+
+    def _as_released(self, name: str) -> tuple[str, int]:
+        return name if self.prompts.is_own(name) else f"released/{name}", _RELEASED_TOKENS[name]
 
 
 def _holds_caption(answer: str) -> bool:

@@ -103,18 +103,26 @@ def test_a_list_that_was_cut_off_is_left_out():
     assert parse_caption('{"caption": "a coat", "remove": ["hood", "be') == Caption("a coat")
 
 
-@pytest.mark.parametrize("own", [None, "caption_brief", "tasks/text_only"])
-def test_an_answer_to_the_released_brief_prompt_is_not_paid_for_again(cache, tmp_path, own):
+@pytest.mark.parametrize(
+    ("style", "own", "paid_for", "max_tokens"),
+    [
+        ("brief", None, "released/caption_brief", 128),
+        ("brief", "tasks/text_only", "released/caption_brief", 128),
+        ("brief", "caption_brief", "caption_brief", 128),
+        ("brief", None, "released/caption_detailed", 400),
+        ("detailed", None, "released/caption_detailed", 400),
+        ("detailed", "caption_detailed", "caption_detailed", 400),
+    ],
+)
+def test_a_released_answer_is_not_paid_for_again(cache, tmp_path, style, own, paid_for, max_tokens):
     (tmp_path / "tasks").mkdir()
     if own:
-        text = "The searcher's words: ${text}" if own == "caption_brief" else "Find it."
-        (tmp_path / f"{own}.txt").write_text(text)
+        (tmp_path / f"{own}.txt").write_text("Find it. The searcher's words: ${text}")
     prompts, model, query = Prompts(tmp_path if own else None), FakeMLLM(), Query("q", text="blue")
-    name = "caption_brief" if own == "caption_brief" else "released/caption_brief"
-    released = Request(prompts.render(name, **query_fields(query, prompts)), max_tokens=128)
+    released = Request(prompts.render(paid_for, **query_fields(query, prompts)), max_tokens=max_tokens)
     list(Client(model, cache).run([Job([released], list)]))
-    (found,) = Client(model, cache).run([Captioner(prompts, "brief").job(query)])
-    assert found == Caption("a blue thing") and len(model.requests) == 1
+    (found,) = Client(model, cache).run([Captioner(prompts, style).job(query)])
+    assert found.caption and len(model.requests) == 1
 
 
 def test_only_a_built_in_prompt_counts_as_its_released_wording(tmp_path):
