@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from square.data import unit
-from square.encoders import EncoderInfo
+from square.encoders import Encoder, EncoderInfo
 from square.mllms.base import MLLM, Answer
 from square.pictures.drawing import COLOURS
 
@@ -32,11 +32,10 @@ def named_colour(text):
     return next(iter(re.findall("|".join(COLOURS), text)), None)
 
 
-class ColourEncoder:
+class ColourEncoder(Encoder):
     """Knows the six named colours, in pixels and in words, and tells other pictures apart by their layout."""
 
     batch_size = 4
-    decode_side = None
 
     def __init__(self, name="colours", precision="fp32"):
         self.info = EncoderInfo(name, name, precision)

@@ -18,9 +18,7 @@ SHORT_NAMES = {
     "vit-bigg-14": "ViT-bigG-14:laion2b_s39b_b160k",
 }
 PRECISIONS = ("exact", "fast", "fp32", "fp16", "int8")
-
-
-# Each is asked in turn, with the name, the precision and the cache, and gives None for what is not its own.
+# Each is asked in turn, with the name, the precision and the cache, and returns None if it cannot load that.
 BACK_ENDS: list[Callable[[str, str, Path], Encoder | None]] = [
     openclip.load,
     fast.load,
@@ -37,13 +35,14 @@ def load_encoder(name: str, precision: str, cache: Path) -> Encoder:
         precision = "fp16"
     if precision in ("fast", "int8"):
         try:
-            return _first(name, "int8", cache)
+            return _load(name, "int8", cache)
         except Unsupported as error:
             if precision == "int8":
                 raise
             log.info(f"{name} runs in fp32, not int8: {error.reason}.")
-    return _first(name, "fp16" if precision == "fp16" else "fp32", cache)
+    return _load(name, "fp16" if precision == "fp16" else "fp32", cache)
 
 
-def _first(name: str, precision: str, cache: Path) -> Encoder:
-    return next(filter(None, (load(name, precision, cache) for load in BACK_ENDS)))
+def _load(name: str, precision: str, cache: Path) -> Encoder:
+    offers = (load(name, precision, cache) for load in BACK_ENDS)
+    return next(encoder for encoder in offers if encoder is not None)

@@ -1,10 +1,10 @@
-"""The protocol that every encoder follows."""
+"""What every encoder does, and what some can do besides."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any
 
-from numpy.typing import NDArray
 from PIL.Image import Image
 
 from square.data import Vectors
@@ -13,6 +13,8 @@ from square.system.files import fingerprint
 
 
 class Unsupported(SquareError):
+    """The model cannot run in int8."""
+
     def __init__(self, name: str, reason: str) -> None:
         super().__init__(f"{name} cannot run in int8: {reason}; use --precision exact")
         self.reason = reason
@@ -34,25 +36,44 @@ class EncoderInfo:
         return fingerprint([self.revision, self.precision, self.recipe])
 
 
-class Encoder(Protocol):
+class Encoder:
     """Maps images and texts to unit vectors in one space. Weights load on first use."""
 
-    @property
-    def info(self) -> EncoderInfo: ...
+    # Whether it has `encode_pairs`, and so needs no fusion.
+    pairs: bool = False
 
-    @property
-    def batch_size(self) -> int: ...
+    @cached_property
+    def info(self) -> EncoderInfo:
+        raise NotImplementedError
 
-    @property
+    @cached_property
+    def batch_size(self) -> int:
+        return 8
+
+    @cached_property
     def decode_side(self) -> int | None:
-        """The smallest side at which a JPEG may be decoded; None asks for every pixel."""
+        """The smallest side at which a JPEG may be decoded. None asks for every pixel."""
+        return None
 
-    def prepare(self, image: Image) -> NDArray[Any]:
-        """One image as the model takes it. Decoding threads call this, after `decode_side` was read."""
+    @cached_property
+    def calibration(self) -> tuple[float, float] | None:
+        """The scale and bias that turn a cosine into the log-odds of a match, if the model has them."""
+        return None
 
-    def encode_images(self, prepared: Sequence[NDArray[Any]]) -> Vectors: ...
+    def prepare(self, image: Image) -> Any:
+        """One image as `encode_images` takes it. Decoding threads call this, after `decode_side` was read."""
+        return image
 
     def fits(self, text: str) -> bool:
         """Whether `encode_texts` would read all of the text."""
+        return True
 
-    def encode_texts(self, texts: Sequence[str]) -> Vectors: ...
+    def encode_images(self, prepared: Sequence[Any]) -> Vectors:
+        raise NotImplementedError
+
+    def encode_texts(self, texts: Sequence[str]) -> Vectors:
+        raise NotImplementedError
+
+    def encode_pairs(self, images: Sequence[Image], texts: Sequence[str]) -> Vectors:
+        """One vector for each reference together with its text."""
+        raise NotImplementedError

@@ -20,7 +20,7 @@ def chunks(text: str, fits: Callable[[str], bool], level: int = 0) -> list[str]:
     if level == len(_BREAKS) or fits(text):
         return [text.strip()]
     pieces = _BREAKS[level].split(text)
-    if level or len(pieces) > MAX_SENTENCES:
+    if level > 0 or len(pieces) > MAX_SENTENCES:
         packed = [""]
         for piece in pieces:
             if packed[-1].strip() and not fits(packed[-1] + piece):
@@ -33,13 +33,13 @@ def chunks(text: str, fits: Callable[[str], bool], level: int = 0) -> list[str]:
 def pooled(pieces: Vectors, images: Vectors | None) -> Vectors:
     """One vector for a text's pieces. In a plain mean, sentences that describe nothing drown the rest.
 
-    So each counts by how far its best matches among `images` stand above the average one.
+    So a piece's weight grows with how far its best matches among `images` stand above its mean score.
     """
     if len(pieces) == 1:
         return pieces[0]
     if images is None:
         return unit(pieces.mean(axis=0))
     scores = pieces @ images.T
-    peaks = np.sort(scores)[:, -1 - min(2, len(images) // 40)] - scores.mean(axis=1)
-    peaks = np.maximum(peaks, 1e-6)
+    outliers = min(2, len(images) // 40)  # Among many images, the very best matches are skipped.
+    peaks = np.maximum(np.sort(scores)[:, -1 - outliers] - scores.mean(axis=1), 1e-6)
     return unit((peaks / peaks.max()) ** FOCUS @ pieces)

@@ -8,7 +8,6 @@ from typing import Any
 from numpy.typing import NDArray
 from PIL.Image import Image
 
-from square.data import Vectors
 from square.encoders.base import EncoderInfo
 from square.encoders.torch_base import TorchEncoder
 from square.errors import SquareError
@@ -16,7 +15,7 @@ from square.system.devices import best_device, within_memory
 from square.system.hub import Checkpoint, locate
 
 MODEL_CLASSES = {"siglip": "SiglipModel", "clip": "CLIPModel", "blip": "BlipForImageTextRetrieval"}
-# BLIP's retrieval was trained on this many, though its tokenizer takes 512.
+# BLIP's retrieval was trained on this many tokens, though its tokenizer takes 512.
 BLIP_TOKENS = 35
 
 
@@ -79,45 +78,38 @@ class TransformersEncoder(TorchEncoder):
     def prepare(self, image: Image) -> NDArray[Any]:
         return self._processor(images=image, return_tensors="pt")["pixel_values"][0].numpy()
 
-    def encode_images(self, prepared: Sequence[NDArray[Any]]) -> Vectors:
-        import torch
-
-        with torch.inference_mode(), within_memory():
-            pixels = self._pixels(prepared)
-            if self.kind == "blip":
-                hidden = self.model.vision_model(pixel_values=pixels).last_hidden_state
-                return self._vectors(self.model.vision_proj(hidden[:, 0]))
-            return self._vectors(self.model.get_image_features(pixel_values=pixels).pooler_output)
+    def _image_features(self, pixels: Any) -> Any:
+        if self.kind == "blip":
+            hidden = self.model.vision_model(pixel_values=pixels).last_hidden_state
+            return self.model.vision_proj(hidden[:, 0])
+        return self.model.get_image_features(pixel_values=pixels).pooler_output
 
     def _tokenize(self, texts: Sequence[str], **options: Any) -> Any:
-        # SigLIP 2 was trained on lower case, and its tokenizer does not apply it. The others' do.
+        # SigLIP 2 was trained on lower case, but unlike the others, its tokenizer does not lower a text.
         with self._tokenizing:
             return self._tokenizer([text.lower() for text in texts], split_special_tokens=True, **options)
 
     def fits(self, text: str) -> bool:
-        return len(self._tokenize([text])["input_ids"][0]) <= self._length
+        return len(self._tokenize([text])["input_ids"][0]) <= self._max_tokens
 
     @property
-    def _length(self) -> int:
+    def _max_tokens(self) -> int:
         positions = int(self._config.text_config.max_position_embeddings)
         return min(positions, BLIP_TOKENS) if self.kind == "blip" else positions
 
-    def encode_texts(self, texts: Sequence[str]) -> Vectors:
-        import torch
-
+    def _text_features(self, texts: Sequence[str]) -> Any:
         # SigLIP pools the last position and was trained with visible padding.
         siglip = self.kind == "siglip"
         tokens = self._tokenize(
             texts,
             padding="max_length" if siglip else True,
             truncation=True,
-            max_length=self._length,
+            max_length=self._max_tokens,
             return_attention_mask=not siglip,
             return_token_type_ids=False,
             return_tensors="pt",
         ).to(best_device())
-        with torch.inference_mode(), within_memory():
-            if self.kind == "blip":
-                hidden = self.model.text_encoder(**tokens).last_hidden_state
-                return self._vectors(self.model.text_proj(hidden[:, 0]))
-            return self._vectors(self.model.get_text_features(**tokens).pooler_output)
+        if self.kind == "blip":
+            hidden = self.model.text_encoder(**tokens).last_hidden_state
+            return self.model.text_proj(hidden[:, 0])
+        return self.model.get_text_features(**tokens).pooler_output

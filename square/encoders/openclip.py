@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 from PIL.Image import Image
 
-from square.data import Vectors
 from square.encoders.base import EncoderInfo, Unsupported
 from square.encoders.torch_base import TorchEncoder
 from square.errors import SquareError, first_line
-from square.system.devices import best_device, within_memory
+from square.system.devices import best_device
 from square.system.digests import file_digests
 from square.system.files import fingerprint, read_json
 from square.system.hub import hub_file
@@ -29,10 +28,15 @@ def load(name: str, precision: str, cache: Path) -> "OpenClipEncoder | None":
     return OpenClipEncoder(name, precision, cache)
 
 
+class _Loaded(NamedTuple):
+    model: Any
+    transform: Any
+
+
 class OpenClipEncoder(TorchEncoder):
     def __init__(self, name: str, precision: str, cache: Path) -> None:
         self.arch, _, self.pretrained = name.partition(":")
-        # For weights in a file, where it is not open_clip's default.
+        # For weights in a file: how its pictures are prepared, where that is not open_clip's default.
         self._preprocessing: dict[str, Any] = {}
         if self.arch == "hf-hub":
             weights = _hub_weights(self.pretrained)
@@ -40,13 +44,18 @@ class OpenClipEncoder(TorchEncoder):
             identity = [read_json(weights.with_name(CONFIG))]
         else:
             file, _, tag = self.pretrained.rpartition("@")
-            self.pretrained, tag = (file, tag) if Path(file).is_file() else (self.pretrained, "")
+            if Path(file).is_file():
+                self.pretrained = file
+            else:
+                tag = ""  # Any @ is part of the file's name.
             weights = self._weights()
             if Path(self.pretrained).is_file():
-                name = f"{self.arch}:{weights.resolve()}" + f"@{tag}" * bool(tag)
+                name = f"{self.arch}:{weights.resolve()}" + (f"@{tag}" if tag else "")
                 self._preprocessing = _preprocessing(self.arch, weights, tag)
             identity = [self.arch]
-        identity += [str(file_digests([weights], cache)[0]), *filter(None, [self._preprocessing])]
+        identity.append(str(file_digests([weights], cache)[0]))
+        if self._preprocessing:
+            identity.append(self._preprocessing)
         super().__init__(EncoderInfo(name, fingerprint(identity), precision))
 
     def _weights(self) -> Path:
@@ -60,11 +69,10 @@ class OpenClipEncoder(TorchEncoder):
         if not config:
             tags = ", ".join(open_clip.list_pretrained_tags_by_model(self.arch)) or "none are published"
             raise SquareError(f"{self.arch} needs weights after the colon: a file or a tag ({tags})")
-        if config.get("quick_gelu", False) != open_clip.get_model_config(self.arch).get("quick_gelu", False):
-            right = (
-                f"{self.arch}-quickgelu" if config.get("quick_gelu") else self.arch.replace("-quickgelu", "")
-            )
-            raise SquareError(f"these weights need another activation; use {right}:{self.pretrained}")
+        quick_gelu = config.get("quick_gelu", False)
+        if quick_gelu != open_clip.get_model_config(self.arch).get("quick_gelu", False):
+            arch = f"{self.arch}-quickgelu" if quick_gelu else self.arch.replace("-quickgelu", "")
+            raise SquareError(f"these weights need another activation; use {arch}:{self.pretrained}")
         try:
             return Path(open_clip.download_pretrained(config))
         except Exception as error:  # Hub and URL downloads fail in different ways.
@@ -73,7 +81,7 @@ class OpenClipEncoder(TorchEncoder):
             ) from None
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
+    def _loaded(self) -> _Loaded:
         import open_clip
 
         try:
@@ -86,7 +94,7 @@ class OpenClipEncoder(TorchEncoder):
             )
         except Exception as error:  # A wrong file fails in torch, safetensors or pickle.
             raise SquareError(f"cannot load model {self.info.name}: {first_line(error)}") from None
-        return model.eval(), transform
+        return _Loaded(model.eval(), transform)
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -96,17 +104,14 @@ class OpenClipEncoder(TorchEncoder):
 
     @cached_property
     def decode_side(self) -> int | None:
-        size = self._loaded[0].visual.image_size
+        size = self._loaded.model.visual.image_size
         return self._decode_side(size if isinstance(size, int) else max(size))
 
     def prepare(self, image: Image) -> NDArray[Any]:
-        return self._loaded[1](image).numpy()
+        return self._loaded.transform(image).numpy()
 
-    def encode_images(self, prepared: Sequence[NDArray[Any]]) -> Vectors:
-        import torch
-
-        with torch.inference_mode(), within_memory():
-            return self._vectors(self._loaded[0].encode_image(self._pixels(prepared)))
+    def _image_features(self, pixels: Any) -> Any:
+        return self._loaded.model.encode_image(pixels)
 
     def _tokenize(self, texts: Sequence[str], length: int | None = None) -> Any:
         with self._tokenizing:
@@ -117,14 +122,12 @@ class OpenClipEncoder(TorchEncoder):
         length = self._tokenizer.context_length
         return bool((self._tokenize([text], length) == self._tokenize([text], length + 1)[:, :length]).all())
 
-    def encode_texts(self, texts: Sequence[str]) -> Vectors:
-        import torch
-
-        with torch.inference_mode(), within_memory():
-            return self._vectors(self._loaded[0].encode_text(self._tokenize(texts).to(best_device())))
+    def _text_features(self, texts: Sequence[str]) -> Any:
+        return self._loaded.model.encode_text(self._tokenize(texts).to(best_device()))
 
 
 def _hub_weights(repo: str) -> Path:
+    """The safetensors file, unless only the pickled one is downloaded or published."""
     folder = hub_file(repo, CONFIG, "main").parent
     safe, pickled = "open_clip_model.safetensors", "open_clip_pytorch_model.bin"
     if (folder / safe).exists() or not (folder / pickled).exists():
@@ -134,29 +137,31 @@ def _hub_weights(repo: str) -> Path:
 
 
 def _preprocessing(arch: str, weights: Path, tag: str) -> dict[str, Any]:
-    """What differs from open_clip's default, which is OpenAI's. A file of weights does not say."""
+    """How to prepare pictures for a file of weights: from its tag, its config file, or its architecture."""
     import open_clip
-    from open_clip.transform import PreprocessCfg
 
     tags = open_clip.list_pretrained_tags_by_model(arch)
     if tag and tag not in tags:
         raise SquareError(f"{arch} has no tag {tag}; choose from {', '.join(tags) or 'none'}")
-    if not tag and weights.with_name(CONFIG).is_file():
+    if tag:
+        configs = [open_clip.get_pretrained_cfg(arch, tag)]
+    elif weights.with_name(CONFIG).is_file():
         configs = [read_json(weights.with_name(CONFIG)).get("preprocess_cfg", {})]
     else:
-        configs = [open_clip.get_pretrained_cfg(arch, one) for one in ([tag] if tag else tags)] or [{}]
-
-    def unusual(config: dict[str, Any]) -> dict[str, Any]:
-        values = {name: config.get(name) for name in ("mean", "std", "interpolation", "resize_mode")}
-        values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
-        return {
-            name: value for name, value in values.items() if value not in (None, getattr(PreprocessCfg, name))
-        }
-
-    first, *others = map(unusual, configs)
+        configs = [open_clip.get_pretrained_cfg(arch, published) for published in tags] or [{}]
+    first, *others = map(_without_defaults, configs)
     if any(other != first for other in others):
         raise SquareError(
             f"{arch}'s checkpoints prepare pictures differently, and {weights.name} does not say how; "
             f"put its {CONFIG} beside it, or add @TAG, one of {', '.join(tags)}"
         )
     return first
+
+
+def _without_defaults(config: dict[str, Any]) -> dict[str, Any]:
+    from open_clip.transform import PreprocessCfg
+
+    values = {name: config.get(name) for name in ("mean", "std", "interpolation", "resize_mode")}
+    values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    defaults = vars(PreprocessCfg)
+    return {name: value for name, value in values.items() if value not in (None, defaults[name])}

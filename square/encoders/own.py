@@ -30,7 +30,7 @@ EncoderLike = str | Path | SimpleEncoder | Encoder
 
 
 def as_encoder(model: Any) -> Encoder:
-    if hasattr(model, "info") and hasattr(model, "prepare"):
+    if isinstance(model, Encoder):
         return model
     if lacking := [name for name in ("name", "encode_images", "encode_texts") if not hasattr(model, name)]:
         raise SquareError(f"an encoder is a model's name or an object, and this one has no {lacking[0]}")
@@ -38,21 +38,13 @@ def as_encoder(model: Any) -> Encoder:
     return OwnEncoder(model, EncoderInfo(name, OWN + fingerprint([name, own_settings(model)]), "fp32"))
 
 
-class OwnEncoder:
-    """Without its `model`, as in a later process, only the vectors that are cached can serve."""
-
-    decode_side = None
+class OwnEncoder(Encoder):
+    """Wraps a `SimpleEncoder`. If `model` is None, as in a later process, only cached vectors can be had."""
 
     def __init__(self, model: Any, info: EncoderInfo) -> None:
         self.model, self.info = model, info
         self.batch_size = int(getattr(model, "batch_size", 8))
         self.pairs = hasattr(model, "encode_pairs")
-
-    def prepare(self, image: Image) -> Any:
-        return image
-
-    def fits(self, text: str) -> bool:
-        return True
 
     def encode_images(self, prepared: Sequence[Any]) -> Vectors:
         return self._call("encode_images", prepared)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import astuple
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -23,7 +22,7 @@ from square import encoders
 from square.encoders.base import Encoder, EncoderInfo
 from square.errors import SquareError, first_line
 from square.item import Item, View
-from square.store.local import Batch, encode_files
+from square.store.local import Batch, TransientFailure, encode_files, successes
 from square.system.cache import MARKER, cache_dir
 from square.system.hub import pinned
 from square.system.progress import log, plural
@@ -44,7 +43,7 @@ class Cluster:
         if workers is not None and workers < 1:
             raise SquareError(f"--workers must be at least 1, not {workers}")
         self.address, self.cache, self.workers = address, cache, workers
-        self._loopback = address == "local" or _reach(address) in ("127.0.0.1", "::1")
+        self._loopback = address == "local" or _head_address(address) in ("127.0.0.1", "::1")
 
     def __call__(self, encoder: Encoder, items: Iterable[Item]) -> Iterator[Batch]:
         first, items = spy(items)
@@ -53,48 +52,51 @@ class Cluster:
         with self._session() as ray:
             resources = ray.cluster_resources()
             on_gpu = encoder.info.precision != "int8" and resources.get("GPU", 0) >= 1
-            room = int(resources.get("GPU" if on_gpu else "CPU", 0))
-            if not room:
+            most_workers = int(resources.get("GPU" if on_gpu else "CPU", 0))
+            if not most_workers:
                 raise SquareError(f"the Ray cluster at {self.address} has no CPUs; add a worker node")
-            workers = min(room, self.workers or room)
+            workers = min(most_workers, self.workers or most_workers)
             log.info(f"Embedding on Ray, with {plural(workers, 'GPU worker' if on_gpu else 'worker')}.")
-            for wave in chunked(map(_task, chunked(items, BATCHES * encoder.batch_size)), WAVE * workers):
+            tasks = map(_task, chunked(items, BATCHES * encoder.batch_size))
+            for wave in chunked(tasks, WAVE * workers):
                 size = min(workers, len(wave))
                 results = ray.data.from_items(wave, override_num_blocks=len(wave)).map(
                     _Worker,
                     fn_constructor_args=(encoders.load_encoder, encoder.info, self.cache),
                     # With a least size of 1, the work starts even where others use part of the cluster.
                     compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=size, max_size=size),
-                    num_cpus=max(1, int(resources["CPU"]) // room),
-                    num_gpus=int(on_gpu),
+                    num_cpus=max(1, int(resources["CPU"]) // most_workers),
+                    num_gpus=1 if on_gpu else 0,
                 )
                 try:
                     for rows in results.iter_batches(batch_size=None, batch_format="pyarrow"):
                         yield from map(_batch, rows.to_pylist())
                 except (ray.exceptions.RayError, ray.data.exceptions.ExecutionTimeoutError) as error:
                     raise SquareError(
-                        f"the Ray workers failed: {_gist(error)}. Each needs this square installed; "
+                        f"the Ray workers failed: {_root_cause(error)}. Each needs this square installed; "
                         "the same command goes on from here"
                     ) from None
 
     @contextmanager
     def _session(self) -> Iterator[Any]:
         settings = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_USAGE_DISABLED": "1"}
-        # Despite its name, this holds on Linux too. Without it, Ray learns its address by routing to 8.8.8.8.
-        settings |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if self._loopback else {}
         settings["RAY_BACKEND_LOG_LEVEL"] = os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")
-        settings |= {} if self.address == "local" else {"RAY_NUM_REDIS_GET_RETRIES": "1"}
+        if self._loopback:
+            # Despite its name, it applies to Linux. Without it, Ray finds its address by routing to 8.8.8.8.
+            settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        if self.address != "local":
+            settings["RAY_NUM_REDIS_GET_RETRIES"] = "1"
         options: dict[str, Any] = {"address": self.address}
         with ExitStack() as stack:
             stack.enter_context(patch.dict(os.environ, settings))
-            # Ray prints there when a worker dies.
+            # Ray prints to stdout when a worker dies.
             stack.enter_context(redirect_stdout(sys.stderr))
             import ray
             import ray.data
 
             if ray.is_initialized():
                 raise SquareError("this process is connected to Ray already; call ray.shutdown() first")
-            # Ray reads that setting when it is imported, which may have been earlier.
+            # Ray reads the loopback setting when it is imported, which may have been earlier.
             stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", not self._loopback))
             if self.address == "local":
                 # Even with the dashboard and usage reports off, Ray's API server asks the cloud's metadata
@@ -106,13 +108,14 @@ class Cluster:
             stack.callback(ray.shutdown)
             try:
                 ray.init(**options, log_to_driver=False, logging_level=logging.CRITICAL)
-            except Exception as error:  # Ray's share no other base class.
+            except Exception as error:  # Ray's errors share no other base class.
                 fix = "run square on a machine of the cluster, with the cluster's version of Ray"
-                fix = "try again when the machine is less busy" if self.address == "local" else fix
-                raise SquareError(f"cannot use Ray at {self.address}: {_gist(error)}; {fix}") from None
+                if self.address == "local":
+                    fix = "try again when the machine is less busy"
+                raise SquareError(f"cannot use Ray at {self.address}: {_root_cause(error)}; {fix}") from None
             context = ray.data.DataContext.get_current()
             context.enable_progress_bars = context.print_on_execution_start = False
-            # These ask the API server.
+            # Its issue detectors would ask the API server.
             context.issue_detectors_config.detectors = []
             logging.getLogger("ray.data").setLevel(logging.CRITICAL)
             yield ray
@@ -132,14 +135,18 @@ class _Worker:
         batch: Batch = {}
         try:
             self.encoder = self.encoder or self._same_encoder()
-            batch = dict(chain.from_iterable(map(dict.items, encode_files(self.encoder, items))))
+            for part in encode_files(self.encoder, items):
+                batch.update(part)
         except SquareError as error:
             report["failure"] = str(error)
-        good = {key: vector for key, vector in batch.items() if not isinstance(vector, str)}
+        good = successes(batch)
         report["good"] = list(good)
         report["bad"] = {key: reason for key, reason in batch.items() if key not in good}
-        report["unseen"] = [str(i.path) for i in items if i.id not in good and not os.access(i.path, os.R_OK)]
-        np.save(vectors := io.BytesIO(), np.array(list(good.values()), np.float32))
+        report["transient"] = [key for key, reason in batch.items() if isinstance(reason, TransientFailure)]
+        failed = [item.path for item in items if item.id not in good]
+        report["unreadable"] = [str(path) for path in failed if not os.access(path, os.R_OK)]
+        vectors = io.BytesIO()
+        np.save(vectors, np.array(list(good.values()), np.float32))
         return {"report": json.dumps(report), "vectors": vectors.getvalue()}
 
     def _same_encoder(self) -> Encoder:
@@ -153,24 +160,27 @@ class _Worker:
 
 def _task(items: list[Item]) -> dict[str, str]:
     # As JSON, since Arrow refuses a name that is not UTF-8.
-    return {"items": json.dumps([[i.id, str(i.path.absolute()), *astuple(i.view)] for i in items])}
+    rows = [[item.id, str(item.path.absolute()), *astuple(item.view)] for item in items]
+    return {"items": json.dumps(rows)}
 
 
 def _batch(result: dict[str, Any]) -> Batch:
     report = json.loads(result["report"])
     if report["failure"]:
         raise SquareError(f"the Ray worker on {report['host']} failed: {report['failure']}")
-    # Such a file must not go on record as damaged.
-    for path in report["unseen"]:
+    # A file that only the worker cannot read must not be recorded as damaged.
+    for path in report["unreadable"]:
         if os.access(path, os.R_OK):
             raise SquareError(
                 f"the Ray worker on {report['host']} cannot read {path}; mount it there at the same path"
             )
-    return report["bad"] | dict(zip(report["good"], np.load(io.BytesIO(result["vectors"])), strict=True))
+    vectors = dict(zip(report["good"], np.load(io.BytesIO(result["vectors"])), strict=True))
+    transient = {key: TransientFailure(report["bad"][key]) for key in report["transient"]}
+    return report["bad"] | transient | vectors
 
 
-def _reach(address: str) -> str:
-    """The head's IP address. Ray itself would go on trying for many minutes."""
+def _head_address(address: str) -> str:
+    """The IP address of the cluster's head. It fails quickly, where Ray would try for many minutes."""
     try:
         parts = urlsplit(f"//{address}")
         host, port = parts.hostname, parts.port
@@ -192,6 +202,6 @@ def _reach(address: str) -> str:
         ) from None
 
 
-def _gist(error: BaseException) -> str:
+def _root_cause(error: BaseException) -> str:
     cause = getattr(error, "cause", None)
-    return _gist(cause) if isinstance(cause, BaseException) else first_line(error).rstrip(".")
+    return _root_cause(cause) if isinstance(cause, BaseException) else first_line(error).rstrip(".")

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import re
 import shutil
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +10,7 @@ from square.errors import DamagedFile
 from square.system.cache import plain_diskcache
 from square.system.progress import log
 
-# The version of what is kept under the cache's shelves/ folder. Version 1 was loose files under web/v1/.
+# The version of what is kept under the cache's shelves/ folder.
 FORMAT = 2
 
 
@@ -28,7 +27,7 @@ class FileCache:
             self._files = plain_diskcache(folder, **settings)
 
     def get(self, name: str) -> Path | None:
-        """Any text may be asked for: only a name that was put here is found."""
+        """The file that was put here under this name, or None. Any text is safe as a name."""
         file = self._files.get(ascii(name), read=True, retry=True)
         if file is None:
             return None
@@ -54,13 +53,7 @@ def content_name(data: bytes) -> str:
 
 
 def open_file_cache(cache: Path, name: str, capacity: int) -> FileCache:
-    """Takes over the files of version 1."""
-    shelf = FileCache(cache / "shelves" / f"v{FORMAT}" / name, capacity)
-    for path in (cache / "web" / "v1" / name).glob("*"):
-        if re.fullmatch("[0-9a-f]{32}", path.name):
-            shelf.put(path.name, path.read_bytes())
-            path.unlink(missing_ok=True)
-    return shelf
+    return FileCache(cache / "shelves" / f"v{FORMAT}" / name, capacity)
 
 
 @lru_cache(8)

@@ -50,13 +50,14 @@ class GivenVectors(Embedder):
         on_batch: Callable[[Embedded], None] = lambda _: None,
         compute: Compute = encode_files,
     ) -> Embedded:
-        result = Embedded(np.zeros(len(items), "S32"), np.full(len(items), -1, np.int64))
+        result = Embedded.pending(len(items))
         vectors = {}
         for position, item in enumerate(items):
-            if (vector := self._images.get(name := self._id(item))) is None:
-                result.errors[position] = f"{self.path.name} has no vector for the id {name!r}"
+            name = self._id(item)
+            if name in self._images:
+                vectors[position], result.keys[position] = self._images[name], fingerprint(name)
             else:
-                vectors[position], result.keys[position] = vector, fingerprint(name)
+                result.errors[position] = f"{self.path.name} has no vector for the id {name!r}"
         if vectors:
             keys = [key.decode() for key in result.keys[list(vectors)]]
             result.computed = int((self.store.rows(keys) < 0).sum())
@@ -68,7 +69,8 @@ class GivenVectors(Embedder):
         if self._model is None:
             return errors
         lacking = list(errors)
-        return {lacking[n]: why for n, why in self._model.unreadable([items[n] for n in lacking]).items()}
+        errors = self._model.unreadable([items[position] for position in lacking])
+        return {lacking[index]: reason for index, reason in errors.items()}
 
     def rows_of(self, items: Sequence[Item], view: View = WHOLE) -> NDArray[np.int64]:
         return self.embed(items).rows
@@ -79,7 +81,8 @@ class GivenVectors(Embedder):
         given = [None if item.view.box else self._images.get(self._id(item)) for item in items]
         if self._model is None or all(vector is not None for vector in given):
             return super().images(items)
-        encoded = iter(self._model.images([item for item, v in zip(items, given, strict=True) if v is None]))
+        lacking = [item for item, vector in zip(items, given, strict=True) if vector is None]
+        encoded = iter(self._model.images(lacking))
         return np.stack([next(encoded) if vector is None else vector for vector in given])
 
     def texts(self, texts: Sequence[str], images: Vectors | None = None) -> Vectors:
@@ -99,7 +102,9 @@ class GivenVectors(Embedder):
             refuse_steering(query)
             if query.id not in self._queries:
                 raise SquareError(f"{self.path} has no vector for the query {query.id!r}")
-        return self._fitted(np.stack([self._queries[query.id] for query in queries]), images)
+        vectors = np.stack([self._queries[query.id] for query in queries])
+        self._check_same_space(vectors, images)
+        return vectors
 
     def _id(self, item: Item) -> str:
         if self._folder is None:

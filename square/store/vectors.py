@@ -15,7 +15,7 @@ from square.errors import SquareError
 from square.system.cache import database, made_writable
 from square.system.progress import log, plural
 
-# `stamp` is the vector file's size and time when square last wrote it. Any other means a check of every row.
+# `stamp` is the vector file's size and time after square's last write. If it differs, every row is checked.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS rows (key TEXT PRIMARY KEY, row INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS shape (id INTEGER PRIMARY KEY, count INTEGER, width INTEGER);
@@ -82,18 +82,18 @@ class VectorStore:
 
     @contextmanager
     def _table(self, writing: bool = False) -> Iterator[sqlite3.Connection]:
-        """A transaction in which every key names a sound vector. Writing also locks the vector file."""
+        """A transaction in which every key names a valid vector. Writing also locks the vector file."""
         with database(self._keys, SCHEMA) as db:
             db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-            if not self._is_stamped(db):
+            if not self._is_unchanged(db):
                 db.rollback()
                 db.execute("BEGIN IMMEDIATE")
-                # A writer may have been at work.
-                if not self._is_stamped(db):
+                # Another process may have been in the middle of a write.
+                if not self._is_unchanged(db):
                     self._repair(db)
             yield db
 
-    def _is_stamped(self, db: sqlite3.Connection) -> bool:
+    def _is_unchanged(self, db: sqlite3.Connection) -> bool:
         return bool(db.execute("SELECT 1 FROM state WHERE stamp=?", (self._stamp(),)).fetchone())
 
     def _stamp(self) -> str:
@@ -101,28 +101,29 @@ class VectorStore:
         return f"{status.st_size} {status.st_mtime_ns}" if status else ""
 
     def _repair(self, db: sqlite3.Connection) -> None:
-        """Forgets the rows that the file no longer holds, or holds as zeros or as no numbers."""
+        """Forgets the rows that the file no longer holds, or holds with a length that shows damage."""
         count, width = _shape(db)
-        held = min(count, self._file.stat().st_size // (4 * width)) if count and self._file.exists() else 0
+        size = self._file.stat().st_size if self._file.exists() else 0
+        held = min(count, size // (4 * width)) if count else 0
         matrix = self._mapped(held, width)
-        db.execute("CREATE TEMP TABLE unsound (row INTEGER PRIMARY KEY)")
+        db.execute("CREATE TEMP TABLE damaged (row INTEGER PRIMARY KEY)")
         for start in range(0, held, _BLOCK):
             block = matrix[start : start + _BLOCK]
             lengths = np.einsum("ij,ij->i", block, block)
-            unsound = np.flatnonzero(~np.isfinite(lengths) | ~self._is_length(lengths))
-            db.executemany("INSERT INTO unsound VALUES (?)", ((start + row,) for row in unsound.tolist()))
-        lost = db.execute("DELETE FROM rows WHERE row >= ? OR row IN unsound", (held,)).rowcount
+            damaged = np.flatnonzero(~np.isfinite(lengths) | ~self._has_valid_length(lengths))
+            db.executemany("INSERT INTO damaged VALUES (?)", ((start + row,) for row in damaged.tolist()))
+        lost = db.execute("DELETE FROM rows WHERE row >= ? OR row IN damaged", (held,)).rowcount
         db.execute("UPDATE shape SET count=?", (held,))
         if lost:
             log.warning(f"{self._file} has lost {plural(lost, 'vector')}, which will be computed again.")
         if not count and self._file.is_file():
             self._file.unlink()  # Without its keys it is of no use, and a server may still have it mapped.
-        epoch = db.execute("SELECT epoch FROM state").fetchone()
-        epoch = epoch[0] if epoch and not lost else uuid.uuid4().hex
+        state = db.execute("SELECT epoch FROM state").fetchone()
+        epoch = state[0] if state and not lost else uuid.uuid4().hex
         db.execute("INSERT OR REPLACE INTO state VALUES (0, ?, ?)", (epoch, self._stamp()))
 
     @staticmethod
-    def _is_length(squared: Vectors) -> NDArray[np.bool_]:
+    def _has_valid_length(squared: Vectors) -> NDArray[np.bool_]:
         return squared > 0
 
     def _mapped(self, count: int, width: int) -> Vectors:
@@ -135,7 +136,7 @@ class UnitVectorStore(VectorStore):
     """Its vectors have length 1, which shows damage to any part of one."""
 
     @staticmethod
-    def _is_length(squared: Vectors) -> NDArray[np.bool_]:
+    def _has_valid_length(squared: Vectors) -> NDArray[np.bool_]:
         return np.abs(squared - 1) < 1e-3
 
 

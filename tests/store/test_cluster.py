@@ -14,6 +14,7 @@ from PIL import Image
 from square import Index, SquareError
 from square.item import Item
 from square.store import cluster
+from square.store.local import TransientFailure
 
 pytest.importorskip("ray")
 
@@ -91,7 +92,7 @@ def test_a_worker_with_other_weights_stops_the_run(cache, shapes):
 
 def test_a_file_that_only_the_worker_lacks_is_not_damaged(cache, tmp_path):
     result = work(cache, tmp_path / "a.png", lambda *_: ColourEncoder())
-    assert isinstance(cluster._batch(result)["key"], str)
+    assert isinstance(cluster._batch(result)["key"], TransientFailure)
     (tmp_path / "a.png").touch()
     with pytest.raises(SquareError, match="mount it there at the same path"):
         cluster._batch(result)

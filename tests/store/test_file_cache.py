@@ -1,14 +1,14 @@
 from square.store.file_cache import FileCache, content_name, open_file_cache
 
 
-def test_a_shelf_drops_what_was_used_longest_ago(tmp_path):
-    shelf = FileCache(tmp_path, 3_000_000)
+def test_a_file_cache_drops_what_was_used_longest_ago(tmp_path):
+    files = FileCache(tmp_path, 3_000_000)
     for number in range(60):
-        shelf.put(str(number), bytes([number]) * 100_000)
-        assert shelf.get("0")
-    assert shelf.get("1") is None and shelf.get("59").read_bytes() == bytes([59]) * 100_000
+        files.put(str(number), bytes([number]) * 100_000)
+        assert files.get("0")
+    assert files.get("1") is None and files.get("59").read_bytes() == bytes([59]) * 100_000
     assert sum(path.stat().st_size for path in tmp_path.rglob("*.val")) <= 3_100_000
-    assert shelf.put("large", bytes(4_000_000)).stat().st_size == 4_000_000
+    assert files.put("large", bytes(4_000_000)).stat().st_size == 4_000_000
 
 
 def test_any_name_may_be_asked_for(tmp_path):

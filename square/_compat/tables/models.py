@@ -12,6 +12,7 @@ MOVED = {
     "ebr.grid:SIDE": "pictures.tiling:SIDE",
     "ebr.grid:STRIP": "pictures.tiling:STRIP",
     "ebr.grid:fitted": "pictures.tiling:fitted",
+    "encoders.fast:Unsupported": "encoders.base:Unsupported",
     "files": "system.files",
     "gallery.cluster": "store.cluster",
     "gallery.embedder": "store.embedder",
@@ -49,5 +50,10 @@ RETIRED = {
         "the attribute of its `model`",
     ),
     "store.embedder:Embedder.forgetful": ("_compat.models:forgetful", "Embedder.without_text_cache()"),
+    "store.local:PASSING": ("_compat.stores:PASSING", "square.store.local.TransientFailure"),
 }
-ADAPTED: dict[str, str] = {}
+ADAPTED = {
+    "encoders.own:as_encoder": "_compat.encoders:accept_released_protocol",
+    "store.embedder:Embedder.embed": "_compat.stores:read_passing_suffix",
+    "store.file_cache:open_file_cache": "_compat.stores:take_over_loose_files",
+}

@@ -2,11 +2,8 @@
 
 from pathlib import Path
 
-from square.encoders.base import Unsupported
 from square.encoders.fast.encoder import FastEncoder
 from square.system.hub import locate
-
-__all__ = ["FastEncoder", "Unsupported", "load"]
 
 
 def load(name: str, precision: str, cache: Path) -> FastEncoder | None:

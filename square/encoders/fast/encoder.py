@@ -1,4 +1,4 @@
-"""The fast encoder's face: preprocessing, and towers that are prepared on first use."""
+"""The fast encoder. Its vision and text towers are built on first use."""
 
 import math
 import shutil
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 
 from square.data import Vectors
-from square.encoders.base import EncoderInfo
+from square.encoders.base import Encoder, EncoderInfo
 from square.encoders.fast.runtime import Tower, cores
 from square.encoders.fast.siglip import Siglip
 from square.encoders.fast.tokenizer import Tokenizer
@@ -23,14 +23,14 @@ from square.system.progress import log
 RECIPE = 3
 
 
-class FastEncoder:
+class FastEncoder(Encoder):
     def __init__(self, checkpoint: Checkpoint, cache: Path) -> None:
         self.info = EncoderInfo(checkpoint.name, checkpoint.revision, "int8", RECIPE)
         self.model = Siglip(checkpoint)
         self.folder = cache / "models" / f"{checkpoint.revision}-int8-v{RECIPE}"
         self.batch_size = max(16, 4 * cores())
         # Enough for the resize to work with, and it lets a 12 MP photo decode at an eighth.
-        self.decode_side: int | None = 3 * self.model.vision.image_size // 2
+        self.decode_side = 3 * self.model.vision.image_size // 2
         self._vision, self._text = Tower(self.folder / "vision.onnx"), Tower(self.folder / "text.onnx")
 
     def prepare(self, image: Image) -> NDArray[Any]:
@@ -57,20 +57,21 @@ class FastEncoder:
         return self.model.token_vectors(self.tokenizer.padded(text))
 
     def _run(self, tower: Tower, inputs: Sequence[NDArray[Any]]) -> Vectors:
-        self._build()
+        self._build_if_missing()
         try:
             return tower(inputs)
         except DamagedFile:
             log.warning(f"{self.folder} is damaged, so it is prepared again.")
             shutil.rmtree(self.folder, ignore_errors=True)
-            self._build()
+            self._build_if_missing()
             return tower(inputs)
 
-    def _build(self) -> None:
+    def _build_if_missing(self) -> None:
         if self.folder.exists():
             return
         from square.encoders.fast import samples
         from square.encoders.fast.prepare import prepare
 
         pictures = [self.prepare(picture) for picture in samples.pictures()]
-        prepare(self.model, self.folder, {"vision": pictures, "text": list(map(self._tokens, samples.TEXTS))})
+        texts = [self._tokens(text) for text in samples.TEXTS]
+        prepare(self.model, self.folder, {"vision": pictures, "text": texts})

@@ -17,6 +17,7 @@ class Graph:
         self._weights = weights
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
+        # The name of each small constant, by its type, shape and bytes, so that equal ones are shared.
         self._small: dict[tuple[Any, ...], str] = {}
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
@@ -47,7 +48,7 @@ class Graph:
             if known == name:
                 self._constants.append(numpy_helper.from_array(value, name))
             return known
-        self._weights.write(bytes(-self._weights.tell() % _PAGE))
+        self._weights.write(bytes(-self._weights.tell() % _PAGE))  # Pads to the start of a page.
         kind = helper.np_dtype_to_tensor_dtype(value.dtype)
         tensor = TensorProto(name=name, dims=value.shape, data_type=kind, data_location=TensorProto.EXTERNAL)
         place = {"location": Path(self._weights.name).name, "offset": self._weights.tell()}

@@ -8,8 +8,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from square.encoders.base import Unsupported
 from square.encoders.fast.runtime import Tower
-from square.encoders.fast.siglip import Siglip, Unsupported
+from square.encoders.fast.siglip import Siglip
 from square.encoders.fast.towers import write_tower
 from square.system.files import locked, write_json
 from square.system.progress import log
@@ -18,12 +19,13 @@ MIN_COSINE = 0.99
 
 
 def prepare(model: Any, folder: Path, samples: Mapping[str, Sequence[NDArray[Any]]]) -> None:
-    """`model` reads like a `Siglip`. `samples` holds each tower's inputs. `folder` appears whole or never."""
+    """Writes a tower for each key of `samples`, and checks it on those inputs. `model` is like a `Siglip`."""
     name = model.checkpoint.name
     with locked(folder.with_suffix(".lock"), lambda: log.info(f"Waiting while {name} is prepared.")):
         if folder.exists():
             return
         log.info(f"Preparing {name} for fast use on a CPU. This happens once.")
+        # It is renamed at the end, so that `folder` is never incomplete.
         draft = folder.with_suffix(".tmp")
         draft.mkdir(exist_ok=True)  # A killed process may have left it.
         try:
@@ -38,11 +40,12 @@ def prepare(model: Any, folder: Path, samples: Mapping[str, Sequence[NDArray[Any
 
 
 def _build(model: Siglip, tower: str, folder: Path, inputs: Sequence[NDArray[Any]]) -> float:
-    path, vectors = folder / f"{tower}.onnx", []
-    for exact in (True, False):
-        write_tower(model, tower, path, inputs[0], exact)
-        vectors.append(Tower(path)(inputs))
-    cosine = float((vectors[0] * vectors[1]).sum(1).mean())
+    """Writes the tower in fp32 and then in int8. Returns the mean cosine between their vectors."""
+    path = folder / f"{tower}.onnx"
+    write_tower(model, tower, path, inputs[0], exact=True)
+    exact = Tower(path)(inputs)
+    write_tower(model, tower, path, inputs[0])
+    cosine = float((exact * Tower(path)(inputs)).sum(1).mean())
     if not cosine >= MIN_COSINE:  # NaN fails too.
         raise Unsupported(model.checkpoint.name, f"its {tower} vectors keep a cosine of only {cosine:.3f}")
     return cosine

@@ -57,9 +57,8 @@ def product_by_token(graph: Graph, x: str, rows: int, weight: Vectors, bias: Vec
     peak = op("Max", op("ReduceMax", x, [1]), op("Neg", op("ReduceMin", x, [1])), _TINY)
     step = op("Mul", peak, 1 / 127)
     x = op("QuantizeLinear", x, op("Reshape", step, [rows]), np.full(rows, 128, np.uint8), axis=0)
-    return op(
-        "Add", op("Mul", op("MatMulIntegerToFloat", x, integers, 1.0, scales, np.uint8(128)), step), bias
-    )
+    x = op("MatMulIntegerToFloat", x, integers, 1.0, scales, np.uint8(128))
+    return op("Add", op("Mul", x, step), bias)
 
 
 def _rotate(graph: Graph, x: str, rows: int, weight: Vectors) -> tuple[str, NDArray[np.int8], Vectors]:

@@ -21,7 +21,7 @@ def cores() -> int:
     """The cores that this process may use. Ray and Slurm state a worker's share in OMP_NUM_THREADS."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     stated = os.environ.get("OMP_NUM_THREADS", "")
-    return min(allowed, int(stated) or allowed) if stated.isdecimal() else allowed
+    return min(allowed, int(stated)) if stated.isdecimal() and int(stated) > 0 else allowed
 
 
 class Tower:

@@ -42,7 +42,8 @@ class Shape:
 
     @classmethod
     def of(cls, config: dict[str, Any] | None) -> "Shape":
-        return cls(**{f.name: config[f.name] for f in fields(cls) if config and f.name in config})
+        known = {field.name for field in fields(cls)}
+        return cls(**{name: value for name, value in (config or {}).items() if name in known})
 
 
 class Siglip:
@@ -88,15 +89,15 @@ class Siglip:
         return np.concatenate([rows[i] for i in ids]).astype(np.float32)
 
     def _slice(self, name: str) -> Any:
-        if name not in self._tensors:
+        if name not in self._file_by_tensor:
             raise SquareError(f"{self.checkpoint.name} is not a retrieval checkpoint: it lacks {name}")
-        stored = self._tensors[name].get_slice(name)
+        stored = self._file_by_tensor[name].get_slice(name)
         if stored.get_dtype() == "BF16":
             import ml_dtypes  # noqa: F401  It teaches numpy this type, and is slow to import.
         return stored
 
     @cached_property
-    def _tensors(self) -> dict[str, Any]:
+    def _file_by_tensor(self) -> dict[str, Any]:
         from safetensors import SafetensorError, safe_open
 
         sharded = not self._has(_WEIGHTS) and self._json(_SHARDS)

@@ -17,10 +17,13 @@ def write_tower(model: Siglip, tower: str, path: Path, example: NDArray[Any], ex
     with path.with_suffix(".weights").open("wb") as weights:
         graph = Graph(weights)
         builder = _Builder(model, tower, graph, exact)
-        path.write_bytes(graph.serialise(example, builder.vision() if tower == "vision" else builder.text()))
+        output = builder.vision() if tower == "vision" else builder.text()
+        path.write_bytes(graph.serialise(example, output))
 
 
 class _Builder:
+    """Each method adds nodes to the graph. It takes and returns the names of values in that graph."""
+
     def __init__(self, model: Siglip, tower: str, graph: Graph, exact: bool) -> None:
         self.model, self.tower, self.graph, self.exact = model, tower, graph, exact
         self.op = graph.op
@@ -49,14 +52,15 @@ class _Builder:
         op, size = self.op, self.shape.patch_size
         x = op("Transpose", op("Cast", op("Unsqueeze", pixels, [0]), to=1), perm=[0, 3, 1, 2])
         mean, std = (255 * values[:, None, None] for values in (self.model.mean, self.model.std))
-        weight, bias = self.pair("embeddings.patch_embedding")
+        weight, bias = self.weight_and_bias("embeddings.patch_embedding")
         x = op("Conv", op("Sub", x, mean), weight / std, bias, strides=[size, size])
         return op("Transpose", op("Reshape", x, [self.width, -1]))
 
     def attention(self, x: str, layer: str) -> str:
         op, size = self.op, self.width // self.heads
-        parts = zip(*(self.pair(f"{layer}.self_attn.{part}_proj") for part in "qkv"), strict=True)
-        qkv = self.normed_product(x, f"{layer}.layer_norm1", *map(np.concatenate, parts))
+        weight = np.concatenate([self.tensor(f"{layer}.self_attn.{part}_proj.weight") for part in "qkv"])
+        bias = np.concatenate([self.tensor(f"{layer}.self_attn.{part}_proj.bias") for part in "qkv"])
+        qkv = self.normed_product(x, f"{layer}.layer_norm1", weight, bias)
         by_head = op("Transpose", op("Reshape", qkv, [self.rows, -1, size]), perm=[1, 0, 2])
         queries, keys, values = self.graph.ops(3, "Split", by_head, num_outputs=3)
         shares = op("Softmax", op("FusedMatMul", queries, keys, transB=1, alpha=size**-0.5))
@@ -64,7 +68,7 @@ class _Builder:
         return self.add_product(x, mixed, f"{layer}.self_attn.out_proj")
 
     def mlp(self, x: str, layer: str) -> str:
-        hidden = self.normed_product(x, f"{layer}.layer_norm2", *self.pair(f"{layer}.mlp.fc1"))
+        hidden = self.normed_product(x, f"{layer}.layer_norm2", *self.weight_and_bias(f"{layer}.mlp.fc1"))
         return self.add_product(x, self.op("FastGelu", hidden), f"{layer}.mlp.fc2")
 
     def pool(self, x: str) -> str:
@@ -89,16 +93,17 @@ class _Builder:
     def add_product(self, x: str, hidden: str, name: str) -> str:
         if self.exact:
             return self.op("Add", x, self.dense(hidden, name))
-        return self.op("Add", x, quantise.product_by_token(self.graph, hidden, self.rows, *self.pair(name)))
+        product = quantise.product_by_token(self.graph, hidden, self.rows, *self.weight_and_bias(name))
+        return self.op("Add", x, product)
 
     def dense(self, x: str, name: str) -> str:
-        return self.op("Gemm", x, *self.pair(name), transB=1)
+        return self.op("Gemm", x, *self.weight_and_bias(name), transB=1)
 
     def norm(self, x: str, name: str, gain: Vectors | float = 1.0) -> str:
-        weight, bias = self.pair(name)
+        weight, bias = self.weight_and_bias(name)
         return self.op("LayerNormalization", x, weight * gain, bias * gain, epsilon=self.shape.layer_norm_eps)
 
-    def pair(self, name: str) -> tuple[Vectors, Vectors]:
+    def weight_and_bias(self, name: str) -> tuple[Vectors, Vectors]:
         return self.tensor(f"{name}.weight"), self.tensor(f"{name}.bias")
 
     def tensor(self, name: str) -> Vectors:
