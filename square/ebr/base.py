@@ -21,9 +21,9 @@ class Shortlist:
     query: Query
     written: Caption | None
     items: Sequence[Item]
-    # The first pass's. Empty where a ranking came without them.
+    # The first pass's scores. Empty where a ranking came without them.
     scores: Sequence[float]
-    # Takes each picture that a model is shown, with a suffix that tells the pictures apart.
+    # Call it with each picture that a model is shown, and a suffix that tells the pictures apart.
     show: Callable[[str, Image], None]
 
 
@@ -46,7 +46,7 @@ class Reranker(Protocol):
         """Its name in tables. It mentions only the options that took effect."""
 
     def settings(self, queries: Sequence[Query]) -> dict[str, Any] | None:
-        """What else decides its order, for a run's record. With None, a run never reuses its results."""
+        """The settings that a run records. With None, a run never reuses this reranker's results."""
 
     def job(self, shortlist: Shortlist) -> Job[Order]:
         """Its requests to the MLLM, if it has any, and how their answers make an order."""

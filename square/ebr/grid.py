@@ -10,18 +10,20 @@ from typing import Any, ClassVar
 from PIL.Image import Image
 
 from square import defaults
+from square.data import AnswerStatus
 from square.ebr.base import Options, Shortlist
-from square.ebr.parsing import STATUSES, Order, consensus, parse_order
+from square.ebr.parsing import Order, consensus, parse_order, worst_status
 from square.mllms.base import Answer, Job, Request, together
 from square.mllms.prompts import Prompts
-from square.mllms.query_prompt import query_fields, task_prompt
+from square.mllms.query_prompt import query_fields, query_prompts
 from square.pictures.images import thumbnail
 from square.pictures.tiling import MAX_TILE, draw_grid
 from square.query import Query
 
-# Past one grid, each heat holds at most this many, and sends at least so many to a final of about this size.
+# Too many candidates for one grid are split into heats, whose best meet in a final. These are a heat's
+# largest size, the fewest that it sends on, and the final's rough size.
 HEAT, LEAST_PROMOTED, FINAL = 25, 4, 20
-# People whose pictures are wider than this, for their height, are in a scene.
+# Pictures of people get tall tiles if their width over their height is below this.
 PORTRAIT = 0.75
 
 
@@ -32,10 +34,12 @@ class Grid:
 
     @property
     def label(self) -> str:
-        return f"grid@{self.options.topk}" + (f" x{self.options.passes}" if self.options.passes > 1 else "")
+        passes = f" x{self.options.passes}" if self.options.passes > 1 else ""
+        return f"grid@{self.options.topk}{passes}"
 
     def settings(self, queries: Sequence[Query]) -> dict[str, Any]:
-        return {"prompts": self.options.prompts.hashes(["rerank", *map(task_prompt, queries)])}
+        names = [name for query in queries for name in query_prompts(query)]
+        return {"prompts": self.options.prompts.hashes(["rerank", *names])}
 
     def job(self, shortlist: Shortlist) -> Job[Order]:
         everyone = list(range(len(shortlist.items)))
@@ -45,8 +49,8 @@ class Grid:
         promoted = max(LEAST_PROMOTED, math.ceil(FINAL / count))
 
         def final(heats: Sequence[Order]) -> Order | Job[Order]:
-            if any(heat.status == "unusable" for heat in heats):
-                return Order(everyone, "unusable")
+            if worst_status(heats) == AnswerStatus.UNUSABLE:
+                return Order(everyone, AnswerStatus.UNUSABLE)
             finalists = sorted(position for heat in heats for position in heat.positions[:promoted])
             return together([self._round(shortlist, finalists, "-final")], lambda last: _merged(heats, *last))
 
@@ -56,37 +60,45 @@ class Grid:
 
     def _round(self, shortlist: Shortlist, positions: list[int], suffix: str) -> Job[Order]:
         """One grid for each pass over these candidates."""
-        prompts, count = self.options.prompts, len(positions)
+        prompts, query, count = self.options.prompts, shortlist.query, len(positions)
         items = {position: shortlist.items[position] for position in positions}
         tiles = {position: thumbnail(item.path, item.view, MAX_TILE) for position, item in items.items()}
-        fields, person = query_fields(shortlist.query, prompts), shortlist.query.traits.person
-        portrait = (
-            person and statistics.median(tile.width / tile.height for tile in tiles.values()) < PORTRAIT
-        )
+        fields = query_fields(query, prompts)
         # The first grid keeps the first pass's order. The others are shuffled, the same way every time.
-        layouts = [
-            positions,
-            *(random.Random(n).sample(positions, count) for n in range(1, self.options.passes)),
-        ]
+        shuffled = [random.Random(seed).sample(positions, count) for seed in range(1, self.options.passes)]
+        layouts = [positions, *shuffled]
+
+        def has_ranking(text: str) -> bool:
+            return parse_order(text, count).status != AnswerStatus.UNUSABLE
+
         requests = []
         for number, layout in enumerate(layouts, 1):
-            laid = [tiles[position] for position in layout]
-            grid = draw_grid(laid, portrait)
-            shortlist.show(suffix + (f"-pass{number}" if number > 1 else ""), grid)
-            request = grid_request(
-                prompts, fields, grid, count, draw_grid(laid, True) if person != portrait else grid
-            )
-            requests.append(
-                replace(request, usable=lambda text: parse_order(text, count).status != "unusable")
-            )
+            laid_out = [tiles[position] for position in layout]
+            request, grid = ranking_request(prompts, fields, laid_out, query.traits.person)
+            shortlist.show(suffix if number == 1 else f"{suffix}-pass{number}", grid)
+            requests.append(replace(request, usable=has_ranking))
+        return Job(requests, lambda answers: consensus(list(map(_read, answers, layouts))))
 
-        def read(answer: Answer, layout: list[int]) -> Order:
-            order = parse_order(answer.text, count)
-            listed = [layout[place] for place in order.positions[: order.listed]]
-            fits = None if order.fits is None else frozenset(layout[place] for place in order.fits)
-            return replace(order, positions=listed + sorted(set(layout) - set(listed)), fits=fits)
 
-        return Job(requests, lambda answers: consensus(list(map(read, answers, layouts))))
+def ranking_request(
+    prompts: Prompts, fields: Mapping[str, Any], tiles: Sequence[Image], person: bool = False
+) -> tuple[Request, Image]:
+    """The request to rank these tiles, and the grid that it shows."""
+    grid = draw_grid(tiles, portrait=person and are_tall(tiles))
+    parts = prompts.render("rerank", **fields, grid=[grid], count=str(len(tiles)))
+    return Request(parts, max_tokens=100 + 8 * len(tiles)), grid
+
+
+def are_tall(tiles: Sequence[Image]) -> bool:
+    return statistics.median(tile.width / tile.height for tile in tiles) < PORTRAIT
+
+
+def _read(answer: Answer, layout: list[int]) -> Order:
+    """The answer's order, in positions of the first pass. `layout` holds each tile's."""
+    order = parse_order(answer.text, len(layout))
+    listed = [layout[tile] for tile in order.positions[: order.listed]]
+    fits = None if order.fits is None else frozenset(layout[tile] for tile in order.fits)
+    return replace(order, positions=listed + sorted(set(layout) - set(listed)), fits=fits)
 
 
 def _merged(heats: Sequence[Order], final: Order) -> Order:
@@ -94,29 +106,12 @@ def _merged(heats: Sequence[Order], final: Order) -> Order:
     places = {position: place for heat in heats for place, position in enumerate(heat.positions)}
     finalists, confirmed = set(final.positions), final.fits or frozenset()
     others = sorted(places.keys() - finalists, key=lambda position: (places[position], position))
-    # Where the final confirms all that a heat sent, the heat had more that fit than it could send.
+    # If the final confirms all that a heat sent, that heat's other fits count too, and follow the final's.
     trusted = [heat for heat in heats if finalists.intersection(heat.positions) <= confirmed]
-    spare = [position for position in others if any(position in (heat.fits or ()) for heat in trusted)]
-    cut = max(
-        (place + 1 for place, position in enumerate(final.positions) if position in confirmed), default=0
-    )
-    order = [*final.positions[:cut], *spare, *final.positions[cut:], *(p for p in others if p not in spare)]
-    status = max((one.status for one in (*heats, final)), key=STATUSES.index)
-    return Order(order, status, fits=None if final.fits is None else confirmed.union(spare))
-
-
-def grid_request(
-    prompts: Prompts,
-    fields: Mapping[str, str | list[Image]],
-    grid: Image,
-    count: int,
-    released_grid: Image | None = None,
-) -> Request:
-    """An answer that the first release paid for serves too, although it gives no verdict."""
-
-    def request(name: str, picture: Image, tokens_each: int) -> Request:
-        parts = prompts.render(name, **fields, grid=[picture], count=str(count))
-        return Request(parts, max_tokens=100 + tokens_each * count)
-
-    released = request("rerank" if prompts.is_own("rerank") else "released/rerank", released_grid or grid, 4)
-    return replace(request("rerank", grid, 8), equivalents=(released,))
+    trusted_fits = {position for heat in trusted for position in heat.fits or ()}
+    extra_fits = [position for position in others if position in trusted_fits]
+    rest = [position for position in others if position not in trusted_fits]
+    cut = max((final.positions.index(position) + 1 for position in confirmed), default=0)
+    order = final.positions[:cut] + extra_fits + final.positions[cut:] + rest
+    fits = None if final.fits is None else confirmed.union(extra_fits)
+    return Order(order, worst_status([*heats, final]), fits=fits)

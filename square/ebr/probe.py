@@ -3,8 +3,9 @@
 import random
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
-from square.ebr.grid import grid_request
+from square.ebr.grid import ranking_request
 from square.ebr.parsing import parse_order
 from square.ebr.stage import Reranking
 from square.errors import SquareError
@@ -12,7 +13,6 @@ from square.mllms.base import CANNOT_SCORE, Answer, Failure, Job
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts, quoted
 from square.pictures.drawing import COLOURS, SHAPES, draw_shape
-from square.pictures.tiling import draw_grid
 from square.system.progress import log
 
 COUNT = 20
@@ -23,8 +23,8 @@ DECISIVE = 2
 
 
 def reads_grids(client: Client, prompts: Prompts, cached_only: bool = False) -> bool | None:
-    """The answers are cached like any others, and with them the verdict. None means not yet known."""
-    right = wrong = 0
+    """Whether the model solves the test grids. None if `cached_only` is set and too few are cached."""
+    solved: list[bool] = []
     reason = None
     for seed, target in enumerate(TARGETS):
         job = _job(prompts, seed, target)
@@ -36,9 +36,9 @@ def reads_grids(client: Client, prompts: Prompts, cached_only: bool = False) -> 
             if client.mllm.interactive:
                 break
             continue
-        right, wrong = right + result, wrong + (not result)
-        if DECISIVE in (right, wrong):
-            return right == DECISIVE
+        solved.append(result)
+        if solved.count(result) == DECISIVE:
+            return result
     if cached_only:
         return None
     raise SquareError(f"cannot try the model on the test grids ({reason}); --method grid skips them")
@@ -70,10 +70,11 @@ def choose(reranker: Reranking, client: Client, cached_only: bool = False) -> Re
 
 
 def _job(prompts: Prompts, seed: int, target: int) -> Job[bool]:
+    """One test grid, with the right tile at `target`. Its result is whether the model put that first."""
     rng = random.Random(seed)
     shape = SHAPES[seed % len(SHAPES)]
     old, new = rng.sample(sorted(COLOURS), 2)
-    others = [(s, c) for s in SHAPES for c in sorted(COLOURS) if (s, c) != (shape, new)]
+    others = [tile for tile in product(SHAPES, sorted(COLOURS)) if tile != (shape, new)]
     tiles = rng.sample(others, COUNT - 1)
     tiles.insert(target, (shape, new))
     fields = {
@@ -85,5 +86,5 @@ def _job(prompts: Prompts, seed: int, target: int) -> Job[bool]:
     def finish(answers: Sequence[Answer]) -> bool:
         return parse_order(answers[0].text, COUNT).positions[0] == target
 
-    grid = draw_grid([draw_shape(*tile) for tile in tiles])
-    return Job([grid_request(prompts, fields, grid, COUNT)], finish)  # type: ignore[arg-type]
+    request, _ = ranking_request(prompts, fields, [draw_shape(*tile) for tile in tiles])
+    return Job([request], finish)

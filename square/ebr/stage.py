@@ -9,10 +9,10 @@ from typing import Any
 from PIL.Image import Image
 
 from square import defaults
-from square.data import Ranking, own_name
+from square.data import AnswerStatus, Ranking, own_name
 from square.ebr.base import Options, Reranker, Shortlist
 from square.ebr.grid import Grid
-from square.ebr.parsing import STATUSES, Order
+from square.ebr.parsing import Order, worst_status
 from square.ebr.pointwise import Pointwise
 from square.ebr.scored import Score, Scored
 from square.errors import SquareError
@@ -35,7 +35,7 @@ Method = str | Score
 @dataclass(frozen=True)
 class Reranked:
     ranking: Ranking
-    status: str
+    status: AnswerStatus
     answers: list[str]
 
 
@@ -45,7 +45,7 @@ class Reranking:
     method: Method = "auto"
     topk: int = defaults.TOPK
     passes: int = 1
-    # Is shown every grid, with the query and a suffix that tells its grids apart.
+    # Is called for every grid, with the query and a suffix that tells its grids apart.
     on_grid: Callable[[Query, str, Image], None] | None = None
     cache: Path | None = None
 
@@ -82,51 +82,45 @@ class Reranking:
     def settings(self, queries: Sequence[Query]) -> dict[str, Any] | None:
         return self.reranker.settings(queries) if self.reranker else {"prompts": {}}
 
-    def prompt_names(self, queries: Sequence[Query]) -> list[str]:
-        return list((self.settings(queries) or {}).get("prompts", ()))
-
     def job(
         self, query: Query, written: Caption | None, first: Ranking, item: Callable[[str], Item]
     ) -> Job[Reranked]:
         """The top K in a new order, then the untouched tail. A subset is reranked on its own."""
 
-        def order(ids: list[str], scores: list[float] | None, suffix: str) -> Job[Order]:
-            def show(more: str, grid: Image) -> None:
+        def job_for(ids: list[str], scores: list[float] | None, suffix: str) -> Job[Order]:
+            def show(grid_suffix: str, grid: Image) -> None:
                 if self.on_grid:
-                    self.on_grid(query, suffix + more, grid)
+                    self.on_grid(query, suffix + grid_suffix, grid)
 
             if len(ids) < 2 or self.reranker is None:
                 return done(Order(list(range(len(ids)))))
             items = [item(name) for name in ids]
             return self.reranker.job(Shortlist(query, written, items, (scores or [])[: len(ids)], show))
 
-        top = order(first.ranking[: self.topk], first.scores, "")
-        subset = order((first.subset_ranking or [])[: defaults.ONE_GRID], first.subset_scores, "-subset")
-
+        top = job_for(first.ranking[: self.topk], first.scores, "")
+        subset = job_for((first.subset_ranking or [])[: defaults.ONE_GRID], first.subset_scores, "-subset")
         texts: list[str] = []
 
         def combine(orders: list[Order]) -> Reranked:
-            main, inner = orders
-            ranking = Ranking(
-                first.id,
-                _permuted(first.ranking, main),
-                subset_ranking=first.subset_ranking and _permuted(first.subset_ranking, inner),
-                fits=None
-                if main.fits is None
-                else [first.ranking[p] for p in main.positions if p in main.fits],
-            )
-            return Reranked(ranking, max(main.status, inner.status, key=STATUSES.index), texts)
+            top_order, subset_order = orders
+            ids = _permuted(first.ranking, top_order)
+            subset_ids = first.subset_ranking and _permuted(first.subset_ranking, subset_order)
+            fits = None
+            if top_order.fits is not None:
+                fits = [first.ranking[n] for n in top_order.positions if n in top_order.fits]
+            ranking = Ranking(first.id, ids, subset_ranking=subset_ids, fits=fits)
+            return Reranked(ranking, worst_status(orders), texts)
 
-        return _noting(together([top, subset], combine), texts)
+        return _collecting_texts(together([top, subset], combine), texts)
 
 
-def _noting(job: Job[Reranked], texts: list[str]) -> Job[Reranked]:
-    """The same job, which keeps what the model said in each of its rounds."""
+def _collecting_texts(job: Job[Reranked], texts: list[str]) -> Job[Reranked]:
+    """The same job, which also appends the model's answers in each round to `texts`."""
 
     def finish(answers: Sequence[Answer]) -> Reranked | Job[Reranked]:
         texts.extend(answer.text for answer in answers if answer.text)
         result = job.finish(answers)
-        return _noting(result, texts) if isinstance(result, Job) else result
+        return _collecting_texts(result, texts) if isinstance(result, Job) else result
 
     return replace(job, finish=finish)
 

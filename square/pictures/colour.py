@@ -14,14 +14,16 @@ _TO_SRGB = {
     9: [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]],  # BT.2020
     12: [[1.2249, -0.2249, 0], [-0.0421, 1.0421, 0], [-0.0196, -0.0786, 1.0983]],  # Display P3
 }
+# The mode in which a colour profile reads a picture, where that is not RGB.
+_PROFILE_MODES = {"CMYK": "CMYK", "LAB": "LAB", "L": "L", "LA": "L"}
 # HDR's paper white, in nits. Above the knee, as a share of that, highlights are compressed.
 WHITE, KNEE = 203, 0.8
-# Artwork lies on grey if this much of its outline would vanish on white.
+# A transparent picture is put on grey if this much of its outline would vanish on white.
 WHITE_OUTLINE, GREY = 0.3, (96, 96, 96)
 
 
 def srgb(image: Image.Image) -> Image.Image:
-    """It may give back the picture itself. `info["cicp"]` holds its primaries and curve, where known."""
+    """The picture in sRGB, which may be the same object. `info["cicp"]` names its primaries and curve."""
     profile, (primaries, curve) = image.info.get("icc_profile"), image.info.get("cicp", (1, 1))
     if image.mode.startswith("I") or image.mode == "F":
         values = np.asarray(image)
@@ -31,24 +33,24 @@ def srgb(image: Image.Image) -> Image.Image:
     if image.mode == "LAB":
         profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("LAB")).tobytes()
     elif image.has_transparency_data:
-        image = _as(image, "LA" if image.mode in ("L", "LA") else "RGBA")
+        image = _in_mode(image, "LA" if image.mode in ("L", "LA") else "RGBA")
         alpha = image.getchannel("A")
-    mode = image.mode if image.mode in ("CMYK", "L", "LAB") else "L" if image.mode == "LA" else "RGB"
+    mode = _PROFILE_MODES.get(image.mode, "RGB")
     if curve in (PQ, HLG):
-        image = _as(image, "RGB").filter(_tone_map(primaries, curve))
+        image = _in_mode(image, "RGB").filter(_tone_map(primaries, curve))
     elif profile and (transform := _transform(profile, mode)):
-        image = transform.apply(_as(image, mode))
-    return flattened(image, alpha) if alpha else _as(image, "RGB")
+        image = transform.apply(_in_mode(image, mode))
+    return flattened(image, alpha) if alpha else _in_mode(image, "RGB")
 
 
 def flattened(image: Image.Image, alpha: Image.Image) -> Image.Image:
     ground = Image.new("RGB", image.size, GREY if _vanishes_on_white(image, alpha) else "white")
-    ground.paste(image if image.mode == "RGBA" else _as(image, "RGB"), mask=alpha)
+    ground.paste(image if image.mode == "RGBA" else _in_mode(image, "RGB"), mask=alpha)
     return ground
 
 
 def full_scale(values: NDArray[Any]) -> float:
-    """The value of white in numbers that state no range: the smallest usual one that holds them."""
+    """The value of white, for samples with no stated range: the smallest usual maximum that holds them."""
     sample = values.ravel()[:: 1 + values.size // 1_000_003]
     sample = sample[np.isfinite(sample)]
     peak = float(sample.max(initial=0))
@@ -67,14 +69,14 @@ def eight_bit(values: NDArray[Any], top: float, bottom: float = 0) -> NDArray[np
     return result
 
 
-def _as(image: Image.Image, mode: str) -> Image.Image:
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
 def _vanishes_on_white(image: Image.Image, alpha: Image.Image) -> bool:
     size = min(image.width, 512), min(image.height, 512)
-    colours, cover = (one.resize(size, Image.Resampling.NEAREST) for one in (image, alpha))
-    solid = cover.point(lambda value: 255 * (value > 32))
+    colours, cover = (layer.resize(size, Image.Resampling.NEAREST) for layer in (image, alpha))
+    solid = cover.point(lambda value: 255 if value > 32 else 0)
     inside = solid.filter(ImageFilter.MinFilter(3))
     outline = np.asarray(solid) > np.asarray(inside)
     white = np.asarray(colours.convert("RGB")).min(axis=2) > 235

@@ -13,45 +13,47 @@ from typing import IO
 
 from PIL import Image, UnidentifiedImageError
 
-from square.pictures import mending, raw, tiff
+from square.pictures import raw, repair, tiff
 
-# Named, because other Pillow plug-ins run outside programs (EPS) or are rarely exercised.
+# Only these, because other Pillow plug-ins run outside programs (EPS) or are rarely exercised.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "HEIF", "PPM", "JPEG2000")
 # All threads together decode this many pixels at once. A larger file waits until it is alone.
 BUDGET = 256_000_000
 MAX_TIFF_BYTES = 2 << 30
-MAX_MENDED_BYTES = 1 << 29
+MAX_REPAIRED_BYTES = 1 << 29
 
-# Is told a picture's pixels and what decoding it will cost, in pixels, before it is decoded.
+# Is called before decoding, with the picture's size and the memory that it needs, both in pixels.
 Admit = Callable[[int, int], None]
 
-_room = Condition()
-_taken = 0
+_budget_changed = Condition()
+_pixels_in_use = 0
 
 
 @contextmanager
 def admission(max_pixels: int) -> Iterator[Admit]:
-    """Gives the function that waits for a share of the budget, which is held until the block ends."""
-    mine = 0
+    """Yields an `Admit`, which waits for a share of `BUDGET`. That share is held until the block ends."""
+    held = 0
 
-    def take(share: int) -> None:
-        global _taken
-        nonlocal mine
-        with _room:
-            _taken, mine = _taken - mine, 0
-            _room.notify_all()
-            _room.wait_for(lambda: _taken + share <= BUDGET)
-            _taken, mine = _taken + share, share
+    def hold(share: int) -> None:
+        global _pixels_in_use
+        nonlocal held
+        with _budget_changed:
+            _pixels_in_use -= held
+            held = 0
+            _budget_changed.notify_all()
+            _budget_changed.wait_for(lambda: _pixels_in_use + share <= BUDGET)
+            _pixels_in_use += share
+            held = share
 
     def admit(pixels: int, cost: int) -> None:
         if pixels > max_pixels:
             raise Image.DecompressionBombError
-        take(min(cost, BUDGET))
+        hold(min(cost, BUDGET))
 
     try:
         yield admit
     finally:
-        take(0)
+        hold(0)
 
 
 def decode(file: IO[bytes], side: int | None, admit: Admit) -> Image.Image:
@@ -65,27 +67,42 @@ def decode(file: IO[bytes], side: int | None, admit: Admit) -> Image.Image:
     try:
         return _pillow(file, side, admit)
     except Exception as error:  # Decoders raise nearly every built-in type on damaged files.
-        if isinstance(error, Image.DecompressionBombError) or is_passing(error):
+        if isinstance(error, Image.DecompressionBombError) or is_transient(error):
             raise
         failure = error
     file.seek(0)
-    data = file.read(MAX_MENDED_BYTES)
-    for variants in mending.mended(data):
+    data = file.read(MAX_REPAIRED_BYTES)
+    for variants in repair.repair_attempts(data):
         with suppress(OSError, ValueError, SyntaxError, EOFError, RuntimeError):
             first, *others = (_pillow(io.BytesIO(variant), side, admit) for variant in variants)
             if all(other == first for other in others):
                 return first
-    raise (
-        ValueError(mending.refusal(data, FORMATS)) if isinstance(failure, UnidentifiedImageError) else failure
-    )
+    if isinstance(failure, UnidentifiedImageError):
+        raise ValueError(why_unrecognised(data, FORMATS))
+    raise failure
 
 
-def is_passing(error: BaseException) -> bool:
+def why_unrecognised(data: bytes, formats: tuple[str, ...]) -> str:
+    """`Image.open` does not pass on its decoders' reasons, so this asks them again."""
+    if not data:
+        return "the file is empty"
+    if data[4:8] == b"ftyp" and data[8:12] in (b"msf1", b"hevc", b"hevx", b"hevs"):
+        return "a HEIC sequence, which square does not read; export one frame"
+    for name in formats:
+        open_as, accepts = Image.OPEN.get(name, (None, None))
+        if open_as and accepts and accepts(data[:16]):
+            try:
+                open_as(io.BytesIO(data), "")
+            except Exception as error:  # Decoders raise nearly every built-in type on damaged files.
+                return f"the {name} decoder refuses it ({' '.join(str(error).split())[:200]})"
+    return "not an image in a format that square reads"
+
+
+def is_transient(error: BaseException) -> bool:
     """Whether the machine failed, and not the file's content. Decoders' own OSErrors have no number."""
-    lacks_memory = isinstance(error, MemoryError) or re.search(
-        "out of memory|alloc", str(error), re.IGNORECASE
-    )
-    return bool(lacks_memory or getattr(error, "errno", None))
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
+        return True
+    return bool(re.search("out of memory|alloc", str(error), re.IGNORECASE))
 
 
 @cache
@@ -96,7 +113,7 @@ def configure_pillow() -> None:
     Image.init()
     # Pillow warns above its limit and refuses at twice that. `admit` refuses where it would warn.
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or math.inf, BUDGET)  # type: ignore[assignment]
-    # Their remarks on odd metadata name no file, and ask nothing of the user.
+    # Warnings about odd metadata name no file, so a user can do nothing about them.
     warnings.filterwarnings("ignore", module=r"PIL\.")
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
@@ -109,8 +126,8 @@ def _pillow(file: IO[bytes], side: int | None, admit: Admit) -> Image.Image:
     if side:
         image.draft(None, (side, side))
     # A progressive JPEG holds all its coefficients, however small it is drawn.
-    whole = pixels if image.info.get("progressive") else image.width * image.height
-    admit(pixels, whole * (1 if image.format in ("JPEG", "MPO", "PNG", "BMP", "TIFF") else 2))
+    cost = pixels if image.info.get("progressive") else image.width * image.height
+    admit(pixels, cost if image.format in ("JPEG", "MPO", "PNG", "BMP", "TIFF") else 2 * cost)
     image.load()
     if codes := _colour_codes(image, head):
         image.info["cicp"] = codes
@@ -121,11 +138,12 @@ def _colour_codes(image: Image.Image, head: bytes) -> tuple[int, int] | None:
     """The primaries and the transfer curve. Pillow passes on neither AVIF's nor PNG's."""
     if profile := image.info.get("nclx_profile"):
         return profile["color_primaries"], profile["transfer_characteristics"]
-    # Beside a gain map, `tmap`, the picture itself is not HDR.
+    found = None
+    # If it has a gain map, `tmap`, the picture itself is not HDR.
     if image.format == "AVIF" and b"tmap" not in head:
         found = re.search(rb"colrnclx\0(.)\0(.)", head, re.DOTALL)
-    else:
-        found = re.search(rb"\0\0\0\x04cICP(.)(.)", head, re.DOTALL) if image.format == "PNG" else None
+    elif image.format == "PNG":
+        found = re.search(rb"\0\0\0\x04cICP(.)(.)", head, re.DOTALL)
     return (ord(found[1]), ord(found[2])) if found else None
 
 
@@ -135,7 +153,7 @@ def _tiff(file: IO[bytes], admit: Admit) -> Image.Image:
     def by_tifffile() -> Image.Image:
         admit(page.imagewidth * page.imagelength, page.nbytes // 2)
         if page.nbytes > MAX_TIFF_BYTES:
-            raise ValueError(f"its samples take more than the limit of {MAX_TIFF_BYTES >> 30} GiB")
+            raise ValueError(f"its samples hold more than the limit of {MAX_TIFF_BYTES >> 30} GiB")
         return tiff.decoded(page)
 
     def by_pillow() -> Image.Image:
@@ -152,7 +170,7 @@ def _tiff(file: IO[bytes], admit: Admit) -> Image.Image:
     try:
         return first()
     except (OSError, ValueError, SyntaxError, RuntimeError) as error:
-        if not is_passing(error):
+        if not is_transient(error):
             with suppress(UnidentifiedImageError):
                 return second()
         raise

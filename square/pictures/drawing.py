@@ -29,11 +29,11 @@ def draw_shape(shape: str, colour: str) -> Image.Image:
         pen.circle((112, 112), 80, fill)
     elif shape == "star":
         corners = [(n * math.pi / 5, 38 if n % 2 else 95) for n in range(10)]
-        pen.polygon([(112 + r * math.sin(a), 118 - r * math.cos(a)) for a, r in corners], fill)
+        pen.polygon([(112 + r * math.sin(angle), 118 - r * math.cos(angle)) for angle, r in corners], fill)
+    elif shape == "square":
+        pen.regular_polygon((112, 112, 100), 4, fill=fill)
     else:
-        pen.regular_polygon(
-            (112, 112 if shape == "square" else 134, 100), 4 if shape == "square" else 3, fill=fill
-        )
+        pen.regular_polygon((112, 134, 100), 3, fill=fill)
     return image
 
 

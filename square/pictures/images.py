@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
 
 from square.errors import ImageError, SquareError, first_line
 from square.item import WHOLE, View
 from square.pictures.colour import srgb
-from square.pictures.decoding import FORMATS as FORMATS
-from square.pictures.decoding import admission, decode, is_passing
+from square.pictures.decoding import admission, decode, is_transient
 from square.system.files import replacing
 
 MAX_PIXELS = 256_000_000
@@ -50,16 +50,16 @@ def loaded(source: Path | IO[bytes], view: View = WHOLE, side: int | None = None
         admit = stack.enter_context(admission(MAX_PIXELS))
         try:
             file = stack.enter_context(open(source, "rb")) if isinstance(source, Path | str) else source
-            image = decode(file, _side(view, side), admit)
+            image = decode(file, _decode_side(view, side), admit)
             turn = None if view.raw else _turn(image)
             image = srgb(image)
             image.info = {}  # Its tags may say where a person lives.
-            image = _apply(image if turn is None else image.transpose(turn), view)
+            image = _apply_view(image if turn is None else image.transpose(turn), view)
         except Image.DecompressionBombError:
             raise ImageError(name, f"larger than the limit of {MAX_PIXELS // 10**6} megapixels") from None
         except Exception as error:  # Decoders raise nearly every built-in type on damaged files.
             reason = "not enough memory" if isinstance(error, MemoryError) else first_line(error)
-            raise ImageError(name, getattr(error, "strerror", None) or reason, is_passing(error)) from None
+            raise ImageError(name, getattr(error, "strerror", None) or reason, is_transient(error)) from None
         yield image
 
 
@@ -105,13 +105,8 @@ def save_output(image: Image.Image, path: Path) -> None:
     text = PngImagePlugin.PngInfo()
     text.add_text("Software", SIGNATURE)
     with replacing(path) as file:
-        image.save(
-            file,
-            "PNG" if path.suffix.lower() == ".png" else "JPEG",
-            pnginfo=text,
-            comment=SIGNATURE,
-            quality=90,
-        )
+        kind = "PNG" if path.suffix.lower() == ".png" else "JPEG"
+        image.save(file, kind, pnginfo=text, comment=SIGNATURE, quality=90)
 
 
 def is_own_output(path: Path) -> bool:
@@ -131,16 +126,17 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _side(view: View, side: int | None) -> int | None:
+def _decode_side(view: View, side: int | None) -> int | None:
+    """The side at which to decode the whole picture, so that the view's box is at least `side` long."""
     if view.crop or not side:
         return None
     left, top, right, bottom = view.box or (0, 0, 1, 1)
     return math.ceil(side / max(1e-4, min(right - left, bottom - top)))
 
 
-def _apply(image: Image.Image, view: View) -> Image.Image:
+def _apply_view(image: Image.Image, view: View) -> Image.Image:
     if view.box:
-        left, top, right, bottom = (part * side for part, side in zip(view.box, image.size * 2, strict=True))
+        left, top, right, bottom = np.multiply(view.box, [*image.size, *image.size])
         image = image.crop((math.floor(left), math.floor(top), math.ceil(right), math.ceil(bottom)))
     if view.crop:
         left, top, right, bottom = view.crop

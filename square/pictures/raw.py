@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
+import numpy as np
 from PIL import ExifTags, Image
 
 from square.pictures import tiff
@@ -24,14 +25,12 @@ def preview(
     with _opened(file) as photo:
         if photo is None:
             return None
-        admit(pixels := photo.sizes.width * photo.sizes.height, 2 * pixels)
+        pixels = photo.sizes.width * photo.sizes.height
+        admit(pixels, 2 * pixels)
         thumb, flip = _thumb(photo), photo.sizes.flip
-        if (
-            isinstance(thumb, bytes)
-            and max(Image.open(io.BytesIO(thumb), formats=["JPEG"]).size) >= LEAST_PREVIEW
-        ):
+        if isinstance(thumb, bytes) and max(_open_jpeg(thumb).size) >= LEAST_PREVIEW:
             image = decode(io.BytesIO(thumb))
-        elif thumb is not None and not isinstance(thumb, bytes) and max(thumb.shape) >= LEAST_PREVIEW:
+        elif isinstance(thumb, np.ndarray) and max(thumb.shape) >= LEAST_PREVIEW:
             image = Image.fromarray(thumb.squeeze())
         else:
             return Image.fromarray(photo.postprocess(half_size=True, use_camera_wb=True).squeeze())
@@ -49,7 +48,7 @@ def header(file: IO[bytes]) -> tuple[tuple[int, int], Image.Exif] | None:
             if file.read(4) in tiff.SIGNATURES:
                 exif = tiff.header(file)[1]
             elif isinstance(thumb := _thumb(photo), bytes):
-                exif = Image.open(io.BytesIO(thumb), formats=["JPEG"]).getexif()
+                exif = _open_jpeg(thumb).getexif()
             exif[ExifTags.Base.Orientation] = orientation
             return size, exif
     return None
@@ -57,10 +56,11 @@ def header(file: IO[bytes]) -> tuple[tuple[int, int], Image.Exif] | None:
 
 @contextmanager
 def _opened(file: IO[bytes]) -> Iterator[Any]:
+    """The file as rawpy opens it, or None if it is not RAW."""
     file.seek(0)
     head = file.read(16)
-    surely = head.startswith(_SIGNATURES) or head[4:12] == b"ftypcrx " or head[8:11] == b"CR\2"
-    if not (surely or (head.startswith(tiff.SIGNATURES) and _is_a_cameras(file))):
+    has_raw_signature = head.startswith(_SIGNATURES) or head[4:12] == b"ftypcrx " or head[8:11] == b"CR\2"
+    if not (has_raw_signature or (head.startswith(tiff.SIGNATURES) and _is_from_a_camera(file))):
         yield None
         return
     import rawpy
@@ -69,7 +69,7 @@ def _opened(file: IO[bytes]) -> Iterator[Any]:
     try:
         photo = rawpy.imread(file)  # type: ignore[arg-type]
     except rawpy.LibRawError as error:
-        if surely:
+        if has_raw_signature:
             raise ValueError(f"a camera RAW file that LibRaw cannot read ({type(error).__name__})") from None
         yield None
         return
@@ -77,16 +77,13 @@ def _opened(file: IO[bytes]) -> Iterator[Any]:
         yield photo
 
 
-def _is_a_cameras(file: IO[bytes]) -> bool:
+def _is_from_a_camera(file: IO[bytes]) -> bool:
     """Most RAW files are TIFFs, whose first picture is only an icon or the bare sensor data."""
     with suppress(Exception):  # A damaged one is left to the TIFF decoders, which say why.
         tags = tiff.header(file)[1]
-        sensor = tags.get(ExifTags.Base.PhotometricInterpretation) in (32803, 34892)
-        return (
-            sensor
-            or ExifTags.Base.DNGVersion in tags
-            or {ExifTags.Base.Make, ExifTags.Base.SubIFDs} <= set(tags)
-        )
+        is_sensor_data = tags.get(ExifTags.Base.PhotometricInterpretation) in (32803, 34892)
+        has_camera_tags = ExifTags.Base.Make in tags and ExifTags.Base.SubIFDs in tags
+        return is_sensor_data or has_camera_tags or ExifTags.Base.DNGVersion in tags
     return False
 
 
@@ -98,3 +95,7 @@ def _thumb(photo: Any) -> Any:
         return photo.extract_thumb().data
     except rawpy.LibRawError:
         return None
+
+
+def _open_jpeg(data: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(data), formats=["JPEG"])

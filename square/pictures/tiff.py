@@ -39,16 +39,17 @@ def decoded(page: Any) -> Image.Image:
     kind = RGB if page.photometric == YCBCR and page.compression in _JPEG else page.photometric
     if kind not in _MODES:
         raise ValueError(f"a TIFF of the photometric kind {getattr(kind, 'name', kind)}")
-    planes, _, height, width, together = page.shaped
+    planes, _, height, width, per_plane = page.shaped
     samples = page.asarray(maxworkers=1).reshape(page.shaped)[:, 0]
-    samples = np.moveaxis(samples, 0, 2).reshape(height, width, planes * together)
+    samples = np.moveaxis(samples, 0, 2).reshape(height, width, planes * per_plane)
     count = 1 if kind == PALETTE else Image.getmodebands(_MODES[kind])
     colours = _colours(page, kind, samples[..., :count])
-    roles = [*page.extrasamples, _ALPHA][: samples.shape[2] - count][: max(1, len(page.extrasamples))]
+    # What each extra sample is for. If the file does not say, the first is alpha.
+    roles = (page.extrasamples or (_ALPHA,))[: samples.shape[2] - count]
     alpha = None
     if role := next((role for role in roles if role in (_PREMULTIPLIED, _ALPHA)), None):
         values = samples[..., count + roles.index(role)]
-        alpha = eight_bit(values, _top(page, values))
+        alpha = eight_bit(values, _white_value(page, values))
         if role == _PREMULTIPLIED:
             for band in np.moveaxis(colours, 2, 0):
                 band[:] = (band * np.uint16(255) // alpha.clip(1)).clip(0, 255)
@@ -69,16 +70,18 @@ def _colours(page: Any, kind: int, samples: NDArray[Any]) -> NDArray[np.uint8]:
         return eight_bit(palette, 65535 if palette.max() > 255 else 255)[samples[..., 0].astype(np.uint16)]
     if kind in (LAB, ICC_LAB):
         colours = (samples >> (page.bitspersample - 8)).astype(np.uint8)
-        # Pillow reads a and b as signed bytes, as CIELAB has them.
-        colours[..., 1:] ^= np.uint8(128 * (kind == ICC_LAB))
+        if kind == ICC_LAB:  # Pillow reads a and b as signed bytes, as CIELAB has them.
+            colours[..., 1:] ^= np.uint8(128)
         return colours
-    top = _top(page, samples)
-    return eight_bit(samples, top, -top - 1 if samples.dtype.kind == "i" and samples.min() < 0 else 0)
+    top = _white_value(page, samples)
+    has_negatives = samples.dtype.kind == "i" and samples.min() < 0
+    return eight_bit(samples, top, -top - 1 if has_negatives else 0)
 
 
-def _top(page: Any, samples: NDArray[Any]) -> float:
+def _white_value(page: Any, samples: NDArray[Any]) -> float:
     if isinstance(page.bitspersample, tuple):  # tifffile has spread these over the whole type.
         return float(np.iinfo(samples.dtype).max)
     if page.bitspersample <= 16 and samples.dtype.kind != "f":
-        return float(2 ** (page.bitspersample - (samples.dtype.kind == "i")) - 1)
+        bits = page.bitspersample - 1 if samples.dtype.kind == "i" else page.bitspersample
+        return float(2**bits - 1)
     return full_scale(samples)

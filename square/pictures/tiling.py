@@ -21,6 +21,7 @@ def draw_grid(images: Sequence[Image.Image], portrait: bool = False) -> Image.Im
     """Mark N is `images[N - 1]`, in reading order. Marks sit outside the images, and nothing is cropped."""
     typical = statistics.median(image.width / image.height for image in images)
     aspect = 0.5 if portrait else min(1.5, max(0.5, typical))
+    # The layout with the largest tiles.
     columns = max(range(1, len(images) + 1), key=lambda n: (_tile_height(len(images), n, aspect), n))
     rows = math.ceil(len(images) / columns)
     # The fewest columns that keep this many rows leave the fewest empty cells.
@@ -45,9 +46,8 @@ def fitted(image: Image.Image, width: int, height: int) -> Image.Image:
     scale = min(width / image.width, height / image.height)
     size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
     tile = Image.new("RGB", (width, height), BACKDROP)
-    tile.paste(
-        image.resize(size, Image.Resampling.LANCZOS), ((width - size[0]) // 2, (height - size[1]) // 2)
-    )
+    corner = (width - size[0]) // 2, (height - size[1]) // 2
+    tile.paste(image.resize(size, Image.Resampling.LANCZOS), corner)
     return tile
 
 

@@ -37,7 +37,8 @@ def cache_dir(chosen: str | Path | None = None) -> Path:
     version = (folder / MARKER).read_bytes().strip() if (folder / MARKER).exists() else b""
     if not version.isdigit():
         with replacing(folder / MARKER) as file:
-            file.write(version := b"%d\n" % FORMAT)
+            version = b"%d\n" % FORMAT
+            file.write(version)
     check_format(f"the cache {folder}", int(version), FORMAT)
     return folder.resolve()
 
@@ -102,6 +103,7 @@ def _connect(path: Path, schema: str) -> sqlite3.Connection:
 
 
 def _discard(path: Path, error: sqlite3.DatabaseError) -> None:
+    """Deletes the file if the error shows that it is damaged, and otherwise raises."""
     # Its subclasses are about locks, disks and statements, and say nothing against the file.
     if type(error) is not sqlite3.DatabaseError:
         raise SquareError(f"cannot use {path}: {error}") from None
@@ -110,7 +112,7 @@ def _discard(path: Path, error: sqlite3.DatabaseError) -> None:
 
 
 def plain_diskcache(folder: Path, **settings: Any) -> Any:
-    """diskcache unpickles any row that says so, which would run planted code. This one refuses."""
+    """A `diskcache.Cache` that refuses pickled rows, since loading one could run planted code."""
     import diskcache
 
     class NoPickle(diskcache.Disk):

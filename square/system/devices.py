@@ -14,7 +14,7 @@ from square.system.progress import log
 
 
 def use_device(name: str) -> None:
-    """For this process and its children, as SQUARE_DEVICE does."""
+    """Chooses the device for this process and its children, and raises if it cannot be used."""
     os.environ["SQUARE_DEVICE"] = name
     best_device.cache_clear()
     best_device()
@@ -37,7 +37,9 @@ def best_device() -> str:
         return "cpu"
     import torch
 
-    found = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if not (torch.cuda.is_available() or torch.backends.mps.is_available()):
+        return "cpu"
+    found = "cuda" if torch.cuda.is_available() else "mps"
     if fault := _fault(found):
         log.warning(f"The GPU cannot be used ({fault}), so this runs on the CPU.")
         return "cpu"
@@ -55,7 +57,7 @@ def gpu_memory() -> int:
 
 @contextmanager
 def within_memory() -> Iterator[None]:
-    """Turns a full GPU into one line."""
+    """Turns torch's out-of-memory error into a one-line `SquareError`."""
     try:
         yield
     except RuntimeError as error:
@@ -65,7 +67,7 @@ def within_memory() -> Iterator[None]:
 
 
 def _fault(device: str) -> str | None:
-    """torch calls a card available even when this build has no kernels for it."""
+    """Why the device cannot compute, or None. torch calls a card available even with no kernels for it."""
     import torch
 
     try:

@@ -66,7 +66,7 @@ def _parsed(text: str) -> Any:
 
 
 def clean_text(text: str) -> str:
-    """Undoes what editors do unseen to accents, quotes and spaces. Tokenizers would tell the difference."""
+    """Normalises accents, quotes and spaces, so that texts that look the same get the same tokens."""
     return " ".join(unicodedata.normalize("NFC", text).translate(_STRAIGHT_QUOTES).split())
 
 
@@ -97,7 +97,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 def _replace(source: Path, target: Path) -> None:
     # Windows refuses while a reader or a virus scanner has the target open.
-    for pause in (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2) if sys.platform == "win32" else ():
+    pauses = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2) if sys.platform == "win32" else ()
+    for pause in pauses:
         with suppress(PermissionError):
             return os.replace(source, target)
         time.sleep(pause)

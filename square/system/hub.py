@@ -38,9 +38,8 @@ class Checkpoint:
             if not self.local and (folder := self._downloaded(loader)):
                 with suppress(OSError, ValueError):
                     return loader.from_pretrained(folder, **options)
-            return loader.from_pretrained(
-                self.name, revision=None if self.local else self.revision, **options
-            )
+            revision = None if self.local else self.revision
+            return loader.from_pretrained(self.name, revision=revision, **options)
         except (OSError, ValueError) as error:
             raise SquareError(f"cannot load model {self.name}: {first_line(error)}{_advice(error)}") from None
         except Exception as error:
@@ -50,11 +49,12 @@ class Checkpoint:
             raise SquareError(f"cannot download model {self.name}: {first_line(error)}") from None
 
     def _downloaded(self, loader: Any) -> Path | None:
-        """Any other lack raises, but transformers builds a tokenizer from whatever files it finds."""
+        """The model's folder in the hub's cache, or None if its tokenizer may not be downloaded yet."""
         folder = self.file("config.json").parent
         if loader.__name__ not in ("AutoTokenizer", "AutoProcessor"):
             return folder
-        # The hub's cache also records the files that a model does not have.
+        # transformers builds a tokenizer from whatever files it finds, with no error if one is missing.
+        # The hub's cache records under .no_exist the files that a model does not have.
         absent = folder.parents[1] / ".no_exist" / folder.name
         return folder if any((place / "tokenizer.json").exists() for place in (folder, absent)) else None
 
@@ -64,13 +64,12 @@ def locate(name: str, cache: Path) -> Checkpoint:
     folder = Path(name).expanduser()
     if (folder / "config.json").is_file():
         files = sorted(path for path in folder.iterdir() if path.is_file() and path.name[0] != ".")
-        return Checkpoint(
-            str(folder.resolve()), fingerprint(list(map(str, file_digests(files, cache)))), True
-        )
+        revision = fingerprint([str(digest) for digest in file_digests(files, cache)])
+        return Checkpoint(str(folder.resolve()), revision, local=True)
     if name.startswith((".", "/", "~")):
         raise SquareError(f"unknown model {name}: no such folder with a config.json")
     repo, _, revision = name.partition("@")
-    return Checkpoint(repo, hub_file(repo, "config.json", revision or "main").parent.name, False)
+    return Checkpoint(repo, hub_file(repo, "config.json", revision or "main").parent.name, local=False)
 
 
 def pinned(name: str, revision: str | None) -> str:
@@ -84,7 +83,8 @@ def hub_file(repo: str, name: str, revision: str) -> Path:
     # The hub cache's documented layout. Importing the client to ask takes a fifth of a whole search.
     home = Path(HF_HUB_CACHE, f"models--{repo.replace('/', '--')}")
     branch = home / "refs" / revision
-    cached = home / "snapshots" / (branch.read_text().strip() if branch.is_file() else revision) / name
+    commit = branch.read_text().strip() if branch.is_file() else revision
+    cached = home / "snapshots" / commit / name
     if cached.is_file():
         return cached
     from huggingface_hub import hf_hub_download

@@ -42,4 +42,5 @@ def _escape(char: str) -> str:
 
 
 def plural(count: int, noun: str, many: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else many or noun + 's'}"
+    many = many or noun + "s"
+    return f"{count:,} {noun if count == 1 else many}"

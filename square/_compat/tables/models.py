@@ -31,6 +31,12 @@ MOVED = {
     "mllms.local_runner:Runner.written": "mllms.local_runner:Runner.decode_answer",
     "mllms.local_runner:chat": "mllms.local_runner:user_turn",
     "mllms.qwen:Prompt": "mllms.general:Prompt",
+    "pictures.decoding:MAX_MENDED_BYTES": "pictures.decoding:MAX_REPAIRED_BYTES",
+    "pictures.decoding:is_passing": "pictures.decoding:is_transient",
+    "pictures.images:FORMATS": "pictures.decoding:FORMATS",
+    "pictures.mending": "pictures.repair",
+    "pictures.mending:mended": "pictures.repair:repair_attempts",
+    "pictures.mending:refusal": "pictures.decoding:why_unrecognised",
     "progress": "system.progress",
     "prompts": "mllms.prompts",
     "store.embedder:ForgetfulEmbedder": "store.embedder:ServingEmbedder",
@@ -44,7 +50,10 @@ MOVED = {
     "web.shelf:Shelf": "store.file_cache:FileCache",
 }
 RETIRED = {
+    "ebr.grid:grid_request": ("_compat.rerankers:grid_request", "square.ebr.grid.ranking_request"),
+    "ebr.parsing:STATUSES": ("_compat.rerankers:STATUSES", "square.data.AnswerStatus"),
     "ebr.rerankers": ("_compat.rerankers", "square.ebr.stage"),
+    "ebr.stage:Reranking.prompt_names": ("_compat.rerankers:prompt_names", "Reranking.settings"),
     "mllms.wrappers:WrappedMLLM.__getattr__": (
         "_compat.models:attribute_of_wrapped",
         "the attribute of its `model`",
@@ -53,6 +62,7 @@ RETIRED = {
     "store.local:PASSING": ("_compat.stores:PASSING", "square.store.local.TransientFailure"),
 }
 ADAPTED = {
+    "ebr.grid:ranking_request": "_compat.rerankers:accept_released_answers",
     "encoders.own:as_encoder": "_compat.encoders:accept_released_protocol",
     "store.embedder:Embedder.embed": "_compat.stores:read_passing_suffix",
     "store.file_cache:open_file_cache": "_compat.stores:take_over_loose_files",
