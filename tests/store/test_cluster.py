@@ -59,7 +59,8 @@ def test_two_workers_give_the_local_index_though_one_is_killed(cli, encoder, tmp
 
     monkeypatch.setattr("square.encoders.load_encoder", load)
     monkeypatch.setattr(cluster, "_batch", watched)
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    tests = Path(__file__).parents[1]
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tests), str(tests.parent)]))
     # Ray keeps its token there.
     monkeypatch.setenv("HOME", str(tmp_path))
     done = cli("index", "photos", "--ray", "local", "--workers", 2)
