@@ -19,8 +19,8 @@ __all__ = ["MAX_PASSES", "METHODS", "Reranked", "Reranker", "grid_request"]
 STATUSES = ("clean", "repaired", "unusable")
 
 
-def prompt_names(reranking: Reranker, queries: Sequence[Query]) -> list[str]:
-    return list((reranking.settings(queries) or {}).get("prompts", ()))
+def prompt_names(self: Reranker, queries: Sequence[Query]) -> list[str]:
+    return list((self.settings(queries) or {}).get("prompts", ()))
 
 
 def grid_request(
