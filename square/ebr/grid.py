@@ -94,7 +94,7 @@ def are_tall(tiles: Sequence[Image]) -> bool:
 
 
 def _read(answer: Answer, layout: list[int]) -> Order:
-    """The answer's order, in positions of the first pass. `layout` holds each tile's."""
+    """The answer's order, in positions of the first pass. `layout` holds that position for each tile."""
     order = parse_order(answer.text, len(layout))
     listed = [layout[tile] for tile in order.positions[: order.listed]]
     fits = None if order.fits is None else frozenset(layout[tile] for tile in order.fits)

@@ -52,14 +52,12 @@ def consensus(orders: Sequence[Order]) -> Order:
     candidates = sorted(orders[0].positions)
     if not usable:
         return Order(candidates, AnswerStatus.UNUSABLE)
-    positions = sorted(
-        candidates, key=lambda position: sum(order.positions.index(position) for order in usable)
-    )
+    points = {position: sum(order.positions.index(position) for order in usable) for position in candidates}
     status = AnswerStatus.CLEAN if worst_status(orders) == AnswerStatus.CLEAN else AnswerStatus.REPAIRED
     verdicts = [order.fits for order in usable if order.fits is not None]
     votes = Counter(position for fits in verdicts for position in fits)
     majority = frozenset(position for position, count in votes.items() if count > len(verdicts) / 2)
-    return Order(positions, status, fits=majority if verdicts else None)
+    return Order(sorted(candidates, key=points.__getitem__), status, fits=majority if verdicts else None)
 
 
 def worst_status(orders: Iterable[Order]) -> AnswerStatus:

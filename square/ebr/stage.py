@@ -21,10 +21,7 @@ from square.mllms.base import Answer, Job, done, together
 from square.mllms.prompts import Prompts
 from square.query import Caption, Query
 
-RERANKERS: dict[str, Callable[[Options], Reranker]] = {
-    "grid": Grid,
-    "pointwise": Pointwise,
-}
+RERANKERS: dict[str, Callable[[Options], Reranker]] = {"grid": Grid, "pointwise": Pointwise}
 # `probe.choose` turns `auto` into one of the others, or into `none`, which keeps the first pass.
 METHODS = ("auto", *RERANKERS)
 MAX_PASSES = 10

@@ -19,11 +19,7 @@ SHORT_NAMES = {
 }
 PRECISIONS = ("exact", "fast", "fp32", "fp16", "int8")
 # Each is asked in turn, with the name, the precision and the cache, and returns None if it cannot load that.
-BACK_ENDS: list[Callable[[str, str, Path], Encoder | None]] = [
-    openclip.load,
-    fast.load,
-    huggingface.load,
-]
+BACK_ENDS: list[Callable[[str, str, Path], Encoder | None]] = [openclip.load, fast.load, huggingface.load]
 
 
 def load_encoder(name: str, precision: str, cache: Path) -> Encoder:

@@ -54,8 +54,7 @@ class LocalMLLM(MLLM):
     local = True
 
     def __init__(self, checkpoint: Checkpoint, cache: Path) -> None:
-        self._checkpoint = checkpoint
-        self._cache = cache
+        self._checkpoint, self._cache = checkpoint, cache
         kind = checkpoint.config["model_type"]
         self._family = next(family for start, family in FAMILIES.items() if kind.startswith(start))
         self.resizes = self._family == ("smolvlm", "SmolVLM")
@@ -89,9 +88,8 @@ class LocalMLLM(MLLM):
         import torch
 
         answers: dict[int, Answer] = {}
-        prepared = {}
+        runner, prepared = self.runner, {}
         with torch.inference_mode():
-            runner = self.runner  # Loaded here, where a failure to load is not taken for a request's.
             # A request that fails here fails again below, alone.
             with suppress(*_FAILURES):
                 runner.precompute(requests)
@@ -141,7 +139,6 @@ def _dtype() -> str:
     import torch
 
     # These models were trained in bfloat16, and float16 can overflow, but older cards only emulate it.
-    emulated = best_device().startswith("cuda") and not torch.cuda.is_bf16_supported(
-        including_emulation=False
-    )
-    return "float16" if emulated else "bfloat16"
+    if best_device().startswith("cuda") and not torch.cuda.is_bf16_supported(including_emulation=False):
+        return "float16"
+    return "bfloat16"

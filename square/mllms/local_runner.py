@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from more_itertools import always_iterable
 from safetensors import SafetensorError
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
@@ -45,10 +46,8 @@ class Runner(ABC):
             raise SquareError(
                 f"cannot load model {checkpoint.name}: its weights are damaged ({error}); download them again"
             ) from None
-        ends = self.model.generation_config.eos_token_id
-        self.end_tokens = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {
-            None
-        }
+        ends = always_iterable(self.model.generation_config.eos_token_id)
+        self.end_tokens = {self.tokenizer.eos_token_id, *ends} - {None}
         self.context = getattr(self.model.config.get_text_config(), "max_position_embeddings", 32_768)
         self.yes, self.no = self._spellings("yes"), self._spellings("no")
 
@@ -84,7 +83,8 @@ class Runner(ABC):
         end = next((index for index, token in enumerate(new) if token in self.end_tokens), len(new))
         text = request.prefill + self.tokenizer.decode(new[:end], skip_special_tokens=True)
         error = CUT_OFF if request.usable and end == len(new) else None
-        return Answer(text.strip(), 0.0, error, input_tokens, min(end + 1, len(new)))
+        used = min(end + 1, len(new))
+        return Answer(text.strip(), error=error, input_tokens=input_tokens, output_tokens=used)
 
     def scores_from_states(self, states: Any, input_tokens: Sequence[int]) -> list[Answer]:
         """Scores from each request's last hidden state, using only the output layer's rows for yes and no."""

@@ -1,4 +1,4 @@
-"""SmolVLM, run so that a CPU does nothing twice: see `ImageTokens` and `PromptTree`."""
+"""SmolVLM. To spare a CPU, it caches each picture's tokens and computes a shared prompt prefix once."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -53,9 +53,8 @@ class SmolVLM(Runner):
         if request.prefill:
             ids += self.plain_ids(f" {request.prefill}")
         self.check_length(request, len(ids) + len(request.images) * (self.processor.image_seq_len + 2))
-        pictures = [
-            self.images(image, rough=request.operation == Operation.SCORE) for image in request.images
-        ]
+        rough = request.operation == Operation.SCORE
+        pictures = [self.images(image, rough) for image in request.images]
         unplaced = iter(pictures)
         names: list[tuple[str, int]] = []
         for token in ids:
@@ -112,14 +111,12 @@ class SmolVLM(Runner):
         ]
 
     def score(self, batch: list[Prompt]) -> list[Answer]:
-        return self.scores_from_states(
-            self._tree(batch, keep=False).states, [len(prompt.names) for prompt in batch]
-        )
+        states = self._tree(batch, keep=False).states
+        return self.scores_from_states(states, [len(prompt.names) for prompt in batch])
 
     def _tree(self, batch: list[Prompt], keep: bool) -> PromptTree:
-        return PromptTree(
-            self.model.model.text_model, [(prompt.names, prompt.embeddings) for prompt in batch], keep
-        )
+        prompts = [(prompt.names, prompt.embeddings) for prompt in batch]
+        return PromptTree(self.model.model.text_model, prompts, keep)
 
     def _embed(self, ids: list[int]) -> Any:
         return self.model.get_input_embeddings()(torch.tensor(ids, device=self.model.device))

@@ -49,7 +49,7 @@ class Embedded:
 
     @property
     def done(self) -> int:
-        return int((self.rows >= 0).sum()) + len(self.errors)
+        return int(np.count_nonzero(self.rows >= 0)) + len(self.errors)
 
 
 class Embedder:
@@ -70,6 +70,7 @@ class Embedder:
         return self.encoder.calibration
 
     def without_text_cache(self) -> "Embedder":
+        """The same embedder for a server: see `ServingEmbedder`."""
         return self._serving
 
     @cached_property
@@ -77,7 +78,7 @@ class Embedder:
         return ServingEmbedder(self.encoder, self.cache)
 
     def warm(self, vocabulary: Sequence[str]) -> None:
-        """Encodes the texts that queries share now, so that the first search does not have to."""
+        """Encodes the texts that all queries use, so that the first search does not have to."""
         if not self.whole_queries:
             self.texts(vocabulary)
 
@@ -169,7 +170,7 @@ class Embedder:
         return self.store.matrix()[rows]
 
     def texts(self, texts: Sequence[str], images: Vectors | None = None) -> Vectors:
-        """One vector a text. A text that is too long is pooled from pieces, weighed against `images`."""
+        """One vector for each text. One that is too long is cut into pieces, which `pooled` combines."""
         texts = list(map(encodable, texts))
         # Only texts that fit are stored, so a stored one needs no tokenizer.
         stored = self._texts.rows([fingerprint(text) for text in texts]) >= 0
@@ -179,7 +180,7 @@ class Embedder:
             self._check_same_space(vectors, images)
         if len(vectors) == len(texts):
             return vectors
-        self.chunked_texts += sum(len(group) > 1 for group in groups)
+        self.chunked_texts += len([group for group in groups if len(group) > 1])
         ends = np.cumsum([len(group) for group in groups])
         return np.stack([pooled(pieces, images) for pieces in np.split(vectors, ends[:-1])])
 
@@ -189,7 +190,7 @@ class Embedder:
         return chunks(text, self.encoder.fits) or [""]
 
     def queries(self, queries: Sequence[Query], images: Vectors) -> Vectors:
-        """One vector a query, from an encoder with `whole_queries`. Several references are averaged."""
+        """Each query's vector, from an encoder with `whole_queries`. Several references are averaged."""
         for query in queries:
             refuse_steering(query)
         pairs = [(item, query.text) for query in queries if query.text.strip() for item in query.references]
@@ -226,13 +227,13 @@ class Embedder:
     def _short_texts(self, texts: Sequence[str]) -> Vectors:
         """The vectors of texts that each fit the encoder."""
         keys = [fingerprint(text) for text in texts]
-        return self._cached_or_encoded(
-            keys, texts, self.encoder.encode_texts, max(64, self.encoder.batch_size)
-        )
+        size = max(64, self.encoder.batch_size)
+        return self._cached_or_encoded(keys, texts, self.encoder.encode_texts, size)
 
     def _cached_or_encoded(
         self, keys: list[str], inputs: Sequence[Any], encode: Callable[[list[Any]], Vectors], size: int
     ) -> Vectors:
+        """The vector under each key. Missing ones are encoded from `inputs`, `size` at a time."""
         rows = self._texts.rows(keys)
         if missing := {key: given for key, given, row in zip(keys, inputs, rows, strict=True) if row < 0}:
             with bar("caching text vectors", len(missing), "text") as progress:

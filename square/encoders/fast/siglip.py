@@ -58,8 +58,8 @@ class Siglip:
             self._require(shape.hidden_act == Shape.hidden_act, f"its activation is {shape.hidden_act}")
         self._require(self.vision.vision_use_head, "it has no pooling head")
         # A hub model's weights are not downloaded just to see that they exist.
-        stored = not checkpoint.local or self._has(_WEIGHTS) or self._has(_SHARDS)
-        self._require(stored, "its weights are not in safetensors files")
+        has_weights = not checkpoint.local or self._has(_WEIGHTS) or self._has(_SHARDS)
+        self._require(has_weights, "its weights are not in safetensors files")
 
         self.tokenizer_config = self._json("tokenizer_config.json")
         self.tokenizer_class = str(self.tokenizer_config.get("tokenizer_class")).removesuffix("Fast")
@@ -67,14 +67,14 @@ class Siglip:
         self._require(bool(vocabulary) and self._has(vocabulary), "it has no SentencePiece file")
         self.vocabulary = checkpoint.file(vocabulary)
 
-        images = self._json("preprocessor_config.json") or self._json("processor_config.json")
-        images = images.get("image_processor", images)
-        side = self.vision.image_size
-        usual = all(images.get(key) in (None, value) for key, value in _PREPROCESSING.items())
-        square = images.get("size") == {"height": side, "width": side}
-        self._require(usual and square, "its images are not simply resized to a square")
-        self.resample = images.get("resample", 3)
-        self.mean, self.std = (np.full(3, images.get(key, 0.5), "f") for key in ("image_mean", "image_std"))
+        processor = self._json("preprocessor_config.json") or self._json("processor_config.json")
+        settings = processor.get("image_processor", processor)
+        has_usual_steps = all(settings.get(key) in (None, value) for key, value in _PREPROCESSING.items())
+        is_square = settings.get("size") == dict.fromkeys(("height", "width"), self.vision.image_size)
+        self._require(has_usual_steps and is_square, "its images are not simply resized to a square")
+        self.resample = settings.get("resample", 3)
+        self.mean = np.full(3, settings.get("image_mean", 0.5), np.float32)
+        self.std = np.full(3, settings.get("image_std", 0.5), np.float32)
 
     def pixels(self, image: Image) -> NDArray[np.uint8]:
         return np.asarray(image.resize((self.vision.image_size,) * 2, self.resample))
