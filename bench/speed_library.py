@@ -35,7 +35,7 @@ def library(work: Path) -> Index:
     manifest.keys, store = made.keys, index.embedder.store
     manifest.rows = store.add([key.decode() for key in made.keys], made.matrix)
     manifest.align(store)
-    manifest.write(index.manifest_path)
+    manifest.write(index.storage.manifest_path)
     return index
 
 

@@ -13,10 +13,12 @@ import numpy as np
 from harness import Row, interleave, run_process
 
 import square
+from square import pipeline
 from square.data import unit
 from square.defaults import DEPTH
 from square.evaluation import evaluate
-from square.runs.retrieving import part_gallery, rank_queries
+from square.runs.collection import PartCollection
+from square.runs.target_ranks import TargetRankStage
 from square.sqaf.captioning import caption_from_row, read_caption_rows
 from square.sqaf.linear import Sqaf
 from square.store.vectors import VectorStore
@@ -53,7 +55,7 @@ def measure(name: str, queries: int, images: int, folder: Path) -> Row:
     texts = unit(rng.standard_normal((2 * queries, 768), np.float32))
     keys = [fingerprint(f"{kind}{n}") for kind in "tc" for n in range(queries)]
     VectorStore(embedder.store.folder.with_name("texts")).add(keys, texts)
-    gallery = part_gallery(part, embedder)
+    collection = PartCollection(part, embedder)
     written = {key: caption_from_row(row) for key, row in read_caption_rows(captions).items()}
 
     def bare() -> None:
@@ -62,8 +64,13 @@ def measure(name: str, queries: int, images: int, folder: Path) -> Row:
         np.argsort(-np.take_along_axis(scores, best, axis=1), axis=1)
 
     def ours() -> None:
-        rankings = rank_queries(part.queries, written, run.dataset.labels, Sqaf(), embedder, gallery)
-        evaluate(run.dataset, {ranking.id: ranking for ranking in rankings})
+        stages = [
+            pipeline.FuseStage(collection, Sqaf()),
+            pipeline.SearchStage(collection, DEPTH),
+            TargetRankStage(run.dataset.labels, collection.gallery),
+        ]
+        outcomes = pipeline.run_stages([pipeline.Outcome(q, written[q.id]) for q in part.queries], stages)
+        evaluate(run.dataset, {outcome.query.id: outcome.first for outcome in outcomes})
 
     times = interleave(bare, ours)
     words = ["retrieve", "--dataset", folder, "--fusion", "sqaf", "--captions", captions, "--cache", cache]

@@ -12,6 +12,7 @@ from square.encoders import load_encoder
 from square.gallery.exact import Gallery
 from square.gallery.scoring import Scorer
 from square.item import Item
+from square.pipeline.collection import Collection
 from square.query import Query
 from square.sqaf.default import Default
 from square.store.embedder import Embedder
@@ -50,7 +51,14 @@ def scorers(searched: Gallery, count: int, cache: Path) -> list[Scorer]:
         if q.get("reference")
     ]
     chosen = [queries[n] for n in np.linspace(0, len(queries) - 1, count).astype(int)]
-    return pipeline.fuse(chosen, {}, Default(), _embedder(cache), searched.sample)
+    stage = pipeline.FuseStage(VectorsOnly(_embedder(cache), searched), Default())
+    return [outcome.fused for outcome in pipeline.run_stages(map(pipeline.Outcome.of, chosen), [stage])]
+
+
+class VectorsOnly(Collection):
+    """A made-up gallery has no files."""
+
+    item = selection = None
 
 
 def _embedder(cache: Path) -> Embedder:

@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from square.datasets import Source as Source
     from square.errors import SquareError as SquareError
     from square.feeds.download import download as download
-    from square.folder.hits import Hit as Hit
     from square.gallery.scoring import Scorer as Scorer
     from square.index import Index as Index
+    from square.index.hits import Hit as Hit
     from square.item import Item as Item
     from square.mllms import Local as Local
     from square.mllms import Server as Server
@@ -30,7 +30,7 @@ _HOMES = {
     "Caption": "query",
     "Evidence": "sqaf.evidence",
     "Experiment": "papers.experiment",
-    "Hit": "folder.hits",
+    "Hit": "index.hits",
     "Index": "index",
     "Item": "item",
     "Local": "mllms",

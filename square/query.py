@@ -4,7 +4,7 @@ Lines of JSON, flags, Python's arguments and the HTTP routes are all made from `
 nothing heavy, so that `square --help` stays quick.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from typing import Any
@@ -74,6 +74,7 @@ class Field:
     help: str
     # What stands for its value in --help.
     metavar: str | None = None
+    default: Any = None
     # For a list, how many entries it may have and what they are called.
     limit: int | None = None
     entries: str = ""
@@ -87,7 +88,7 @@ class Field:
 
 def declare(default: Any, name: str, kind: Kind, help: str, metavar: str | None = None, **more: Any) -> Any:
     """An attribute of `Query` that users can set."""
-    metadata = {"field": Field(name, kind, help, metavar, **more)}
+    metadata = {"field": Field(name, kind, help, metavar, default, **more)}
     if kind is Kind.PICTURES_BY_RESPECT:
         return field(default_factory=dict, hash=False, metadata=metadata)
     return field(default=default, hash=kind is not Kind.CAPTION, metadata=metadata)
@@ -111,7 +112,7 @@ class Query:
     )
     text: str = declare("", "text", Kind.TEXT, "What should differ; alone, what to find.", "TEXT")
     task: str = declare(
-        "general", "task", Kind.TASK, "The kind of search, such as person. Default: the folder's.", "NAME"
+        "general", "task", Kind.TASK, "The kind of search, such as person or fashion.", "NAME", shared=True
     )
     exclude: frozenset[str] = declare(
         frozenset(),
@@ -184,7 +185,8 @@ class Query:
         for attribute, declared in ATTRIBUTES.items():
             if declared.limit and len(getattr(self, attribute)) > declared.limit:
                 raise SquareError(f"a query takes at most {declared.limit} {declared.entries}")
-        if any(len(text) > MAX_TEXT for text in (self.text, *self.avoid)):
+        texts = [self.text, *self.avoid, self.caption.caption if self.caption else ""]
+        if any(len(text) > MAX_TEXT for text in texts):
             raise SquareError(f"a text may have at most {MAX_TEXT:,} characters")
         if self.keep is not None and not 0 <= self.keep <= 1:
             raise SquareError(f"keep must be between 0 and 1, not {self.keep}")
@@ -196,21 +198,32 @@ class Query:
     def traits(self) -> Traits:
         return TASKS.get(self.task) or Traits(person=self.task.startswith("person"))
 
-    def avoiding(self, more: Any) -> "Query":
-        added = [more] if isinstance(more, str) else more
-        return replace(self, avoid=(*self.avoid, *(" ".join(one.split()) for one in added if one.strip())))
-
     @property
     def pictures(self) -> tuple[Item, ...]:
         """Every picture that it names, in whatever role."""
         return (*self.references, *self.liked, *self.unliked, *self.borrowed.values())
 
+    def with_pictures(self, change: Callable[[Item], Item]) -> "Query":
+        """The same query, with this change made to each of its pictures."""
+        return replace(
+            self,
+            references=tuple(map(change, self.references)),
+            liked=tuple(map(change, self.liked)),
+            unliked=tuple(map(change, self.unliked)),
+            borrowed={respect: change(item) for respect, item in self.borrowed.items()},
+        )
+
 
 # The declared fields, by the attribute of `Query` that holds each.
-ATTRIBUTES: dict[str, Field] = {one.name: one.metadata["field"] for one in fields(Query) if one.metadata}
+ATTRIBUTES: dict[str, Field] = {
+    attribute.name: attribute.metadata["field"] for attribute in fields(Query) if attribute.metadata
+}
 
 # These two have no attribute of their own: they become part of `Query.references`.
 PRODUCT = Field("product", Kind.IDS, "The id of a product in the catalogue, as a reference.", "ID")
 BOX = Field("box", Kind.BOXES, "The part that counts, in fractions. One for each reference.", "L,T,R,B")
 
-FIELDS: dict[str, Field] = {one.name: one for one in (*ATTRIBUTES.values(), PRODUCT, BOX)}
+FIELDS = {declared.name: declared for declared in (*ATTRIBUTES.values(), PRODUCT, BOX)}
+SHARED_FIELDS = {name: declared for name, declared in FIELDS.items() if declared.shared}
+# A run takes its tasks from the data set, where they also decide the captions and the padding.
+RUN_FIELDS = {name: declared for name, declared in SHARED_FIELDS.items() if name != "task"}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import reduce, wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 from square._compat.tables import ADAPTED, MOVED, RETIRED
@@ -70,7 +70,9 @@ def _restore_names(module: ModuleType, here: str) -> None:
         class_name, _, attribute = path.rpartition(".")
         owner = getattr(module, class_name) if class_name else module
         if name in ADAPTED:
-            setattr(owner, attribute, _adapted(getattr(owner, attribute), ADAPTED[name]))
+            current = getattr(owner, attribute)
+            adapted = _adapted(current, ADAPTED[name])
+            setattr(owner, attribute, staticmethod(adapted) if isinstance(current, MethodType) else adapted)
         elif class_name:
             setattr(owner, attribute, _RenamedMember(name) if name in MOVED else _RetiredMember(name))
 
@@ -87,10 +89,19 @@ class _RetiredMember:
     """A method or property that a class has lost. Its code is a function or property in this package."""
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self.attribute = name, name.rpartition(".")[2]
 
     def __get__(self, instance: object, owner: type) -> Any:
+        if self.attribute in getattr(instance, "__dict__", ()):
+            return vars(instance)[self.attribute]
         return _successor(self.name).__get__(instance, owner)
+
+    def __set__(self, instance: object, value: object) -> None:
+        code = _successor(self.name)
+        if isinstance(code, property) and code.fset:
+            code.fset(instance, value)
+        else:
+            vars(instance)[self.attribute] = value
 
 
 class _RenamedMember:

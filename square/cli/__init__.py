@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from square.cli import benchmarks, folders, papers, stages, storage, web
+from square.cli import benchmarks, folders, papers, search, stages, storage, web
 from square.cli.groups import HeadedCommand
 from square.errors import SquareError, first_line
 from square.system.progress import log, printable
@@ -27,7 +27,7 @@ for command in (
     folders.demo,
     folders.download,
     folders.index,
-    folders.search,
+    search.search,
     web.serve,
     stages.caption,
     stages.retrieve,
@@ -89,7 +89,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
     except OSError as error:
-        _fail(f"{error.strerror or first_line(error)}" + (f": {error.filename}" if error.filename else ""))
+        reason = error.strerror or first_line(error)
+        _fail(f"{reason}: {error.filename}" if error.filename else reason)
     except sqlite3.Error as error:
         _fail(f"cannot use the cache: {first_line(error)}")
     if code == 130:

@@ -30,6 +30,7 @@ def export(
     ] = None,
 ) -> None:
     """Write a run's rankings as a benchmark's submission, or as TREC files."""
+    from square.data import AnswerStatus
     from square.evaluation import submissions
 
     current = data.open()
@@ -39,7 +40,7 @@ def export(
     for path in submissions.export(current.dataset, current.rankings(stage), folder, kind):
         print(printable(path))
         log.info(f"{path.name}: {stage}'s rankings, checked, {path.stat().st_size:,} bytes.")
-    if failed := list(current.answers(stage).values()).count("failed"):
+    if failed := list(current.answers(stage).values()).count(AnswerStatus.FAILED):
         log.warning(f"{plural(failed, 'query', 'queries')} kept the first pass; `square rerank` tries again.")
     for warning in current.dataset.warnings:
         log.warning(warning)

@@ -10,50 +10,61 @@ from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
+from typer import Option
 from typer.core import TyperCommand
+
+
+def flag(help: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
+    return Option(*names, help=help, metavar=metavar, show_default=False, **more)
+
+
+def given(**flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Typer sees each field of a dataclass parameter as a flag, and `function` gets the dataclass."""
-    own = inspect.signature(function).parameters
-    flags = [flag for parameter in own.values() for flag in _flags(parameter)]
-    signature = inspect.Signature(flags)
+    own_parameters = inspect.signature(function).parameters
+    flat = [member for parameter in own_parameters.values() for member in _flatten(parameter)]
+    signature = inspect.Signature(flat)
 
     @wraps(function)
-    def run(*words: Any, **named: Any) -> None:
-        given = signature.bind(*words, **named)
-        given.apply_defaults()
-        values = {name: _with_home(value) for name, value in given.arguments.items()}
-        function(**{name: _value(parameter, values) for name, parameter in own.items()})
+    def run(*arguments: Any, **keywords: Any) -> None:
+        bound = signature.bind(*arguments, **keywords)
+        bound.apply_defaults()
+        values = {name: _expand_home(value) for name, value in bound.arguments.items()}
+        function(**{name: _assemble(parameter, values) for name, parameter in own_parameters.items()})
 
     run.__signature__ = signature  # type: ignore[attr-defined]
-    run.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return run
 
 
-def _flags(parameter: inspect.Parameter, heading: str | None = None) -> list[inspect.Parameter]:
-    if is_dataclass(group := parameter.annotation):
-        members = inspect.signature(group).parameters.values()  # type: ignore[arg-type]
-        return [flag for member in members for flag in _flags(member, getattr(group, "heading"))]  # noqa: B009
-    kind, option = get_args(parameter.annotation)
+def _flatten(parameter: inspect.Parameter, heading: str | None = None) -> list[inspect.Parameter]:
+    """A parameter for each flag of a group, which may hold other groups."""
+    group: Any = parameter.annotation
+    if is_dataclass(parameter.annotation):
+        members = inspect.signature(group).parameters.values()
+        return [flat for member in members for flat in _flatten(member, group.heading)]
+    value_type, option = get_args(parameter.annotation)
     option = copy(option)
     option.rich_help_panel = heading
-    return [parameter.replace(annotation=Annotated[kind, option], kind=parameter.POSITIONAL_OR_KEYWORD)]
+    return [parameter.replace(annotation=Annotated[value_type, option], kind=parameter.POSITIONAL_OR_KEYWORD)]
 
 
-def _value(parameter: inspect.Parameter, values: dict[str, Any]) -> Any:
+def _assemble(parameter: inspect.Parameter, values: dict[str, Any]) -> Any:
+    """A flag's value, or a group made of its flags' values."""
     group: Any = parameter.annotation
     if not is_dataclass(parameter.annotation):
         return values[parameter.name]
-    return group(
-        **{name: _value(member, values) for name, member in inspect.signature(group).parameters.items()}
-    )
+    members = inspect.signature(group).parameters
+    return group(**{name: _assemble(member, values) for name, member in members.items()})
 
 
-def _with_home(value: Any) -> Any:
+def _expand_home(value: Any) -> Any:
     """A shell leaves the ~ in `--out=~/a` alone, and it would become a folder of that name."""
     if isinstance(value, list):
-        return list(map(_with_home, value))
+        return list(map(_expand_home, value))
     return Path(os.path.expanduser(value)) if isinstance(value, Path) else value
 
 
@@ -66,6 +77,6 @@ class HeadedCommand(TyperCommand):
             if record := parameter.get_help_record(ctx):
                 plain = "Arguments" if parameter.param_type_name == "argument" else "Options"
                 sections[getattr(parameter, "rich_help_panel", None) or plain].append(record)
-        for heading in sorted(sections, key="Options".__eq__):
+        for heading in sorted(sections, key=lambda name: name == "Options"):
             with formatter.section(heading):
                 formatter.write_dl(sections[heading])

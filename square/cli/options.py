@@ -1,12 +1,13 @@
-"""The groups of flags that several commands share, and the values that they make."""
+"""The groups of flags that several commands share, and the indexes and runs that they open."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
-from typer import Argument, Option
+from typer import Argument
 
 from square import defaults
+from square.cli.groups import flag, given
 from square.errors import SquareError
 from square.system.progress import log, plural
 
@@ -14,17 +15,8 @@ if TYPE_CHECKING:
     from square.assistant import Assistant
     from square.datasets import Source
     from square.index import Index
-    from square.mllms import Local, Server
     from square.runs import Run
     from square.sqaf.custom import FusionLike
-
-
-def flag(help: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
-    return Option(*names, help=help, metavar=metavar, show_default=False, **more)
-
-
-def given(**flags: Any) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}
 
 
 Folder = Annotated[Path, Argument(help="The folder of pictures. It is never written to.", metavar="FOLDER")]
@@ -45,6 +37,9 @@ Encoder = Annotated[
 Precision = Annotated[
     str | None,
     flag("exact or fast; or fp32, fp16 or int8. Default: fast for a new index, exact for a run.", "NAME"),
+]
+FolderTask = Annotated[
+    str | None, flag("The folder's default task, such as person. It is remembered.", "NAME")
 ]
 PathColumn = Annotated[str | None, flag("The column that names pictures. Default: all that do.", "NAME")]
 Label = Annotated[str | None, flag("The run's name in tables, from this stage on.", "TEXT")]
@@ -118,12 +113,11 @@ class IndexFlags:
     def __post_init__(self) -> None:
         choose_device(self.device)
 
-    def open(self, folder: Path) -> "Index":
+    def open(self, folder: Path, task: str | None = None) -> "Index":
         from square.index import Index
 
-        return Index(
-            folder, encoder=self.encoder, precision=self.precision, exclude=self.exclude, cache=self.cache
-        )
+        options = {"encoder": self.encoder, "precision": self.precision, "exclude": self.exclude}
+        return Index(folder, cache=self.cache, task=task, **given(**options))
 
 
 @dataclass
@@ -157,15 +151,6 @@ class FusionFlags:
         from square.sqaf.custom import as_fusion
 
         return as_fusion(**vars(self)) if given(**vars(self)) else None
-
-
-@dataclass
-class SteeringFlags:
-    heading: ClassVar[str] = "Query"
-    avoid: Annotated[list[str] | None, flag("What results should not show. Repeatable.", "TEXT")] = None
-    keep: Annotated[
-        float | None, flag("From 0, any image that fits the text, to 1, this very item. Default: 0.5.", "K")
-    ] = None
 
 
 @dataclass
@@ -233,6 +218,8 @@ class AssistantFlags:
     server: ServerFlags = field(default_factory=ServerFlags)
 
     def open(self, cache: Path | None) -> "Assistant | None":
+        from square.cli.models import assistant
+
         flags = vars(self.model) | vars(self.captions) | vars(self.reranking) | vars(self.server)
         return assistant(cache=cache, **flags)
 
@@ -271,76 +258,3 @@ def open_run(data: "Source | None", folder: Path | None, cache: Path | None, dry
     run = Run(data, folder=folder, cache=cache, remember=True, annotations_only=dry_run)
     log.info(f"Run {run.path}: {run.dataset.name}, {plural(len(run.dataset.queries), 'query', 'queries')}.")
     return run
-
-
-def model(
-    name: str | None, previous: "str | Local | Server | None" = None, batch: bool = False, **options: Any
-) -> "str | Local | Server":
-    """The MLLM that the flags name. What they leave out is taken from `previous`."""
-    import json
-
-    from square.mllms import Local, Server, default_model
-
-    chosen = given(**options)
-    if "extra" in chosen:
-        try:
-            chosen["extra"] = {**json.loads(chosen["extra"])}
-        except (ValueError, TypeError):
-            raise SquareError("""--extra takes a JSON object, such as '{"seed": 1}'""") from None
-    if isinstance(previous, Server) and name in (None, previous.model):
-        return replace(previous, **chosen)
-    if "base_url" in chosen and not name:
-        raise SquareError("--base-url needs --mllm, the name of the model on that server")
-    if "base_url" in chosen or batch:
-        return Server(name or default_model(), **chosen)
-    limit = chosen.pop("max_tokens", None)
-    if chosen:
-        raise SquareError(
-            f"--{next(iter(chosen)).replace('_', '-')} is for a model on a server; add --base-url"
-        )
-    found = name or previous or default_model()
-    return Local(found if isinstance(found, str) else found.model, limit) if limit else found
-
-
-def needs_mllm(method: str | None) -> bool:
-    from square.ebr.stage import Reranking
-    from square.mllms.prompts import Prompts
-
-    return Reranking(Prompts(), method or "auto").needs_mllm
-
-
-def describe_model(chosen: "str | Local | Server") -> str:
-    from square.mllms import Server
-
-    if not isinstance(chosen, Server):
-        name = chosen if isinstance(chosen, str) else chosen.model
-        return f"MLLM: {name.partition('@')[0]}, on this machine."
-    return f"MLLM: {chosen.model}, " + (
-        f"at {chosen.base_url}." if chosen.base_url else "through batch files."
-    )
-
-
-def assistant(
-    mllm: str | None,
-    style: str | None,
-    topk: int | None,
-    method: str | None,
-    passes: int | None,
-    prompts: Path | None,
-    cache: Path | None,
-    **server: Any,
-) -> "Assistant | None":
-    """A search uses an MLLM only when asked: `mllm` for captions, `topk` for reranking."""
-    if topk is None and (method or passes is not None):
-        raise SquareError("--method and --passes go with --topk")
-    if mllm is None and topk is None:
-        if style or prompts or given(**server):
-            raise SquareError("these options are for an MLLM; name one with --mllm")
-        return None
-    from square.assistant import Assistant
-
-    chosen = model(mllm, **server)
-    if mllm or needs_mllm(method):
-        log.info(describe_model(chosen))
-    options = given(style=style, method=method, passes=passes)
-    return Assistant(chosen, captions=mllm is not None, topk=topk, prompts=prompts, cache=cache, **options)

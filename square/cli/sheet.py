@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
 from square.errors import ImageError
-from square.folder.hits import Hit
+from square.index.hits import Hit
 from square.item import WHOLE, View
 from square.pictures.images import save_output, thumbnail
 from square.pictures.tiling import BACKDROP, fitted
@@ -16,52 +17,65 @@ from square.system.progress import printable
 
 TILE, GAP, LABEL, HEADING = 200, 12, 24, 36
 MAX_COLUMNS, MAX_RESULTS = 6, 120
-ACCENT, GREY = (200, 70, 20), (90, 90, 90)
+INK, ACCENT, GREY = (20, 20, 20), (200, 70, 20), (90, 90, 90)
+
+Point = tuple[int, int]
+Colour = tuple[int, int, int]
 
 
 def save_sheet(path: Path, sections: Sequence[tuple[Query, str, Sequence[Hit]]]) -> None:
     """Each section is a query, a note on how it was searched, and its results."""
-    most = max(1, min(MAX_RESULTS, max(len(hits) for _, _, hits in sections)))
-    columns = max(3, math.ceil(most / math.ceil(most / MAX_COLUMNS)))
+    most = min(MAX_RESULTS, max(len(hits) for _, _, hits in sections))
+    # As few rows as will do, filled evenly.
+    rows = max(1, math.ceil(most / MAX_COLUMNS))
+    columns = max(3, math.ceil(most / rows))
     drawn = [_section(query, note, hits[:MAX_RESULTS], columns) for query, note, hits in sections]
-    sheet = Image.new("RGB", (max(d.width for d in drawn), sum(d.height for d in drawn)), "white")
-    for n, section in enumerate(drawn):
-        sheet.paste(section, (0, sum(d.height for d in drawn[:n])))
+    width, height = max(image.width for image in drawn), sum(image.height for image in drawn)
+    sheet, top = Image.new("RGB", (width, height), "white"), 0
+    for image in drawn:
+        sheet.paste(image, (0, top))
+        top += image.height
     save_output(sheet, path)
 
 
 def _section(query: Query, note: str, hits: Sequence[Hit], columns: int) -> Image.Image:
-    rows = max(1, len(query.references), math.ceil(len(hits) / columns))
-    left = GAP + (TILE + 3 * GAP if query.references else 0)
-    size = left + columns * (TILE + GAP), GAP + HEADING + rows * (TILE + LABEL + GAP)
-    image = Image.new("RGB", size, "white")
-    pen = ImageDraw.Draw(image)
+    """The query's pictures in a column on the left, and its results in a grid."""
+    given = [(item, "reference") for item in query.references]
+    given += [(item, f"{respect} from") for respect, item in query.borrowed.items()]
+    rows = max(1, len(given), math.ceil(len(hits) / columns))
+    left = TILE + 4 * GAP if given else GAP
+    width, height = left + columns * (TILE + GAP), _top(rows)
+    image = Image.new("RGB", (width, height), "white")
 
-    def write(x: int, y: int, text: str, width: int, points: int, colour: tuple[int, int, int]) -> None:
-        font, text = ImageFont.load_default(points), printable(text)[:300]
-        while pen.textlength(text, font) > width:
-            text = text[:-4] + "..."
-        pen.text((x, y), text, colour, font)
-
-    def place(
-        x: int, row: int, file: Path, label: str, colour: tuple[int, int, int], view: View = WHOLE
-    ) -> None:
-        y = GAP + HEADING + row * (TILE + LABEL + GAP)
-        try:
-            image.paste(fitted(thumbnail(file, view, TILE), TILE, TILE), (x, y))
-        except ImageError:  # The drive may be away.
-            image.paste(BACKDROP, (x, y, x + TILE, y + TILE))
-        write(x, y + TILE + 4, label, TILE, 14, colour)
-
-    words = [f'"{" ".join(query.text.split())}"'] if query.text.strip() else ["Like this"]
-    words += [f'not "{thing}"' for thing in query.avoid]
-    write(
-        GAP, GAP, ", ".join(words) + (f"   |   {note}" if note else ""), size[0] - 2 * GAP, 20, (20, 20, 20)
-    )
-    for row, item in enumerate(query.references):
-        place(GAP, row, item.path, "reference", ACCENT, item.view)
-    if query.references:
-        pen.line((left - 2 * GAP, GAP + HEADING, left - 2 * GAP, size[1] - GAP), BACKDROP, 2)
-    for n, hit in enumerate(hits):
-        place(left + n % columns * (TILE + GAP), n // columns, hit.path, f"{n + 1}. {hit.path.name}", GREY)
+    words = [f'"{query.text}"' if query.text else "Like this", *(f'not "{thing}"' for thing in query.avoid)]
+    heading = ", ".join(words) + (f"   |   {note}" if note else "")
+    _write(image, (GAP, GAP), heading, width - 2 * GAP, 20, INK)
+    for row, (item, role) in enumerate(given):
+        _place(image, (GAP, _top(row)), item.path, replace(item.view, pad=False), role, ACCENT)
+    if given:
+        ImageDraw.Draw(image).line((left - 2 * GAP, _top(0), left - 2 * GAP, height - GAP), BACKDROP, 2)
+    for place, hit in enumerate(hits):
+        row, column = divmod(place, columns)
+        corner = left + column * (TILE + GAP), _top(row)
+        _place(image, corner, hit.path, WHOLE, f"{place + 1}. {hit.path.name}", GREY)
     return image
+
+
+def _top(row: int) -> int:
+    return GAP + HEADING + row * (TILE + LABEL + GAP)
+
+
+def _place(image: Image.Image, corner: Point, path: Path, view: View, label: str, colour: Colour) -> None:
+    x, y = corner
+    try:
+        image.paste(fitted(thumbnail(path, view, TILE), TILE, TILE), corner)
+    except ImageError:  # The drive may be away.
+        image.paste(BACKDROP, (x, y, x + TILE, y + TILE))
+    _write(image, (x, y + TILE + 4), label, TILE, 14, colour)
+
+
+def _write(image: Image.Image, corner: Point, text: str, width: int, size: int, colour: Colour) -> None:
+    pen, font, text = ImageDraw.Draw(image), ImageFont.load_default(size), printable(text)[:300]
+    while pen.textlength(text, font) > width:
+        text = text[:-4] + "..."
+    pen.text(corner, text, colour, font)

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from square.cli import options as o
-from square.cli.groups import command
-from square.cli.options import flag
+from square.cli.groups import command, flag
+from square.cli.query_flags import RunQueryFlags, given_fields
 from square.errors import SquareError
 from square.system.progress import log, plural
 
 if TYPE_CHECKING:
     from square.runs import Run
-    from square.runs.plans import Plan
+    from square.runs.mllm_plan import MllmPlan
 
 
 @dataclass
@@ -39,8 +39,8 @@ class CallFlags:
     def batch(self) -> bool:
         return bool(self.export_batch or self.import_batch)
 
-    def carry_out(self, plan: "Plan", label: str | None = None) -> bool:
-        """Whether the stage now has results to show."""
+    def carry_out(self, plan: "MllmPlan", label: str | None = None) -> bool:
+        """Counts, imports, exports or executes the plan. Says whether there are now results to show."""
         if self.dry_run:
             print(plan.cost())
             return False
@@ -65,25 +65,26 @@ def caption(
     label: o.Label = None,
 ) -> None:
     """Have an MLLM describe each query's wanted image."""
+    from square.cli import models
+
     run = data.open(calls.dry_run)
-    if _only_named(run, "caption", label, vars(model) | vars(captions) | vars(server) | vars(calls)):
+    if _only_relabel(run, "caption", label, vars(model) | vars(captions) | vars(server) | vars(calls)):
         return
-    chosen = o.model(model.mllm, run.model("caption"), calls.batch, **vars(server))
-    log.info(o.describe_model(chosen))
+    chosen = models.model(model.mllm, run.model("caption"), calls.batch, **vars(server))
+    log.info(models.describe_model(chosen))
     plan = run.plan_caption(
         chosen, style=captions.style, prompts=model.prompts, max_calls=calls.max_calls, batch=calls.batch
     )
     if calls.carry_out(plan, label):
-        print(
-            f"{plural(sum(map(bool, run.captions().values())), 'caption')} in {run.path / 'captions.jsonl'}"
-        )
+        count = len([written for written in run.captions().values() if written])
+        print(f"{plural(count, 'caption')} in {run.path / 'captions.jsonl'}")
 
 
 @command
 def retrieve(
     data: o.RunFlags,
     fusion: o.FusionFlags,
-    steering: o.SteeringFlags,
+    query: RunQueryFlags,
     encoder: o.Encoder = None,
     precision: o.Precision = None,
     captions: Annotated[Path | None, flag("Take the captions from this file.", "FILE")] = None,
@@ -96,9 +97,9 @@ def retrieve(
     """Rank the gallery for each query."""
     if captions and no_captions:
         raise SquareError("give --captions or --no-captions, not both")
-    run = data.open()
+    run, fields = data.open(), given_fields(query)
     flags = {"encoder": encoder, "precision": precision, "captions": captions, "other": no_captions or sweep}
-    if _only_named(run, "retrieve", label, vars(fusion) | vars(steering) | flags):
+    if _only_relabel(run, "retrieve", label, vars(fusion) | fields | flags):
         return
     shared: dict[str, Any] = {
         "encoder": encoder,
@@ -106,10 +107,10 @@ def retrieve(
         "captions": captions or not no_captions,
     }
     if sweep:
-        if fusion.fusion not in (None, "sum", "sqaf") or steering.avoid or steering.keep is not None:
-            raise SquareError("--sweep varies the weights of sum and sqaf, which take no --avoid or --keep")
+        if fusion.fusion not in (None, "sum", "sqaf") or fields:
+            raise SquareError("--sweep varies the weights of sum and sqaf, and takes no flag of a query's")
         return _sweep(run, fusion.alpha, 0.0 if fusion.fusion == "sum" else fusion.beta, shared)
-    run.retrieve(**vars(fusion), avoid=steering.avoid or (), keep=steering.keep, label=label, **shared)
+    run.retrieve(**vars(fusion), **fields, **shared, label=label)
     show_metrics(run, "retrieve")
 
 
@@ -124,13 +125,15 @@ def rerank(
     label: o.Label = None,
 ) -> None:
     """Have an MLLM reorder each query's top results."""
+    from square.cli import models
+
     run = data.open(calls.dry_run)
     flags = vars(reranking) | vars(model) | vars(server) | vars(calls) | {"save_grids": save_grids}
-    if _only_named(run, "rerank", label, flags):
+    if _only_relabel(run, "rerank", label, flags):
         return
-    chosen = o.model(model.mllm, run.model("rerank"), calls.batch, **vars(server))
-    if o.needs_mllm(reranking.method):
-        log.info(o.describe_model(chosen))
+    chosen = models.model(model.mllm, run.model("rerank"), calls.batch, **vars(server))
+    if models.needs_mllm(reranking.method):
+        log.info(models.describe_model(chosen))
     plan = run.plan_rerank(
         chosen,
         **vars(reranking),
@@ -165,10 +168,12 @@ def evaluate(
     score_predictions(source, predictions, cache_dir(data.cache))
 
 
-def _only_named(run: "Run", stage: str, label: str | None, flags: dict[str, Any]) -> bool:
-    """`--run DIR --label TEXT` alone must not replace a finished stage with one of the default settings."""
-    given = any(value is not None and value is not False for value in flags.values())
-    if label is None or given or not run.state.in_place or run.status(stage) != "current":
+def _only_relabel(run: "Run", stage: str, label: str | None, flags: dict[str, Any]) -> bool:
+    """Handles `--run DIR --label TEXT` with no other flag, which must not redo a finished stage."""
+    from square.runs.state import Status
+
+    has_other_flags = any(value is not None and value is not False for value in flags.values())
+    if label is None or has_other_flags or not run.state.in_place or run.status(stage) is not Status.CURRENT:
         return False
     run.label(label, stage)
     log.info(f"Named the {stage} stage of {run.path}. Its settings and results stay as they are.")
@@ -182,15 +187,18 @@ def show_metrics(run: "Run", only: str | None = None, groups: bool = False) -> N
     metrics = list(next(iter(results.values())).scores.overall)
     rows: list[list[Cell]] = []
     notes = []
+    has_parts = len(run.dataset.parts) > 1
     for stage, result in results.items():
-        several = len(run.dataset.parts) > 1
-        listed = {name: g for name, g in result.scores.groups.items() if groups or several}
-        for name, scores in [("average" if several else "all", result.scores.overall), *listed.items()]:
-            rows.append([stage, name, *(scores[metric] for metric in metrics)])
-        lacking = f"{plural(result.unanswered, 'query', 'queries')} without a usable MLLM answer"
-        counts = [lacking] if result.unanswered or stage == "rerank" else []
-        counts += [f"{result.repaired:,} repaired"] if stage == "rerank" else []
-        notes.append("; ".join([f"{stage}: {result.method}", *counts]))
+        sections = [("average" if has_parts else "all", result.scores.overall)]
+        if groups or has_parts:
+            sections += result.scores.groups.items()
+        rows += [[stage, name, *(scores[metric] for metric in metrics)] for name, scores in sections]
+        note = f"{stage}: {result.method}"
+        if result.unanswered or stage == "rerank":
+            note += f"; {plural(result.unanswered, 'query', 'queries')} without a usable MLLM answer"
+        if stage == "rerank":
+            note += f"; {result.repaired:,} repaired"
+        notes.append(note)
     notes += run.dataset.warnings
     if metrics:
         sys.stdout.write(terminal(Table(["stage", "queries", *metrics], rows, notes)))

@@ -28,6 +28,7 @@ def serve(
     ] = None,
     no_update: o.NoUpdate = False,
     *,
+    task: o.FolderTask = None,
     allow_downloads: Annotated[
         bool,
         Option("--allow-downloads", help="Give out originals behind a token too. They may hold GPS data."),
@@ -42,19 +43,18 @@ def serve(
     from square.web.server import Access, listen, make_server
     from square.web.service import Service
 
-    chosen, access, pictures = fusion.chosen(), Access.of(host, allow_host or ()), settings.open(folder)
+    chosen, access = fusion.chosen(), Access.of(host, allow_host or ())
+    index = settings.open(folder, task)
     with listen(host, port) as listener:
         assistant = mllm.open(settings.cache)
         # This also names a wrong encoder now, in the terminal.
-        if not len(pictures.gallery) and no_update:
+        if not len(index.gallery) and no_update:
             raise SquareError(f"nothing in {folder} is indexed yet; leave out --no-update")
         if catalogue.source is not None or catalogue.path_column:
-            pictures.use_catalogue(catalogue.source, catalogue.path_column)
-        elif not pictures.settings.get("catalogue") and (feed := feed_in(pictures.folder)):
+            index.use_catalogue(catalogue.source, catalogue.path_column)
+        elif not index.options.settings.get("catalogue") and (feed := feed_in(index.folder)):
             log.info(f"To filter by the products in {feed.name}, add --metadata {shlex.quote(str(feed))}")
-        service = Service(
-            pictures, chosen, assistant, update=not no_update, downloads=allow_downloads or None
-        )
+        service = Service(index, chosen, assistant, update=not no_update, downloads=allow_downloads or None)
         print(printable(access.address(listener.getsockname()[1])), flush=True)
         if access.token and not access.generated:
             log.info("In a browser, add ?token= and the value of SQUARE_TOKEN.")
@@ -81,11 +81,13 @@ def report(
 ) -> None:
     """Write a run's metrics and pictures, or two runs' side by side, as one HTML file."""
     from square.evaluation.report.page import write_report
+    from square.values import as_list
 
-    folders: list[Path | None] = [run] if isinstance(run, Path) else [*(run or ())] or [None]
+    folders: list[Path | None] = as_list(run) or [None]
     if len(folders) > 2:
         raise SquareError("a report shows one run or two; `square compare` and `square figure` take more")
     first, *other = (o.open_run(o.source(**vars(data)), folder, cache) for folder in folders)
-    path = out or first.path / (f"report-{other[0].path.resolve().name}.html" if other else "report.html")
+    name = f"report-{other[0].path.resolve().name}.html" if other else "report.html"
+    path = out or first.path / name
     log.info(write_report(first, path, *other))
     print(printable(path))

@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from square import query as queries
 from square.item import Item
 from square.query import Query
-
-TASKS = tuple(queries.TASKS)
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,13 @@ class Part:
     name: str
     items: list[Item]
     queries: list[Query]
+
+    def item(self, name: str) -> Item:
+        return self._by_id[name]
+
+    @cached_property
+    def _by_id(self) -> dict[str, Item]:
+        return {item.id: item for item in self.items}
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,10 @@ SCHEMA = "CREATE TABLE IF NOT EXISTS decodes (key TEXT PRIMARY KEY) WITHOUT ROWI
 
 
 def needed(parts: Iterable[Part]) -> list[Item]:
-    """Every gallery image and reference, once."""
+    """Every picture of the galleries and the queries, once."""
     found: dict[Item, None] = {}
     for part in parts:
-        found |= dict.fromkeys([*part.items, *(item for query in part.queries for item in query.references)])
+        found |= dict.fromkeys([*part.items, *(item for query in part.queries for item in query.pictures)])
     return list(found)
 
 
@@ -35,23 +35,27 @@ def damaged(items: list[Item], cache: Path) -> dict[Item, str]:
     faults: dict[Item, str] = {}
     with ThreadPoolExecutor(os.cpu_count()) as pool, bar("checking", len(items), "image") as progress:
         for group in chunked(items, 256):
-            keys = {}
-            for item in group:
-                try:
-                    status = item.path.stat()
-                    keys[item] = fingerprint(
-                        [str(item.path), status.st_size, status.st_mtime_ns, item.view.crop]
-                    )
-                except OSError as error:
-                    faults[item] = MISSING if isinstance(error, FileNotFoundError) else str(error.strerror)
-            if keys:
-                with database(cache / "decodes.sqlite", SCHEMA) as db:
-                    known = "SELECT 1 FROM decodes WHERE key=?"
-                    new = [item for item, key in keys.items() if not db.execute(known, (key,)).fetchone()]
-                    faults |= {item: why for item, why in zip(new, pool.map(_fault, new), strict=True) if why}
-                    good = [(keys[item],) for item in new if item not in faults]
-                    db.executemany("INSERT OR IGNORE INTO decodes VALUES (?)", good)
+            faults |= _damaged_in(group, cache, pool)
             progress.update(len(group))
+    return faults
+
+
+def _damaged_in(items: list[Item], cache: Path, pool: ThreadPoolExecutor) -> dict[Item, str]:
+    faults, keys = {}, {}
+    for item in items:
+        try:
+            status = item.path.stat()
+            keys[item] = fingerprint([str(item.path), status.st_size, status.st_mtime_ns, item.view.crop])
+        except OSError as error:
+            faults[item] = MISSING if isinstance(error, FileNotFoundError) else str(error.strerror)
+    if not keys:
+        return faults
+    with database(cache / "decodes.sqlite", SCHEMA) as db:
+        has_decoded = "SELECT 1 FROM decodes WHERE key=?"
+        untried = [item for item, key in keys.items() if not db.execute(has_decoded, (key,)).fetchone()]
+        faults |= {item: why for item, why in zip(untried, pool.map(_fault, untried), strict=True) if why}
+        sound = [(keys[item],) for item in untried if item not in faults]
+        db.executemany("INSERT OR IGNORE INTO decodes VALUES (?)", sound)
     return faults
 
 
@@ -66,7 +70,7 @@ def _fault(item: Item) -> str:
 
 
 def without(part: Part, faults: dict[Item, str]) -> Part:
-    """Drops the items, and the queries that lose a reference. A lost target is then a miss."""
+    """Drops the items, and the queries that lose a picture. A lost target is then a miss."""
     lost = {item.id for item in part.items if item in faults}
 
     def kept(ids: tuple[str, ...] | None) -> tuple[str, ...] | None:
@@ -75,5 +79,5 @@ def without(part: Part, faults: dict[Item, str]) -> Part:
     def trimmed(query: Query) -> Query:
         return replace(query, candidates=kept(query.candidates), subset=kept(query.subset))
 
-    queries = [trimmed(query) for query in part.queries if not any(r in faults for r in query.references)]
+    queries = [trimmed(query) for query in part.queries if faults.keys().isdisjoint(query.pictures)]
     return Part(part.name, [item for item in part.items if item.id not in lost], queries)

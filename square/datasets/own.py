@@ -7,47 +7,72 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from square.data import boxed
-from square.datasets.base import TASKS, Label, Part, Source
+from square.datasets.base import Label, Part, Source
 from square.datasets.benchmark import Annotations
 from square.errors import SquareError
 from square.folder.scan import Scan, scan
 from square.item import Item
-from square.query import Query
-from square.system.fields import as_keep, as_text, as_texts
+from square.parsing import Found, parse_query, usual_name
+from square.query import FIELDS, Query
 from square.system.files import clean_text, read_jsonl
 from square.system.progress import log, plural, printable
+from square.values import as_clean_texts, as_text, as_texts
 
-KEYS = ("id", "reference", "text", "targets", "group", "task", "avoid", "keep", "box")
+_LAYOUT = "a data set is a folder with images/ and queries.jsonl"
+# A data set has no catalogue, so its lines name no product.
+KEYS = ("id", "targets", "group", *(name for name in FIELDS if name != "product"))
+# A key of the user's own that is much like one of these is taken for a misspelling.
+_OFTEN_MISSPELT = ("id", "reference", "text", "targets", "group", "task", "avoid", "keep", "box")
 # What other formats call them. Ignoring one of these would silently change the query.
 SYNONYMS = {
-    **dict.fromkeys(("image", "images", "ref", "candidate", "reference_image", "source"), "reference"),
-    **dict.fromkeys(("caption", "query", "modification", "relative_caption", "prompt"), "text"),
+    **dict.fromkeys(("ref", "candidate", "reference_image", "source"), "reference"),
+    **dict.fromkeys(("query", "modification", "relative_caption", "prompt"), "text"),
     **dict.fromkeys(("labels", "positives", "ground_truth", "gt", "target_image", "answers"), "targets"),
 }
 
 
 def load(root: Path, source: Source) -> Annotations:
     path = root / "queries.jsonl"
-    layout = "a data set is a folder with images/ and queries.jsonl"
     if not path.exists():
-        raise SquareError(f"{root} has no {path.name}; {layout}")
-    found = scan(root / "images") if (root / "images").is_dir() else None
-    # A dry run needs the queries alone.
-    lacks = "" if found and found.names else f"{root / 'images'} holds no images"
-    lacks = lacks if found else f"{root} has no images/; {layout}"
-    gallery = _Gallery(root / "images", found or Scan(), source.skip_missing or bool(lacks))
+        raise SquareError(f"{root} has no {path.name}; {_LAYOUT}")
+    # Without images it can still serve a dry run, or score a submission.
+    files, lacks = _list_images(root)
+    images = _ImageFinder(root / "images", files, source.skip_missing or bool(lacks))
+    queries, labels = _read_queries(path, images)
+    items = list(images.items.values())
+    if any(query.traits.person for query in queries):
+        # Persons are padded to a square, so that no crop cuts off a body.
+        items = list(map(_padded, items))
+        queries = [query.with_pictures(_padded) for query in queries]
+    return Annotations([Part("all", items, queries)], labels, lacks)
+
+
+def _list_images(root: Path) -> tuple[Scan, str]:
+    """The files, and what is wrong if there are none."""
+    folder = root / "images"
+    if not folder.is_dir():
+        return Scan(), f"{root} has no images/; {_LAYOUT}"
+    files = scan(folder)
+    if files.ignored:
+        kinds = ", ".join(sorted(files.ignored))
+        log.info(printable(f"{folder}: left out {plural(files.ignored.total(), 'other file')} ({kinds})"))
+    return files, "" if files.names else f"{folder} holds no images"
+
+
+def _read_queries(path: Path, images: "_ImageFinder") -> tuple[list[Query], dict[str, Label]]:
     queries, labels = [], {}
-    lines: dict[str, int] = {}
+    line_of: dict[str, int] = {}
     unused: set[str] = set()
-    for number, record in read_jsonl(path):
+    for number, line in read_jsonl(path):
         try:
-            unused |= _other_keys(record)
-            query, label = _query(record, gallery)
-            if lines.setdefault(query.id, number) != number:
-                raise SquareError(f"the query id {query.id!r} is already used on line {lines[query.id]}")
+            record, other_keys = _split_keys(line)
+            query, label = _read_line(record, images)
+            if query.id in line_of:
+                raise SquareError(f"the query id {query.id!r} is already used on line {line_of[query.id]}")
         except SquareError as error:
             raise SquareError(f"{path}, line {number}: {error}") from None
+        line_of[query.id] = number
+        unused.update(other_keys)
         queries.append(query)
         if label.targets:
             labels[query.id] = label
@@ -55,39 +80,78 @@ def load(root: Path, source: Source) -> Annotations:
         raise SquareError(f"{path} holds no queries")
     if unused:
         log.info("%s: square does not use %s", printable(path), ", ".join(map(repr, sorted(unused))))
-    items = list(gallery.items.values())
-    if any(query.traits.person for query in queries):
-        items = _padded(items)
-        queries = [replace(query, references=tuple(_padded(list(query.references)))) for query in queries]
-    return Annotations([Part("all", items, queries)], labels, lacks)
+    if any(query.caption and not query.text for query in queries):
+        log.warning(
+            printable(f'{path}: a "caption" describes the wanted picture; what should differ is "text".')
+        )
+    return queries, labels
 
 
-def _padded(items: list[Item]) -> list[Item]:
-    return [replace(item, view=replace(item.view, pad=True)) for item in items]
+def _split_keys(line: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The values that square reads, and the user's own keys. Those must not look like a key left out."""
+    record = {key: value for key, value in line.items() if key in KEYS}
+    other_keys = []
+    for key in sorted(line.keys() - record.keys()):
+        name = usual_name(key)
+        if name in KEYS and name not in record:
+            record[name] = line[key]
+            continue
+        alike = [SYNONYMS[name]] if name in SYNONYMS else get_close_matches(name, _OFTEN_MISSPELT, 1, 0.7)
+        if alike and alike[0] not in map(usual_name, line):
+            raise SquareError(f"unknown key {key!r}; did you mean {alike[0]!r}?")
+        other_keys.append(key)
+    return record, other_keys
 
 
-class _Gallery:
+def _read_line(record: dict[str, Any], images: "_ImageFinder") -> tuple[Query, Label]:
+    record["id"] = as_text(record.get("id"), "id").strip()
+    if not record["id"]:
+        raise SquareError('a query needs an "id"')
+    target_names = as_texts(record.pop("targets", None), "targets")
+    groups = as_clean_texts(record.pop("group", None), "group")
+    query = parse_query(record, images)
+    targets = [images.find(name).item.id for name in target_names]
+    if clashing := {item.id for item in query.references}.intersection(targets):
+        raise SquareError(
+            f"{min(clashing)!r} is both reference and target, but a reference is never a result"
+        )
+    return query, Label(tuple(dict.fromkeys(targets)), tuple(dict.fromkeys(groups)))
+
+
+def _padded(item: Item) -> Item:
+    return replace(item, view=replace(item.view, pad=True))
+
+
+class _ImageFinder:
     """Finds images by id, however an operating system spells the path."""
 
-    def __init__(self, folder: Path, found: Scan, skip_missing: bool) -> None:
-        if found.ignored:
-            kinds = printable(", ".join(sorted(found.ignored)))
-            log.info(
-                "%s: left out %s (%s)", printable(folder), plural(found.ignored.total(), "other file"), kinds
-            )
+    def __init__(self, folder: Path, files: Scan, skip_missing: bool) -> None:
         self.folder, self.skip_missing = folder, skip_missing
         # What could not be read stays in, so that it is reported and never dropped in silence.
-        self.items = {name: Item(name, folder / name) for name in (*found.names, *found.unreadable)}
+        self.items = {name: Item(name, folder / name) for name in (*files.names, *files.unreadable)}
         # File names are UTF-8 even where the locale says otherwise.
         self._spellings = {
             _plain(os.fsencode(name).decode(errors="surrogateescape")): self.items[name]
             for name in sorted(self.items)
         }
 
-    def find(self, name: str) -> Item:
+    def find(self, picture: Any) -> Found:
+        name = as_text(picture, "reference")
+        item = self._known(name) or self._missing(name)
+        return Found(item, [item.id])
+
+    def find_product(self, name: str) -> Found:
+        raise SquareError("a data set has no products")
+
+    def ids_of(self, name: str) -> list[str]:
+        item = self._known(name)
+        return [item.id] if item else []
+
+    def _known(self, name: str) -> Item | None:
+        return self.items.get(name) or self._spellings.get(_plain(name))
+
+    def _missing(self, name: str) -> Item:
         plain = _plain(name)
-        if item := self.items.get(name) or self._spellings.get(plain):
-            return item
         if self.skip_missing and plain.isprintable() and not os.path.lexists(self.folder / plain):
             return self.items.setdefault(plain, Item(plain, self.folder / plain))
         stem = Path(plain).stem.casefold()
@@ -98,41 +162,3 @@ class _Gallery:
 
 def _plain(name: str) -> str:
     return posixpath.normpath(clean_text(name).replace("\\", "/"))
-
-
-def _other_keys(record: dict[str, Any]) -> set[str]:
-    """Keys of the user's own, which are allowed unless they look like a misspelling of a key left out."""
-    others = record.keys() - set(KEYS)
-    for key in sorted(others):
-        plain = key.strip().lower()
-        for meant in [SYNONYMS[plain]] if plain in SYNONYMS else get_close_matches(plain, KEYS, 1, 0.7):
-            if meant not in record:
-                raise SquareError(f"unknown key {key!r}; did you mean {meant!r}?")
-    return others
-
-
-def _query(record: dict[str, Any], gallery: _Gallery) -> tuple[Query, Label]:
-    key, task = (
-        as_text(record.get("id"), "id").strip(),
-        as_text(record.get("task"), "task").strip().lower() or "general",
-    )
-    if not key:
-        raise SquareError('a query needs an "id"')
-    if task not in TASKS:
-        raise SquareError(f"unknown task {task!r}; choose from {', '.join(TASKS)}")
-    named, box = list(map(gallery.find, as_texts(record.get("reference"), "reference"))), record.get("box")
-    references = tuple(dict.fromkeys(boxed(named, box if box == box else None)))
-    targets = tuple(
-        dict.fromkeys(gallery.find(name).id for name in as_texts(record.get("targets"), "targets"))
-    )
-    exclude = frozenset(item.id for item in references)
-    if both := exclude.intersection(targets):
-        raise SquareError(f"{min(both)!r} is both reference and target, but a reference is never a result")
-    text, avoid = (
-        clean_text(as_text(record.get("text"), "text")),
-        tuple(map(clean_text, as_texts(record.get("avoid"), "avoid"))),
-    )
-    query = Query(key, references, text, task, exclude, avoid=avoid, keep=as_keep(record.get("keep")))
-    return query, Label(
-        targets, tuple(dict.fromkeys(map(clean_text, as_texts(record.get("group"), "group"))))
-    )

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from square.mllms.answers import AnswerCache
 from square.mllms.base import Answer, Job
 from square.query import Query
 from square.sqaf.custom import described_weights
-from square.system.digests import file_digests
+from square.store.query_keys import further_keys, picture_keys
 from square.system.files import fingerprint
 
 # Gives one number for each candidate. Higher is better.
@@ -34,26 +35,24 @@ class Scored:
     @property
     def label(self) -> str:
         settings = getattr(self.score, "settings", None)
-        shown = described_weights(settings) if isinstance(settings, dict) else ""
-        return f"{own_name(self.score)}@{self.options.topk}{shown}"
+        described = described_weights(settings) if isinstance(settings, dict) else ""
+        return f"{own_name(self.score)}@{self.options.topk}{described}"
 
     def settings(self, queries: Sequence[Query]) -> dict[str, Any] | None:
         return own_settings(self.score)
 
     def job(self, shortlist: Shortlist) -> Job[Order]:
-        return Job([], lambda _: Order(self._cached(shortlist)))
+        return Job([], lambda _: Order(self._cached_order(shortlist)))
 
-    def _cached(self, shortlist: Shortlist) -> list[int]:
-        settings, query = own_settings(self.score), shortlist.query
+    def _cached_order(self, shortlist: Shortlist) -> list[int]:
+        settings = own_settings(self.score)
         if settings is None or self.options.cache is None:
             return self._order(shortlist)
-        items = [*query.references, *shortlist.items]
-        digests = map(str, file_digests([item.path for item in items], self.options.cache))
-        pictures = [[i.id, digest, *i.view.identity] for i, digest in zip(items, digests, strict=True)]
-        asked = [query.id, query.text, query.task, query.avoid, query.keep, len(query.references), pictures]
-        key = fingerprint([own_name(self.score), settings, asked])
-        if (answer := self._answers.get(key)) is None:
-            self._answers.put(key, answer := Answer(json.dumps(self._order(shortlist))))
+        key = fingerprint([own_name(self.score), settings, _all_it_sees(shortlist, self.options.cache)])
+        answer = self._answers.get(key)
+        if answer is None:
+            answer = Answer(json.dumps(self._order(shortlist)))
+            self._answers.put(key, answer)
         return list(json.loads(answer.text))
 
     @cached_property
@@ -73,3 +72,20 @@ class Scored:
                 f"{len(shortlist.items)} candidates of query {shortlist.query.id}, and no NaN"
             )
         return np.argsort(-numbers, kind="stable").tolist()
+
+
+def _all_it_sees(shortlist: Shortlist, cache: Path) -> list[Any]:
+    query = shortlist.query
+    pictures = picture_keys([*query.references, *shortlist.items], cache)
+    seen: list[Any] = [
+        query.id,
+        query.text,
+        query.task,
+        query.avoid,
+        query.keep,
+        len(query.references),
+        pictures,
+    ]
+    if excluded := query.exclude - {item.id for item in query.pictures}:
+        seen.append(sorted(excluded))
+    return [*seen, *further_keys(query, cache)]

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from square.folder.facts import Facts, unread
 from square.folder.scan import Scan
+from square.item import WHOLE, View
 from square.store.vectors import VectorStore
 from square.system.files import NPZ_DAMAGE, check_format, replacing
 from square.system.progress import log
 
-FORMAT = 2
-# Rows that name no vector.
+FORMAT = 3
+# What `rows` holds for a file that is not embedded yet, cannot be read, or is a grid or sheet of square's.
 PENDING, DAMAGED, OWN_OUTPUT = -1, -2, -3
 
 
@@ -32,13 +33,21 @@ class Manifest:
     # The vector store's, when these rows were taken from it.
     epoch: str = ""
     facts: Facts = field(default_factory=lambda: unread(0))
+    # How each picture was embedded.
+    view: View = WHOLE
 
     def __post_init__(self) -> None:
         if len(self.facts) != len(self.names):
             self.facts = unread(len(self.names))
 
+    @property
+    def embedded(self) -> int:
+        """How many of the files have a vector."""
+        return int((self.rows >= 0).sum())
+
     @classmethod
     def of(cls, found: Scan) -> "Manifest":
+        """These files, with none of them embedded yet."""
         count = len(found.names)
         sizes, mtimes = np.array(found.sizes, np.int64), np.array(found.mtimes, np.int64)
         return cls(found.names, sizes, mtimes, np.zeros(count, "S32"), np.full(count, PENDING, np.int64))
@@ -49,36 +58,47 @@ class Manifest:
             return cls.of(Scan())
         try:
             with np.load(path, allow_pickle=False) as table:
-                check_format(f"the index {path}", version := int(table["format"]), FORMAT)
-                names = os.fsdecode(table["names"].tobytes())
+                version = int(table["format"])
+                check_format(f"the index {path}", version, FORMAT)
+                joined_names = os.fsdecode(table["names"].tobytes())
                 sizes, mtimes, keys, rows = (table[name] for name in ("sizes", "mtimes", "keys", "rows"))
                 errors, epoch = json.loads(str(table["errors"])), str(table.get("epoch", ""))
-                facts = table.get("facts", unread(0))
+                facts, view = table.get("facts", unread(0)), View(pad=bool(table.get("padded", False)))
         except NPZ_DAMAGE:
             log.warning(f"{path} is damaged, so the folder's files will be listed again.")
             return cls.of(Scan())
         if version == 1:
-            # It also condemned files that were only out of reach, or of kinds that are read now.
+            # That format also marked files as damaged that were only out of reach, or can be read now.
             rows[rows == DAMAGED] = PENDING
-        return cls(names.split("\0") if names else [], sizes, mtimes, keys, rows, errors, epoch, facts)
+        names = joined_names.split("\0") if joined_names else []
+        return cls(names, sizes, mtimes, keys, rows, errors, epoch, facts, view)
 
     def write(self, path: Path) -> None:
-        names = np.frombuffer(os.fsencode("\0".join(self.names)), np.uint8)
-        columns = {
-            name: getattr(self, name) for name in ("sizes", "mtimes", "keys", "rows", "epoch", "facts")
-        }
         with replacing(path) as file:
-            np.savez(file, format=FORMAT, names=names, errors=json.dumps(self.errors), **columns)
+            np.savez(
+                file,
+                format=FORMAT,
+                names=np.frombuffer(os.fsencode("\0".join(self.names)), np.uint8),
+                sizes=self.sizes,
+                mtimes=self.mtimes,
+                keys=self.keys,
+                rows=self.rows,
+                errors=json.dumps(self.errors),
+                epoch=self.epoch,
+                facts=self.facts,
+                padded=self.view.pad,
+            )
 
     def align(self, store: VectorStore) -> bool:
         """Finds each vector again by its key, unless the store is as it was. Says whether any has moved."""
-        epoch, held = store.epoch, np.flatnonzero(self.rows >= 0)
-        # An older copy of the store has the same epoch, and lacks the newest row.
-        newest = held[[self.rows[held].argmax()]] if len(held) else held
+        epoch, embedded = store.epoch, np.flatnonzero(self.rows >= 0)
+        # An older copy of the store has the same epoch, but lacks the newest row.
+        newest = embedded[[self.rows[embedded].argmax()]] if len(embedded) else embedded
         if self.epoch == epoch and np.array_equal(self._rows_in(store, newest), self.rows[newest]):
             return False
-        before, self.rows[held] = self.rows[held], self._rows_in(store, held)
-        moved = bool(self.epoch) or not np.array_equal(before, self.rows[held])
+        before = self.rows[embedded]
+        self.rows[embedded] = self._rows_in(store, embedded)
+        moved = bool(self.epoch) or not np.array_equal(before, self.rows[embedded])
         self.epoch = epoch
         return moved
 
@@ -94,13 +114,14 @@ class Manifest:
 
     def inherit(self, old: "Manifest") -> None:
         """Takes over what `old` knows of every file with the same name, size and time."""
-        self.epoch = old.epoch
-        known = {name: position for position, name in enumerate(old.names)}
-        theirs = np.array([known.get(name, -1) for name in self.names], np.intp)
-        ours = np.flatnonzero(theirs >= 0)
-        ours = ours[
-            (self.sizes[ours] == old.sizes[theirs[ours]]) & (self.mtimes[ours] == old.mtimes[theirs[ours]])
-        ]
-        self.keys[ours], self.rows[ours] = old.keys[theirs[ours]], old.rows[theirs[ours]]
-        self.facts[ours] = old.facts[theirs[ours]]
-        self.errors = {self.names[p]: old.errors[self.names[p]] for p in np.flatnonzero(self.rows == DAMAGED)}
+        self.epoch, self.view = old.epoch, old.view
+        old_positions = {name: position for position, name in enumerate(old.names)}
+        in_old = np.array([old_positions.get(name, -1) for name in self.names], np.intp)
+        ours = np.flatnonzero(in_old >= 0)
+        theirs = in_old[ours]
+        unchanged = (self.sizes[ours] == old.sizes[theirs]) & (self.mtimes[ours] == old.mtimes[theirs])
+        ours, theirs = ours[unchanged], theirs[unchanged]
+        self.keys[ours], self.rows[ours] = old.keys[theirs], old.rows[theirs]
+        self.facts[ours] = old.facts[theirs]
+        damaged = [self.names[position] for position in np.flatnonzero(self.rows == DAMAGED)]
+        self.errors = {name: old.errors[name] for name in damaged}

@@ -13,7 +13,7 @@ from square.errors import SquareError
 from square.folder.facts import UNREAD, read_facts
 from square.folder.manifest import DAMAGED, OWN_OUTPUT, PENDING, Manifest
 from square.folder.scan import Scan, scan
-from square.item import Item
+from square.item import WHOLE, Item, View
 from square.pictures.images import is_own_output
 from square.store.embedder import Embedded, Embedder
 from square.store.local import Compute
@@ -40,6 +40,10 @@ class Summary:
         kinds = ", ".join(f"{count:,} {extension}" for extension, count in self.ignored.most_common())
         return f"{line}. Not read: {kinds}." if kinds else f"{line}."
 
+    def in_passing(self) -> str:
+        """For a command that updates the index on the way, and lists no files."""
+        return f"{self} `square index` names the skipped." if self.skipped else str(self)
+
 
 def update_manifest(
     folder: Path,
@@ -48,76 +52,97 @@ def update_manifest(
     embedder: Embedder,
     compute: Compute,
     on_progress: OnProgress,
+    view: View = WHOLE,
 ) -> Summary:
+    """Lists the folder, embeds what the manifest at `path` lacks, and writes it again if it has changed."""
     old = Manifest.read(path)
+    found = _list_files(folder, exclude, old)
+    old_epoch, had_vectors = old.epoch, old.embedded
+    rows_moved = old.align(embedder.store)
+    if lost := had_vectors - old.embedded:
+        log.warning(f"The cache has lost the vectors of {plural(lost, 'picture')}; embedding them again.")
+    if old.view != view:
+        old.rows[old.rows >= 0] = PENDING
+        old.view, rows_moved = view, True
+    if rows_moved:
+        # The approximate index names rows too.
+        shutil.rmtree(path.with_suffix(".approximate"), ignore_errors=True)
+
+    manifest, removed = Manifest.of(found), 0
+    files_changed = not manifest.same_files(old)
+    if files_changed:
+        manifest.inherit(old)
+        removed = len(set(old.names).difference(manifest.names))
+    else:
+        manifest = old
+    facts_added = _add_facts(manifest, folder)
+    for position in np.flatnonzero(manifest.rows == PENDING):
+        if is_own_output(folder / manifest.names[position]):
+            manifest.rows[position] = OWN_OUTPUT
+
+    embedded = 0
+    if (manifest.rows == PENDING).any():
+        embedded = _embed_pending(manifest, folder, path, embedder, compute, on_progress)
+    elif files_changed or facts_added or rows_moved or manifest.epoch != old_epoch:
+        manifest.write(path)
+    return Summary(manifest.embedded, embedded, removed, found.unreadable | manifest.errors, found.ignored)
+
+
+def _list_files(folder: Path, exclude: Sequence[str], old: Manifest) -> Scan:
     found = scan(folder, exclude)
     for pattern in found.unmatched:
         log.warning(f"--exclude {pattern} matches nothing that would be indexed in {folder}.")
+    if not found.names and old.names:
+        raise SquareError(f"no images to index in {folder}; is its drive mounted? The index is kept")
     if not found.names:
         kinds = ", ".join(f"{count:,} {extension}" for extension, count in found.ignored.most_common(5))
-        advice = (
-            "is its drive mounted? The index is kept"
-            if old.names
-            else f"it holds {kinds or 'no other files'}"
-        )
-        raise SquareError(f"no images to index in {folder}; {advice}")
+        raise SquareError(f"no images to index in {folder}; it holds {kinds or 'no other files'}")
     _keep_unreachable(found, old)
-    epoch, held = old.epoch, int((old.rows >= 0).sum())
-    if moved := old.align(embedder.store):
-        # The approximate index names rows too.
-        shutil.rmtree(path.with_suffix(".approximate"), ignore_errors=True)
-    if lost := held - int((old.rows >= 0).sum()):
-        log.warning(f"The cache has lost the vectors of {plural(lost, 'picture')}; embedding them again.")
-    new, removed = Manifest.of(found), 0
-    changed = not new.same_files(old)
-    if changed:
-        new.inherit(old)
-        removed = len(set(old.names).difference(new.names))
-    else:
-        new = old
+    return found
 
-    changed |= _add_facts(new, folder)
-    pending = np.flatnonzero(new.rows == PENDING)
-    new.rows[[p for p in pending if is_own_output(folder / new.names[p])]] = OWN_OUTPUT
-    pending = pending[new.rows[pending] == PENDING]
-    due = 0.0
 
-    def record(result: Embedded) -> None:
-        new.keys[pending], new.rows[pending] = result.keys, result.rows
-        for position, reason in result.errors.items():
-            new.errors[new.names[pending[position]]] = reason
-            # Any other stays pending, and is tried again next time.
-            if position in result.damaged:
-                new.rows[pending[position]] = DAMAGED
-        new.write(path)
+def _embed_pending(
+    manifest: Manifest,
+    folder: Path,
+    path: Path,
+    embedder: Embedder,
+    compute: Compute,
+    on_progress: OnProgress,
+) -> int:
+    """Writes the manifest as it goes, so that searches see the index grow. Gives the number computed."""
+    pending = np.flatnonzero(manifest.rows == PENDING)
+    names = [manifest.names[position] for position in pending]
+    next_write = 0.0
+
+    def write(result: Embedded) -> None:
+        manifest.keys[pending], manifest.rows[pending] = result.keys, result.rows
+        for place, reason in result.errors.items():
+            manifest.errors[names[place]] = reason
+        # After any other error, a file stays pending and is tried again next time.
+        manifest.rows[pending[list(result.damaged)]] = DAMAGED
+        manifest.write(path)
         on_progress(result.done, len(pending))
 
-    def publish(result: Embedded) -> None:
-        nonlocal due
-        if (start := time.monotonic()) >= due:
-            record(result)
-            # Searches see the index grow, and a large manifest takes a twentieth of the time at most.
-            due = start + max(1, 20 * (time.monotonic() - start))
+    def write_if_due(result: Embedded) -> None:
+        nonlocal next_write
+        start = time.monotonic()
+        if start >= next_write:
+            write(result)
+            # Writing a large manifest takes a twentieth of the time at most.
+            next_write = start + max(1, 20 * (time.monotonic() - start))
 
-    embedded = 0
-    if len(pending):
-        on_progress(0, len(pending))
-        for position in pending:
-            new.errors.pop(new.names[position], None)
-        result = embedder.embed(
-            [Item(new.names[p], folder / new.names[p]) for p in pending], publish, compute
-        )
-        record(result)
-        embedded = result.computed
-    elif changed or moved or epoch != new.epoch:
-        new.write(path)
-    return Summary(
-        int((new.rows >= 0).sum()), embedded, removed, found.unreadable | new.errors, found.ignored
+    on_progress(0, len(pending))
+    for name in names:
+        manifest.errors.pop(name, None)
+    result = embedder.embed(
+        [Item(name, folder / name, manifest.view) for name in names], write_if_due, compute
     )
+    write(result)
+    return result.computed
 
 
 def _add_facts(manifest: Manifest, folder: Path) -> bool:
-    """For new files, and those that could not be read before. Says whether there were any."""
+    """Reads the facts of new files and of those that lack them. Says whether there were any."""
     lacking = np.flatnonzero((manifest.facts["width"] == UNREAD) | (manifest.rows == PENDING))
     with bar("reading dates", len(lacking), "file") as progress:
         for position in lacking.tolist():
@@ -127,7 +152,7 @@ def _add_facts(manifest: Manifest, folder: Path) -> bool:
 
 
 def _keep_unreachable(found: Scan, old: Manifest) -> None:
-    """What lies in an unreadable subfolder has not been deleted."""
+    """Adds the known files of unreadable subfolders, since they have not been deleted."""
     if not found.unreadable:
         return
     prefixes = tuple(f"{name}/" for name in found.unreadable)

@@ -19,7 +19,7 @@ from square.papers.comparing import paper_table
 from square.papers.design import DatasetSpec, FusionSpec, MllmSpec, read_design, resolve_model, resolve_path
 from square.papers.systems import System, systems_of_run
 from square.runs.labels import reranker_label
-from square.runs.plans import Plan
+from square.runs.mllm_plan import MllmPlan
 from square.runs.record import RUNS, RunFolder
 from square.runs.run import Run
 from square.system.cache import cache_dir
@@ -144,7 +144,7 @@ class Experiment:
             captions = data.captions or self._mllm_spec.model_dump(exclude={"method"})
         return fingerprint([encoder, self.design.precision, method.name, method.alpha, method.beta, captions])
 
-    def _reranking(self, run: Run, topk: int, method: str, dry_run: bool = False) -> Plan:
+    def _reranking(self, run: Run, topk: int, method: str, dry_run: bool = False) -> MllmPlan:
         return run.plan_rerank(self._mllm, topk=topk, method=method, passes=1, dry_run=dry_run)
 
     def _needs_mllm_captions(self, data: DatasetSpec) -> bool:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -22,20 +21,21 @@ def forecast(queries: Sequence[Query], job: Callable[[Query, Item], Job[Any]]) -
     """Queries of one shape cost alike, so only the one with the middle length of text is built."""
     shapes = defaultdict(list)
     for query in sorted(queries, key=lambda query: len(query.text)):
-        sizes = [len(ids or ()) for ids in (query.references, query.candidates, query.subset)]
-        shapes[query.task, bool(query.text.strip()), *sizes].append(query)
+        sizes = [len(ids or ()) for ids in (query.references, query.candidates, query.subset, query.borrowed)]
+        shapes[query.task, bool(query.text.strip()), bool(query.caption), *sizes].append(query)
     total = Cost()
     with TemporaryDirectory() as folder:
         blank = Item("", Path(folder, "blank.jpg"))
         Image.new("RGB", SIZE).save(blank.path)
         for alike in shapes.values():
             typical = alike[len(alike) // 2]
-            built = job(replace(typical, references=(blank,) * len(typical.references)), blank)
+            built = job(typical.with_pictures(lambda _: blank), blank)
             total += job_cost(map(enlarge_small_images, built.requests), built.later) * len(alike)
     return total
 
 
 def job_cost(requests: Iterable[Any], later: int) -> Cost:
-    """A request that waits for these is taken to cost as much as the first of them."""
+    """Each of the `later` requests, which wait for these, is taken to cost as much as the first."""
     costs = list(map(Cost.of, requests))
-    return sum(costs, (costs[0] if costs else Cost(1)) * later)
+    typical = costs[0] if costs else Cost(1)
+    return sum(costs, typical * later)

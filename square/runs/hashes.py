@@ -9,7 +9,7 @@ from more_itertools import chunked, split_into
 
 from square.datasets import Dataset
 from square.item import Item
-from square.system.digests import file_digests
+from square.store.query_keys import further_keys, picture_keys
 from square.system.files import fingerprint
 from square.system.progress import bar
 
@@ -24,31 +24,37 @@ class Hashes:
 
     @cached_property
     def queries(self) -> str:
-        queries = self.dataset.queries
-        facts = [[q.id, q.text, q.task, len(q.references), q.avoid, q.keep] for q in queries]
-        return fingerprint([facts, self._content([item for query in queries for item in query.references])])
+        """Of every field of every query, but for the ids that it ranks or excludes."""
+        fields = [
+            [q.id, q.text, q.task, len(q.references), q.avoid, q.keep, *further_keys(q, self.cache)]
+            for q in self.dataset.queries
+        ]
+        return fingerprint([fields, fingerprint(self._references)])
 
     @cached_property
     def each_query(self) -> dict[str, str]:
+        """Of what each query's caption depends on, by its id."""
         queries = self.dataset.queries
-        pictures = self._pictures([item for query in queries for item in query.references])
-        shares = split_into(pictures, [len(query.references) for query in queries])
-        return {q.id: fingerprint([q.text, q.task, share]) for q, share in zip(queries, shares, strict=True)}
+        references = split_into(self._references, [len(query.references) for query in queries])
+        return {
+            query.id: fingerprint([query.text, query.task, own, *further_keys(query, self.cache)])
+            for query, own in zip(queries, references, strict=True)
+        }
 
     @cached_property
     def gallery(self) -> str:
-        scopes = [[sorted(q.exclude), q.candidates, q.subset] for q in self.dataset.queries]
-        return fingerprint([scopes, [self._content(part.items) for part in self.dataset.parts]])
+        """Of the images, and of which of them each query ranks."""
+        scopes = [[sorted(query.exclude), query.candidates, query.subset] for query in self.dataset.queries]
+        return fingerprint([scopes, [fingerprint(self._pictures(part.items)) for part in self.dataset.parts]])
 
-    def _content(self, items: Sequence[Item]) -> str:
-        return fingerprint(self._pictures(items))
+    @cached_property
+    def _references(self) -> list[list[Any]]:
+        return self._pictures([item for query in self.dataset.queries for item in query.references])
 
     def _pictures(self, items: Sequence[Item]) -> list[list[Any]]:
-        digests = []
+        keys = []
         with bar("checking files", len(items), "file") as progress:
             for group in chunked(items, 1024):
-                digests += [
-                    d if isinstance(d, str) else "" for d in file_digests([i.path for i in group], self.cache)
-                ]
+                keys += picture_keys(group, self.cache)
                 progress.update(len(group))
-        return [[i.id, d, *i.view.identity] for i, d in zip(items, digests, strict=True)]
+        return keys

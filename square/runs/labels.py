@@ -1,20 +1,18 @@
 """How a run's stages are named in tables and reports."""
 
-from typing import Any
-
-from square.runs.record import STAGES
+from square.query import RUN_FIELDS
 from square.runs.state import RunState
 from square.sqaf.custom import described_weights
 
 
 def method_label(state: RunState, stage: str) -> str:
     """The method up to this stage, in words."""
-    first = state.settings("retrieve")
-    # Runs of the first release recorded no labels.
-    weights = described_weights({name: first.get(name) for name in ("alpha", "beta")})
-    label = state.folder.stage("retrieve").get("label") or f"{first['fusion']} fusion{weights}"
-    label += described_weights({"keep": first.get("keep"), "avoid": "+".join(first.get("avoid", ())) or None})
-    label += " with captions" if _read_captions(first) else ""
+    settings = state.settings("retrieve")
+    run_fields = {name: settings.get(name) for name in ("keep", *RUN_FIELDS)}
+    run_fields["avoid"] = "+".join(settings.get("avoid", ())) or None
+    label = state.folder.stage("retrieve")["label"] + described_weights(run_fields)
+    if _used_captions(state):
+        label += " with captions"
     if stage == "rerank":
         label += f", {reranker_label(state)}"
     return label
@@ -22,31 +20,28 @@ def method_label(state: RunState, stage: str) -> str:
 
 def given_label(state: RunState, stage: str) -> str:
     """What the user called this stage, or else an earlier one."""
-    caption, retrieve, rerank = (state.folder.stage(name).get("title", "") for name in STAGES)
-    first = retrieve or caption
-    return first if stage == "retrieve" else rerank or (first and f"{first}, {reranker_label(state)}")
+    first_pass = state.folder.stage("retrieve").get("title") or state.folder.stage("caption").get("title", "")
+    if stage == "retrieve":
+        return first_pass
+    if title := state.folder.stage("rerank").get("title"):
+        return title
+    return f"{first_pass}, {reranker_label(state)}" if first_pass else ""
 
 
 def reranker_label(state: RunState) -> str:
-    return state.folder.stage("rerank").get("label") or _reranker_label(state.settings("rerank"))
+    return state.folder.stage("rerank")["label"]
 
 
 def models_used(state: RunState, stage: str) -> dict[str, str]:
-    first = state.settings("retrieve")
-    models = {"encoder": first["encoder"], "precision": first["precision"]}
-    if _read_captions(first):
+    settings = state.settings("retrieve")
+    models = {"encoder": settings["encoder"], "precision": settings["precision"]}
+    if _used_captions(state):
         models["captions"] = state.settings("caption").get("model") or "from a file"
     if stage == "rerank":
         models["reranker"] = state.settings(stage).get("model") or state.settings(stage)["method"]
     return models
 
 
-def _read_captions(first: dict[str, Any]) -> bool:
-    return bool(first["captions"]) and first["fusion"] != "sum"
-
-
-def _reranker_label(settings: dict[str, Any]) -> str:
-    if settings["method"] == "none":
-        return "not reranked"
-    passes = f" x{settings['passes']}" if settings["method"] == "grid" and settings["passes"] > 1 else ""
-    return f"{settings['method']}@{settings['topk']}{passes}"
+def _used_captions(state: RunState) -> bool:
+    settings = state.settings("retrieve")
+    return bool(settings["captions"]) and settings["fusion"] != "sum"

@@ -12,6 +12,7 @@ LEVELS = 4
 
 
 def place_of(source: Source) -> str:
+    """The folder that holds the data."""
     return source.root or source.dataset
 
 
@@ -19,7 +20,8 @@ def moved_to(source: Source, place: Path | str) -> Source:
     return replace(source, root=str(place)) if source.root else replace(source, dataset=str(place))
 
 
-def way_from(run: Path, source: Source) -> str | None:
+def relative_place(run: Path, source: Source) -> str | None:
+    """The path from the run to its data, which still holds when the two move together."""
     try:
         return Path(os.path.relpath(place_of(source), run.resolve())).as_posix()
     except ValueError:  # They are on two of Windows' drives.
@@ -27,7 +29,7 @@ def way_from(run: Path, source: Source) -> str | None:
 
 
 def known_places(run: Path, source: Source, way: str | None) -> list[Source]:
-    """Those that exist of the place beside the run, and the place that was recorded."""
+    """The recorded places that exist. `way` is what `relative_place` gave."""
     places = [(run.resolve() / way).resolve()] if way else []
     places.append(Path(place_of(source)))
     return [moved_to(source, place) for place in dict.fromkeys(places) if place.is_dir()]

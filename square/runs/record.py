@@ -15,7 +15,8 @@ from typing import Any, TypedDict
 
 from square.datasets.base import Source
 from square.errors import SquareError
-from square.runs.places import guessed_places, known_places, way_from
+from square.runs.places import guessed_places, known_places, relative_place
+from square.runs.rows import Row
 from square.system.files import (
     check_format,
     fingerprint,
@@ -31,10 +32,8 @@ FORMAT = 1
 STAGES = ("caption", "retrieve", "rerank")
 FILES = {"caption": "captions.jsonl", "retrieve": "retrieve.jsonl", "rerank": "rerank.jsonl"}
 # A hash of the query that each caption was written for, and the captions that new ones have replaced.
-ASKED, REPLACED = "captions.queries.json", "captions.replaced.jsonl"
+CAPTIONED_QUERIES, REPLACED = "captions.queries.json", "captions.replaced.jsonl"
 RUNS = Path("runs")
-# How many results a run kept before it recorded its depth.
-RELEASED_DEPTH = 50
 _PACKAGES = (
     "square-cir",
     "torch",
@@ -45,8 +44,6 @@ _PACKAGES = (
     "numpy",
     "openai",
 )
-
-Row = dict[str, Any]
 
 
 class StageRecord(TypedDict, total=False):
@@ -73,15 +70,11 @@ class StageRecord(TypedDict, total=False):
     answers: dict[str, int]
 
 
-def answer_status(row: Row) -> str:
-    # A user may have written a caption where the model's failed.
-    return "failed" if row.get("error") and not row.get("caption") else str(row.get("status", "clean"))
-
-
 class RunFolder:
     def __init__(self, path: Path, record: dict[str, Any], claimed: bool = True) -> None:
         self.path = path
         self.record = record
+        # Whether the folder is known to be this run's. A new run's name may yet be taken by another.
         self._claimed = claimed
         # Where its data has been found, which the next write records.
         self.located: Source | None = None
@@ -103,16 +96,19 @@ class RunFolder:
         if path and any((path / file).exists() for file in FILES.values()):
             raise SquareError(f"{path} is not a run, and holds files that a run would replace")
         record = {"format": FORMAT, "name": name, "source": asdict(source), "stages": {}}
-        return cls(path or _free_path(name), json.loads(json.dumps(record)), claimed=path is not None)
+        return cls(path or _free_path(name), as_json(record), claimed=path is not None)
 
     @classmethod
     def of(cls, source: Source, name: str, path: Path | None) -> "RunFolder":
         """The run at `path`, or without one the newest of this data; else a new one."""
         if path and (path / "run.json").exists():
-            if source not in (found := cls.read(path)).known_places:
+            found = cls.read(path)
+            if source not in found.known_places:
                 raise SquareError(f"{path} is a run of other data, split or limit; name another --run")
             return found
-        return (None if path else cls.newest(source)) or cls.new(source, name, path)
+        if path:
+            return cls.new(source, name, path)
+        return cls.newest(source) or cls.new(source, name)
 
     @classmethod
     def newest(cls, source: Source) -> "RunFolder | None":
@@ -121,7 +117,7 @@ class RunFolder:
 
     @classmethod
     def among(cls, folders: Iterable[Path]) -> Iterator["RunFolder"]:
-        """Other tools keep their runs under runs/ too."""
+        """Those of the folders that are runs of square's. Other tools write under runs/ too."""
         for folder in folders:
             with suppress(SquareError, OSError):
                 yield cls.read(folder)
@@ -134,6 +130,7 @@ class RunFolder:
 
     @property
     def source(self) -> Source:
+        """The data set, at the place where it is now if that is known."""
         return self.located or next(iter(self.known_places), self._recorded)
 
     @property
@@ -149,7 +146,7 @@ class RunFolder:
 
     @property
     def _recorded(self) -> Source:
-        return Source(**{k: tuple(v) if isinstance(v, list) else v for k, v in self.record["source"].items()})  # type: ignore[arg-type]
+        return Source(**with_tuples(self.record["source"]))
 
     def stage(self, stage: str) -> StageRecord:
         return self.record["stages"].get(stage, {}).copy()
@@ -164,7 +161,6 @@ class RunFolder:
         return locked(self.path / ".lock", busy)
 
     def _claim(self) -> None:
-        # Another command may have taken the name since it was chosen.
         while not self._claimed:
             try:
                 self.path.mkdir(parents=True)
@@ -183,8 +179,8 @@ class RunFolder:
 
     def write(self) -> None:
         self.record |= {
-            "source": json.loads(json.dumps(asdict(self.source))),
-            "data_from_run": way_from(self.path, self.source),
+            "source": as_json(asdict(self.source)),
+            "data_from_run": relative_place(self.path, self.source),
         }
         write_json(self.path / "run.json", self.record)
 
@@ -202,11 +198,11 @@ class RunFolder:
             if self.stage(stage) and (self.path / FILES[stage]).exists():
                 shutil.copyfile(self.path / FILES[stage], fork.path / FILES[stage])
                 fork.record["stages"][stage] = self.stage(stage)
-        # A name that came with the captions is that of the run as a whole.
+        # A title that came with the captions names the old run as a whole.
         if before == "retrieve":
             fork.record["stages"].get("caption", {}).pop("title", None)
-        if "caption" in fork.record["stages"] and (self.path / ASKED).exists():
-            shutil.copyfile(self.path / ASKED, fork.path / ASKED)
+        if "caption" in fork.record["stages"] and (self.path / CAPTIONED_QUERIES).exists():
+            shutil.copyfile(self.path / CAPTIONED_QUERIES, fork.path / CAPTIONED_QUERIES)
         return fork
 
     def rows(self, stage: str) -> dict[str, Row]:
@@ -243,6 +239,15 @@ def _whole_rankings(path: Path) -> Iterator[Row]:
                 yield row
 
 
+def as_json(value: Any) -> Any:
+    """The value as it would be read back from a JSON file, so that the two compare equal."""
+    return json.loads(json.dumps(value))
+
+
+def with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+
+
 def package_versions() -> dict[str, str]:
     found = {name: next(iter(distributions(name=name)), None) for name in _PACKAGES}
     return {"python": platform.python_version()} | {name: d.version for name, d in found.items() if d}
@@ -251,11 +256,13 @@ def package_versions() -> dict[str, str]:
 def _free_path(name: str) -> Path:
     stem = re.sub(r"[^\w.-]+", "-", name).strip("-.") or "run"
     taken = [path.name.removeprefix(f"{stem}-") for path in RUNS.glob(f"{stem}-*")]
-    return RUNS / f"{stem}-{1 + max((int(n) for n in taken if n.isdecimal()), default=0):03}"
+    highest = max((int(number) for number in taken if number.isdecimal()), default=0)
+    return RUNS / f"{stem}-{highest + 1:03}"
 
 
 def note_run(cache: Path, folder: Path) -> None:
     """Tells the cache of a run, wherever it is, so that pruning spares its vectors."""
     where = str(folder.resolve())
-    if not (note := cache / "runs" / f"{fingerprint(where)}.json").exists():
+    note = cache / "runs" / f"{fingerprint(where)}.json"
+    if not note.exists():
         write_json(note, {"format": FORMAT, "run": where})

@@ -1,13 +1,12 @@
 """A data set taken through the three stages, with every result kept in a folder."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from square import defaults, mllms, pipeline
-from square.data import Ranking, Vectors, things
+from square import defaults, mllms
+from square.data import AnswerStatus, Ranking, Vectors
 from square.datasets import Dataset, Source
 from square.ebr.probe import choose
 from square.ebr.stage import Method, Reranking
@@ -18,22 +17,27 @@ from square.evaluation import Scores, evaluate
 from square.evaluation.results import Result
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts
-from square.query import Caption
+from square.parsing import named_fields, parse_value, takes_fields
+from square.query import RUN_FIELDS, Caption
+from square.runs import first_pass
+from square.runs.collection import part_gallery
 from square.runs.labels import given_label, method_label, models_used
+from square.runs.mllm_plan import MllmPlan
 from square.runs.opening import Opener
-from square.runs.plans import Plan, caption_plan, rerank_plan
-from square.runs.recalled import as_recorded, keep_labels
-from square.runs.record import FORMAT, RUNS, answer_status
-from square.runs.retrieving import part_gallery, rank_queries
-from square.runs.state import ranking_row
+from square.runs.planning import caption_plan, rerank_plan
+from square.runs.record import FORMAT, RUNS
+from square.runs.rows import answer_status, lacks_answer
+from square.runs.saved_labels import save_labels
+from square.runs.state import RunState, Status, with_run_fields
+from square.runs.writing import writing
 from square.sqaf.captioning import Captioner, caption_from_row, read_caption_rows
-from square.sqaf.custom import FusionLike, as_fusion, fusion_for, fusion_label, fusion_settings
+from square.sqaf.custom import FusionLike, as_fusion, fusion_for
 from square.store import open_embedder
 from square.store.embedder import Embedder, refuse_steering
 from square.system.cache import cache_dir
 from square.system.files import clean_text, fingerprint, write_json
 from square.system.hub import pinned
-from square.system.progress import bar, log, plural
+from square.system.progress import log
 
 
 class Run:
@@ -92,27 +96,28 @@ class Run:
         prompts: str | Path | None = None,
         max_calls: int | None = None,
         batch: bool = False,
-    ) -> Plan:
-        """Options that are left out are the stage's own while it has work left, as it has with `batch`."""
+    ) -> MllmPlan:
+        """While the stage has work left, or with `batch`, options that are left out stay as they were."""
         client = self.client("caption", mllm, max_calls)
-        options = self.state.resumed(
+        options = self.state.resumed_options(
             "caption", client.mllm.identity["model"], batch, style=style, prompts=prompts
         )
         return caption_plan(self.state, client, Captioner(Prompts(options.pop("prompts", None)), **options))
 
     def use_captions(self, path: str | Path) -> None:
         """Takes the captions from a file, in place of the caption stage."""
-        self.require_data()
+        self.state.require_data()
         rows = read_caption_rows(Path(path))
         ids = [query.id for query in self.dataset.queries]
         if not rows.keys() & set(ids):
             raise SquareError(f"{path} has no caption for any query; their ids look like {ids[0]!r}")
         kept = [rows.get(key, {"id": key, "caption": "", "error": "not in the captions file"}) for key in ids]
         facts: Any = {"from": str(path)}
-        with self.state.writing("caption", {"file": fingerprint(kept)}, facts=facts) as out:
+        with writing(self.state, "caption", {"file": fingerprint(kept)}, facts=facts) as out:
             for row in kept:
                 out.add(row)
 
+    @takes_fields(RUN_FIELDS)
     def retrieve(
         self,
         *,
@@ -122,55 +127,22 @@ class Run:
         alpha: float | None = None,
         beta: float | None = None,
         captions: bool | str | Path = True,
-        avoid: str | Sequence[str] = (),
-        keep: float | None = None,
         label: str | None = None,
+        **fields: Any,
     ) -> None:
-        """`captions` is a file, or whether to use the run's own. The encoder defaults to the run's."""
-        as_fusion(fusion, alpha, beta)  # A wrong name does not wait for the encoder.
+        """`captions` is a file, or whether to use the run's own. `fields` hold for every query."""
+        # What cannot be done is refused before anything is loaded or written.
+        fields = _run_fields(fields)
+        as_fusion(fusion, alpha, beta)
         embedder = self.embedder(encoder, precision)
         chosen = fusion_for(fusion, embedder.whole_queries, alpha, beta)
-        steered = {
-            query.id: replace(query.avoiding(avoid), keep=query.keep if keep is None else keep)
-            for query in self.dataset.queries
-        }
-        for query in steered.values():
-            # Both refuse what cannot be done, before anything is written.
+        for query in self.dataset.queries:
             if chosen:
-                chosen.texts(query, None)
+                chosen.texts(with_run_fields(query, fields), None)
             else:
-                refuse_steering(query)
-        written = self._captions(captions) if chosen else {}
-        info = embedder.encoder.info
-        settings = {
-            "encoder": info.name,
-            "revision": info.revision,
-            "precision": info.precision,
-            "recipe": info.recipe,
-            **fusion_settings(chosen),
-            "captions": any(written.values()),
-            "avoid": list(things(avoid)),
-            "keep": keep,
-        }
-        fresh = "fusion_version" not in settings
-        with self.state.writing("retrieve", settings, fresh, {"label": fusion_label(chosen)}) as out:
-            if not out.rows:
-                out.facts["depth"] = defaults.DEPTH
-            # Rows that an earlier release cut short are made again.
-            finished = set(out.rows) if out.facts.get("depth") == defaults.DEPTH else set()
-            for part in self.dataset.parts:
-                if queries := [steered[query.id] for query in part.queries if query.id not in finished]:
-                    gallery = part_gallery(part, embedder)
-                    with bar("ranking", len(queries), "query") as progress:
-                        for ranking in rank_queries(
-                            queries, written, self.dataset.labels, chosen, embedder, gallery
-                        ):
-                            out.add({**ranking_row(ranking), "text": steered[ranking.id].text})
-                            progress.update()
-            out.facts["depth"] = defaults.DEPTH
+                refuse_steering(with_run_fields(query, fields))
+        first_pass.retrieve(self.state, embedder, chosen, self._captions(captions) if chosen else {}, fields)
         self.label(label, "retrieve")
-        if embedder.chunked_texts:
-            log.info(f"{plural(embedder.chunked_texts, 'long text')} went through the encoder in pieces.")
 
     def sweep(
         self,
@@ -182,17 +154,18 @@ class Run:
         captions: bool | str | Path = True,
     ) -> Iterator[tuple[float, float, Scores]]:
         """SQAF's scores for each alpha and beta. Without captions, beta is 0. The run is not changed."""
-        from square.runs.sweep import sweep
-
         if not self.dataset.labels:
             raise SquareError(f"{self.dataset.name} has no labels, so there is nothing to sweep on")
         if self.dataset.is_test:
             log.warning(
                 f"{self.dataset.name} is a test split: choosing weights here is tuning on the test set."
             )
-        written = self._captions(captions, store=False)
+        if isinstance(captions, bool):
+            written = self._captions(captions)
+        else:
+            written = {key: caption_from_row(row) for key, row in read_caption_rows(Path(captions)).items()}
         weights = list(product(alphas, betas if any(written.values()) else [0.0]))
-        return sweep(self.dataset, written, weights, self.embedder(encoder, precision))
+        return first_pass.sweep(self.dataset, written, weights, self.embedder(encoder, precision))
 
     def rerank(self, mllm: mllms.Model | None = None, *, label: str | None = None, **options: Any) -> None:
         """Takes the options of `plan_rerank`."""
@@ -211,7 +184,7 @@ class Run:
         max_calls: int | None = None,
         dry_run: bool = False,
         batch: bool = False,
-    ) -> Plan:
+    ) -> MllmPlan:
         """Options resume as in `plan_caption`. `method` may be a function of a query and its candidates.
 
         With `auto`, this tries the model on the test grids; with `dry_run`, only from the cache.
@@ -220,15 +193,17 @@ class Run:
         def reranking(options: dict[str, Any]) -> Reranking:
             return Reranking(Prompts(options.pop("prompts", None)), **options, cache=self.cache)
 
-        # A batch cannot wait for the answers to the test grids.
-        method = "grid" if batch and method in (None, "auto") else method
+        if batch and method in (None, "auto"):
+            method = "grid"  # A batch cannot wait for the answers to the test grids.
         given = {"topk": topk, "method": method, "passes": passes, "prompts": prompts}
         chosen = reranking({name: value for name, value in given.items() if value is not None})
         if not dry_run:
             self.state.require("retrieve")
         client = self.client("rerank", mllm, max_calls) if chosen.needs_mllm else None
         if client:
-            chosen = reranking(self.state.resumed("rerank", client.mllm.identity["model"], batch, **given))
+            chosen = reranking(
+                self.state.resumed_options("rerank", client.mllm.identity["model"], batch, **given)
+            )
             chosen = choose(chosen, client, dry_run)
         return rerank_plan(self.state, client, chosen, save_grids and not dry_run)
 
@@ -236,24 +211,29 @@ class Run:
         """The metrics of `retrieve` and, if it is current, `rerank`. They also go to metrics.json."""
         self.state.require("retrieve")
         results = {"retrieve": self._result("retrieve")}
-        if (status := self.state.status("rerank")) == "current":
+        status = self.status("rerank")
+        if status is Status.CURRENT:
             results["rerank"] = self._result("rerank")
-        elif status != "absent":
+        elif status is not Status.ABSENT:
             log.warning(f"rerank is {status}, so it is left out; run `square rerank`.")
-        if self.state.lacking:
-            return results
-        stages = {
-            stage: {**vars(r), "scores": r.scores.overall, "groups": r.scores.groups}
-            for stage, r in results.items()
+        if not self.state.lacking:
+            self._save_metrics(results)
+        return results
+
+    def _save_metrics(self, results: dict[str, Result]) -> None:
+        metrics: dict[str, Any] = {
+            "format": FORMAT,
+            "dataset": self.dataset.name,
+            "not_comparable": self.dataset.caveats,
+            "reference": self.dataset.protocol.reference,
         }
-        about = {"format": FORMAT, "dataset": self.dataset.name, "not_comparable": self.dataset.caveats}
-        about["reference"] = self.dataset.protocol.reference
+        for stage, result in results.items():
+            metrics[stage] = {**vars(result), "scores": result.scores.overall, "groups": result.scores.groups}
         try:
-            write_json(self.path / "metrics.json", about | stages)
-            keep_labels(self.state.folder, self.dataset)
+            write_json(self.path / "metrics.json", metrics)
+            save_labels(self.state.folder, self.dataset)
         except OSError as error:
             log.info(f"metrics.json is not written: {error.strerror}.")
-        return results
 
     def rankings(self, stage: str | None = None) -> dict[str, Ranking]:
         """A current stage's rankings by query id; by default the last stage that the run has."""
@@ -265,33 +245,36 @@ class Run:
 
     @property
     def last_stage(self) -> str:
-        return "retrieve" if self.status("rerank") == "absent" else "rerank"
+        return "retrieve" if self.status("rerank") is Status.ABSENT else "rerank"
 
     def require_data(self) -> None:
         """Raises unless the data set's pictures and queries are at hand."""
         self.state.require_data()
 
-    def status(self, stage: str) -> str:
-        """`absent`, `stale`, `unfinished` or `current`."""
+    def status(self, stage: str) -> Status:
         return self.state.status(stage)
 
     def captions(self, used: bool = False) -> dict[str, Caption | None]:
         """By query id. With `used`, none unless the first pass read them."""
         return self.state.captions_used() if used else self.state.captions()
 
-    def answers(self, stage: str) -> dict[str, str]:
-        """What became of each query in a stage: `clean`, `repaired`, `unusable` or `failed`."""
+    def answers(self, stage: str) -> dict[str, AnswerStatus]:
+        """What became of each query in a stage."""
         return {key: answer_status(row) for key, row in self.state.folder.rows(stage).items()}
 
     def unanswered(self, stage: str) -> list[str]:
         """The queries that `retrieve` ranked without their caption, or `rerank` without a usable answer."""
         if stage == "rerank":
-            return [key for key, status in self.answers(stage).items() if status in ("failed", "unusable")]
-        answers, queries = self.answers("caption"), self.dataset.queries
-        failed = [query.id for query in queries if answers.get(query.id, "failed") == "failed"]
+            return [key for key, row in self.state.folder.rows(stage).items() if lacks_answer(row)]
+        answers, captions = self.answers("caption"), self.captions()
+        if not answers:
+            return []
+        ids = [query.id for query in self.dataset.queries]
+        failed = [
+            key for key in ids if answers.get(key) in (None, AnswerStatus.FAILED) and not captions.get(key)
+        ]
         # If every call failed, the first pass went without captions for that reason.
-        missed = "captions" in self.models(stage) or (answers and len(failed) == len(queries))
-        return failed if missed else []
+        return failed if "captions" in self.models(stage) or failed == ids else []
 
     def given_label(self, stage: str) -> str:
         return given_label(self.state, stage)
@@ -324,9 +307,11 @@ class Run:
     def model(self, stage: str) -> str | mllms.Local | mllms.Server | None:
         """The MLLM that this stage last used, else the one that wrote the captions."""
         record = self.state.folder.stage(stage).get("mllm") or self.state.folder.stage("caption").get("mllm")
-        if isinstance(record, dict) and "local" in record:
+        if not isinstance(record, dict):
+            return record
+        if "local" in record:
             return mllms.Local(record["local"], record["max_tokens"])
-        return mllms.Server(**record) if isinstance(record, dict) else record
+        return mllms.Server(**record)
 
     def client(self, stage: str, mllm: mllms.Model | None = None, max_calls: int | None = None) -> Client:
         if mllm is None:
@@ -336,27 +321,41 @@ class Run:
             self._mllms[pinned(mllm.identity["model"], mllm.identity.get("revision"))] = mllm
         return Client(mllms.load_mllm(mllm, self.cache), self.cache, max_calls)
 
-    def _captions(self, captions: bool | str | Path, store: bool = True) -> pipeline.Captions:
+    def _captions(self, captions: bool | str | Path) -> first_pass.Captions:
+        """The captions for a first pass: none, the run's own, or a file's, which become the run's own."""
         if not isinstance(captions, bool):
-            if not store:
-                return {key: caption_from_row(row) for key, row in read_caption_rows(Path(captions)).items()}
             self.use_captions(captions)
-        elif captions and self.state.status("caption") == "stale":
+        status = self.status("caption") if captions else Status.ABSENT
+        if status is Status.STALE:
             raise SquareError(
                 f"the captions in {self.path} are stale; write them again, or pass --no-captions"
             )
-        written = self.state.captions() if captions else {}
-        if captions and self.state.status("caption") == "unfinished":
+        if status is Status.UNFINISHED:
             log.warning(
                 "The captions are unfinished; `square caption`, or its --import-batch, completes them."
             )
+        written = self.state.captions() if captions else {}
         if not any(written.values()):
             log.info("No captions, so this uses the image and the text alone.")
         return written
 
     def _result(self, stage: str) -> Result:
-        scores = evaluate(self.dataset, self.state.rankings(stage))
-        if self.state.lacking:
-            scores = as_recorded(self.state.folder, stage, scores)
-        repaired = list(self.answers(stage).values()).count("repaired") if stage == "rerank" else 0
+        repaired = list(self.answers(stage).values()).count(AnswerStatus.REPAIRED)
+        scores = stage_scores(self.state, stage)
         return Result(method_label(self.state, stage), scores, len(self.unanswered(stage)), repaired)
+
+
+def stage_scores(state: RunState, stage: str) -> Scores:
+    return evaluate(state.dataset, state.rankings(stage))
+
+
+def _run_fields(given: dict[str, Any]) -> dict[str, Any]:
+    """Those that are set, as a run's settings hold them."""
+    fields = {}
+    for name, value in named_fields(given).items():
+        if name not in RUN_FIELDS:
+            raise SquareError(f"{name} belongs in each line; a whole run takes {', '.join(RUN_FIELDS)}")
+        parsed = parse_value(RUN_FIELDS[name], value)
+        if parsed is not False:
+            fields[name] = parsed
+    return fields

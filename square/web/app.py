@@ -4,7 +4,7 @@ import mimetypes
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Depends, FastAPI, Form, Query, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
@@ -14,11 +14,14 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from square.errors import SquareError
+from square.query import FIELDS
+from square.web import queries
 from square.web import schemas as s
 from square.web.guard import Guard, problem
-from square.web.library import UPLOAD, addresses
+from square.web.library import UPLOAD, UnknownPicture, addresses
 from square.web.names import name_of
 from square.web.originals import originals
+from square.web.searching import references_of
 from square.web.service import Service
 from square.web.work_queue import WorkQueue
 
@@ -84,35 +87,36 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
 
     @app.get("/api/gallery")
     def gallery(
-        under: s.Id = "",
-        where: s.Text = "",
-        group_by: s.Text = "",
+        under: queries.Id = "",
+        where: queries.Text = "",
+        group_by: queries.Text = "",
         offset: Annotated[int, Query(ge=0)] = 0,
-        top: Annotated[int, Query(ge=1, le=s.MAX_TOP)] = 60,
+        top: Annotated[int, Query(ge=1, le=queries.MAX_TOP)] = 60,
     ) -> s.Pictures:
         """The indexed pictures, a page at a time."""
         return service.browse(under, where, offset, top, group_by)
 
     @app.post("/api/search")
-    async def search(request: Request, wanted: s.Search) -> s.Results:
+    async def search(request: Request, wanted: queries.Search) -> s.Results:
         """The first pass. It never waits for an MLLM."""
         return await searching.run(request, lambda: service.search(wanted))
 
     @app.post("/api/search/batch")
-    async def search_batch(request: Request, batch: s.Batch) -> s.Answers:
+    async def search_batch(request: Request, batch: queries.Batch) -> s.Answers:
         """The first pass for many queries at once. One that cannot be asked gets an `error` of its own."""
         return await batching.run(request, lambda: service.search_many(batch))
 
     @app.post("/api/search/upload")
     async def search_upload(
-        request: Request, form: Annotated[s.FileSearch, Form(media_type="multipart/form-data")]
+        request: Request, form: Annotated[queries.FileSearch, Form(media_type="multipart/form-data")]
     ) -> s.Results:
         """The first pass, with the references sent along as files."""
 
         def work() -> s.Results:
-            images = [*form.images, *(service.library.upload(file.file.read()) for file in form.file)]
-            fields = {**form.model_dump(exclude={"file"}), "images": images}
-            return service.search(s.Search.model_construct(**fields))
+            uploaded = [service.library.upload(file.file.read()) for file in form.file]
+            fields: dict[str, Any] = dict.fromkeys(FIELDS["reference"].spellings)
+            fields["reference"] = [*references_of(form), *uploaded]
+            return service.search(form.model_copy(update=fields))
 
         return await searching.run(request, work)
 
@@ -123,25 +127,27 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
         return s.Upload(**addresses(picture_id, picture_id[-12:]))
 
     @app.post("/api/caption")
-    async def caption(request: Request, wanted: s.Search) -> s.Captioned:
+    async def caption(request: Request, wanted: queries.Search) -> s.Captioned:
         """An MLLM's description of the wanted picture, to pass to /api/search and /api/rerank."""
         return await asking.run(request, lambda: service.caption(wanted))
 
     @app.post("/api/rerank")
-    async def rerank(request: Request, wanted: s.Search) -> s.Reranked:
+    async def rerank(request: Request, wanted: queries.Search) -> s.Reranked:
         """The first pass, with its best results in an MLLM's order."""
         return await asking.run(request, lambda: service.rerank(wanted))
 
     @app.get("/api/image", response_class=Jpeg)
     async def image(
-        request: Request, id: s.Id, size: Literal["thumbnail", "large"] = "thumbnail", v: str = ""
+        request: Request, id: queries.Id, size: Literal["thumbnail", "large"] = "thumbnail", v: str = ""
     ) -> Jpeg:
         """An indexed or uploaded picture, upright and in sRGB."""
         data = await drawing.run(request, lambda: service.library.jpeg(id, size))
         return Jpeg(data, headers={"cache-control": "private, max-age=31536000, immutable"} if v else None)
 
     @app.get("/api/original", response_class=FileResponse)
-    def original(id: Annotated[list[s.Id], Query(min_length=1, max_length=s.MAX_TOP)]) -> Response:
+    def original(
+        id: Annotated[list[queries.Id], Query(min_length=1, max_length=queries.MAX_TOP)],
+    ) -> Response:
         """An indexed picture's own file. Several ids give a ZIP."""
         if not service.downloads:
             raise HTTPException(
@@ -168,14 +174,6 @@ async def _refuse(request: Request, error: Exception) -> Response:
         first = error.errors()[0]
         if first["type"] == "json_invalid" or isinstance(first.get("input"), bytes):
             return problem(422, "the body must be JSON, sent as Content-Type: application/json")
-        where = ".".join(map(str, first["loc"][1:] or first["loc"]))
-        if first["type"] == "too_long":
-            things = {
-                "avoid": "things to avoid",
-                "images": "images",
-                "id": "pictures",
-                "queries": "queries",
-            }.get(where, f"in {where[:100]}")
-            return problem(422, f"a request takes at most {first['ctx']['max_length']} {things}")
-        return problem(422, f"{where[:100]}: {first['msg']}")
-    return problem(400, error)
+        place = ".".join(map(str, first["loc"][1:] or first["loc"]))
+        return problem(422, queries.describe_mistake(first, place))
+    return problem(404 if isinstance(error, UnknownPicture) else 400, error)

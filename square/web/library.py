@@ -1,23 +1,20 @@
 """The pictures that the server knows by id, and their copies for a browser."""
 
 import io
-import os
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from PIL import Image
 from starlette.exceptions import HTTPException
 
-from square.errors import ImageError
-from square.gallery.exact import Gallery
+from square.errors import ImageError, SquareError
 from square.index import Index
 from square.item import WHOLE, Item
 from square.pictures import images
 from square.pictures.decoding import decode
 from square.store.file_cache import content_name, open_file_cache, uploads
 from square.system.digests import file_digests
-from square.web.names import id_of, name_of, readable
+from square.web.names import name_of
 from square.web.schemas import MAX_UPLOAD_PIXELS
 
 SIDES = {"thumbnail": 400, "large": 2000}
@@ -30,42 +27,43 @@ def addresses(picture_id: str, key: str) -> dict[str, str]:
     return {"id": picture_id, **{size: f"/api/image?{query}&size={size}" for size in SIDES}}
 
 
+class UnknownPicture(SquareError):
+    """An id that the server does not know, or no longer does."""
+
+
 class Library:
     """No id is ever used as a path: it is looked up in the index or among the uploads."""
 
     def __init__(self, index: Index) -> None:
         self.index = index
-        self.root = os.path.join(index.folder.absolute(), "")
         self.uploads = uploads(index.cache)
         self.thumbnails = open_file_cache(index.cache, "thumbnails", 1_000_000_000)
         self.grids = open_file_cache(index.cache, "grids", 100_000_000)
 
-    def describe(self, name: str, gallery: Gallery) -> dict[str, Any]:
-        position = gallery.positions.get(name)
-        key = "" if position is None else gallery.keys[position].decode()
-        return {**addresses(id_of(name), key), "name": readable(name), "path": readable(self.root + name)}
-
     def find(self, picture_id: str) -> tuple[Path, str]:
-        """The file and its content hash."""
+        """The file, and a key that changes with its content."""
         if picture_id.startswith(UPLOAD):
             name = picture_id.removeprefix(UPLOAD)
             if path := self.uploads.get(name):
                 return path, name
-            raise HTTPException(404, "that upload is no longer kept; upload the picture again")
-        gallery, name = self.index.gallery, name_of(picture_id)
-        if (position := gallery.positions.get(name)) is None:
-            raise HTTPException(404, f"{name[:200]} is not in the index")
-        return self.index.folder / name, gallery.keys[position].decode()
+            raise UnknownPicture("that upload is no longer kept; upload the picture again")
+        collection, name = self.index.storage.collection(), name_of(picture_id)
+        position = collection.gallery.positions.get(name)
+        if position is None:
+            raise UnknownPicture(f"{name[:200]} is not in the index")
+        return collection.item(name).path, collection.gallery.keys[position].decode()
 
     def jpeg(self, picture_id: str, size: str) -> bytes:
         """Drawn afresh, so that it is upright, in sRGB, and says nothing of where it was taken."""
         path, key = self.find(picture_id)
         if size == "thumbnail" and (kept := self.thumbnails.get(key)):
             return kept.read_bytes()
-        # The file may have changed since it was indexed.
+        # A thumbnail is kept under the hash of the file as it is now, which need not be the index's key.
         (digest,) = file_digests([path], self.index.cache)
         if isinstance(digest, OSError):
-            raise HTTPException(404, f"cannot read {name_of(picture_id)}: {digest.strerror}")
+            raise UnknownPicture(f"cannot read {name_of(picture_id)}: {digest.strerror}")
+        if size == "thumbnail" and (kept := self.thumbnails.get(digest)):
+            return kept.read_bytes()
         data = images.jpeg_bytes(images.thumbnail(path, WHOLE, SIDES[size]), 85)
         if size == "thumbnail":
             self.thumbnails.put(digest, data)
@@ -84,7 +82,8 @@ class Library:
 
     def keep_grid(self, grid: Image.Image) -> str:
         data = images.jpeg_bytes(grid)
-        self.grids.put(name := content_name(data), data)
+        name = content_name(data)
+        self.grids.put(name, data)
         return name
 
 
@@ -92,7 +91,9 @@ def _check_header(data: bytes) -> None:
     """Refuses too large a picture before it is decoded."""
 
     def admit(pixels: int, cost: int) -> None:
-        raise Image.DecompressionBombError if pixels > MAX_UPLOAD_PIXELS else _Admitted
+        if pixels > MAX_UPLOAD_PIXELS:
+            raise Image.DecompressionBombError
+        raise _Admitted
 
     try:
         decode(io.BytesIO(data), None, admit)

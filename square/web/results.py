@@ -1,44 +1,52 @@
-"""A search's hits as the API gives them."""
+"""Pictures and hits as the API gives them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from square.folder.hits import Hits
-from square.web import schemas as s
-from square.web.library import Library
+from square.index.collection import FolderCollection
+from square.index.hits import Hits
+from square.web import schemas
+from square.web.library import Library, addresses
+from square.web.names import id_of, readable
 
 
-def results(library: Library, hits: Hits, part: slice = slice(None)) -> list[s.Result]:
-    gallery, fields = library.index.gallery, as_product(library, hits.filtered)
+def results(library: Library, hits: Hits, part: slice = slice(None)) -> list[schemas.Result]:
+    collection = library.index.storage.collection()
     ranks = {name: rank for rank, name in enumerate(hits.outcome.first.ranking, 1)}
     return [
-        s.Result(
-            **library.describe(hit.id, gallery),
-            **fields(hit.columns),
+        schemas.Result(
+            **picture_fields(collection, hit.id),
+            **product_fields(collection, hit.columns, hits.filtered),
             score=hit.score,
             first_rank=ranks[hit.id],
             fits=hit.fits,
             photo=hit.photo,
-            others=[s.Picture(**library.describe(name, gallery)) for name in hit.others],
+            others=[schemas.Picture(**picture_fields(collection, name)) for name in hit.others],
         )
         for hit in hits[part]
     ]
 
 
-def as_product(library: Library, filtered: Sequence[str]) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    """Gives what a tile shows of a variant."""
-    if (catalogue := library.index.catalogue(library.index.gallery)) is None:
-        return lambda record: {}
-    table = catalogue.table
-    others = [name for name in filtered if name not in (table.title, table.price)]
+def picture_fields(collection: FolderCollection, name: str) -> dict[str, Any]:
+    # It may have left the index since it was found.
+    position = collection.gallery.positions.get(name)
+    key = "" if position is None else collection.gallery.keys[position].decode()
+    path = collection.item(name).path.absolute()
+    return {**addresses(id_of(name), key), "name": readable(name), "path": readable(path)}
 
-    def fields(record: dict[str, Any]) -> dict[str, Any]:
-        title, price = record.get(table.title or ""), record.get(table.price or "")
-        named = {
-            "title": None if title is None else str(title),
-            "price": price,
-            "currency": table.currency(record),
-        }
-        return {"columns": record, "filtered": others, **named}
 
-    return fields
+def product_fields(
+    collection: FolderCollection, columns: dict[str, Any], filtered: Sequence[str]
+) -> dict[str, Any]:
+    """What a tile shows of a variant. `filtered` are the columns that the filter named."""
+    if collection.selection.catalogue is None:
+        return {}
+    table = collection.selection.catalogue.table
+    title = columns.get(table.title or "")
+    return {
+        "columns": columns,
+        "filtered": [name for name in filtered if name not in (table.title, table.price)],
+        "title": None if title is None else str(title),
+        "price": columns.get(table.price or ""),
+        "currency": table.currency(columns),
+    }

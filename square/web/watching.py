@@ -9,6 +9,7 @@ from square.catalogue.metadata import file_version
 from square.errors import SquareError
 from square.folder.scan import scan
 from square.index import Index
+from square.index.options import IndexOptions
 
 # Network drives send no events, and no error either. So the folder is also listed this often, in seconds,
 # or less often if listing it would take more than a tenth of the time.
@@ -17,11 +18,12 @@ POLL = 4.0
 
 def changes(index: Index, stop: Event) -> Iterator[None]:
     """Yields at once, and then whenever the files are not as they were before the last yield."""
-    known, due = None, 0.0
-    for woken in _wakings(index, stop):
-        if woken or time.monotonic() >= due:
-            start, state = time.monotonic(), _state(index)
-            due = start + max(POLL, 10 * (time.monotonic() - start))
+    known, next_listing = None, 0.0
+    for has_event in _wakings(index, stop):
+        start = time.monotonic()
+        if has_event or start >= next_listing:
+            state = _state(index.options)
+            next_listing = start + max(POLL, 10 * (time.monotonic() - start))
             if state != known:
                 known = state
                 yield
@@ -40,12 +42,13 @@ def _wakings(index: Index, stop: Event) -> Iterator[bool]:
         yield False
 
 
-def _state(index: Index) -> object:
-    index.reload_settings()
-    catalogue = (index.settings.get("catalogue") or {}).get("file")
+def _state(options: IndexOptions) -> object:
+    """A value that changes whenever the files, the task or the catalogue do."""
+    options.settings.reload()
+    catalogue = (options.settings.get("catalogue") or {}).get("file")
     try:
-        found = scan(index.folder, index.exclude)
+        found = scan(options.folder, options.exclude)
     except SquareError as error:
         return str(error)
     files = hash((tuple(found.names), tuple(found.sizes), tuple(found.mtimes), tuple(found.unreadable)))
-    return files, catalogue and file_version(index.folder / catalogue)
+    return files, options.task, catalogue and file_version(options.folder / catalogue)

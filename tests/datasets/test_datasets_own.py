@@ -54,7 +54,7 @@ def test_a_clean_file(tmp_path, cache):
         ({"targets": [unicodedata.normalize("NFD", "sub/café.png")]}, "", ""),
         ({"reference": [" a.png "], "text": " a man's béret\n", "group": ["colour"]}, "", ""),
         ({"text": "a\xa0man’s be\u0301ret", "task": "General"}, "", ""),
-        ({"note": "mine", "caption": "also mine"}, "", ""),
+        ({"note": "mine", "image": "also mine", "product": "a hat"}, "", ""),
     ],
 )
 def test_a_file_as_people_save_it(tmp_path, cache, change, before, after):
@@ -84,8 +84,8 @@ def test_composed_ids_find_decomposed_file_names(tmp_path, cache):
         ('{"id": "x", "text": "hat", "targets": ["images/B.jpg"]}', "did you mean 'b.png'"),
         ('{"id": "x", "text": "hat", "target": "b.png"}', "'target'; did you mean 'targets'"),
         ('{"id": "x", "text": "hat", "Refrence": "b.png"}', "did you mean 'reference'"),
-        ('{"id": "x", "reference": "b.png", "caption": "hat"}', "did you mean 'text'"),
-        ('{"id": "x", "text": ["a", "b"]}', '"text" must be text'),
+        ('{"id": "x", "reference": "b.png", "query": "hat"}', "did you mean 'text'"),
+        ('{"id": "x", "text": {"a": "b"}}', '"text" must be text'),
         ('{"id": "x", "text": "hat", "task": "hats"}', "unknown task 'hats'"),
         ('{"id": "x", "text": "hat", "keep": "much"}', '"keep" must be a number'),
         ('{"id": "x", "text": "hat", "keep": 2}', "between 0 and 1"),

@@ -100,13 +100,13 @@ def test_every_export_gives_the_same_shop(shop, platform):
         "4 pictures matched; 1 image with no row.\n"
     )
     index = Index("shop")
-    title = index.catalogue(index.gallery).table.title
+    title = index.storage.metadata.table().title
     assert found(f"{title} = 'Tee'").keys() == {"red", "blue", "back"}
     assert found("color = 'Red'").keys() == {"red", "back"}
     assert found("price < 10").keys() == {"mug"}
     # One variant must meet all of it, and the result shows that variant.
     assert found("price < 50 and size = 'M'") == {}
-    price = index.catalogue(index.gallery).table.price
+    price = index.storage.metadata.table().price
     for where in ("size = 'M'", "size = 'M' and width = 32"):
         assert {name: row[price] for name, row in found(where).items()} == {"red": 60, "back": 60}
     assert found("price is null and width = 32") == {"stray": {}}

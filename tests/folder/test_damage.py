@@ -174,12 +174,12 @@ def test_a_vector_that_overflows_costs_only_its_picture(photos, encoder, monkeyp
 def test_an_index_of_format_1_keeps_its_vectors_and_retries_what_it_condemned(photos, encoder):
     index = square.Index(photos)
     index.update()
-    manifest = Manifest.read(index.manifest_path)
+    manifest = Manifest.read(index.storage.manifest_path)
     manifest.rows[3] = DAMAGED
-    with np.load(index.manifest_path) as table:
+    with np.load(index.storage.manifest_path) as table:
         old = {**table, "format": 1, "rows": manifest.rows, "errors": json.dumps({manifest.names[3]: "gone"})}
     del old["epoch"]
-    np.savez(index.manifest_path, **old)
+    np.savez(index.storage.manifest_path, **old)
     assert len(square.Index(photos).ids) == 23
     assert not square.Index(photos).update().skipped and encoder.embedded() == 24
     assert_true(square.Index(photos))

@@ -68,7 +68,8 @@ def test_marks_move_the_ranking_and_the_text_stays(cli, photos, fusion):
             cli, *words, "--like", photos / f"{liked}-star.png", "--unlike", photos / f"{unliked}-star.png"
         )
         names = [Path(hit["path"]).name for hit in hits if "pair" not in hit["path"]]
-        assert all(name.startswith(liked) for name in names[:4]) and f"{unliked}-star.png" not in names
+        assert all(name.startswith(liked) for name in names[:3])
+        assert {f"{liked}-star.png", f"{unliked}-star.png"}.isdisjoint(names)
         assert all(sum(hit["terms"].values()) == pytest.approx(hit["score"], abs=1e-3) for hit in hits)
 
 
@@ -131,7 +132,7 @@ def test_a_catalogues_column_wins_and_the_two_kinds_mix(library, tmp_path):
 
 
 def test_an_earlier_index_gains_the_facts_without_embedding(library, encoder):
-    path = indexed(library).manifest_path
+    path = indexed(library).storage.manifest_path
     with np.load(path) as table:
         old = {name: table[name] for name in table if name not in ("facts", "epoch")} | {"format": 1}
     np.savez(path, **old)

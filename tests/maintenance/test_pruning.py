@@ -55,6 +55,6 @@ def test_a_run_whose_data_is_away_keeps_its_vectors(cli, shapes, encoder):
 
 def test_a_cache_in_use_is_not_pruned(cli, shapes):
     (index := square.Index(shapes / "images")).update()
-    with locked(index.manifest_path.with_suffix(".lock"), print):
+    with locked(index.storage.manifest_path.with_suffix(".lock"), print):
         cli("cache", "prune", fails="another square")
     cli("cache", "empty", fails="square cache prune")

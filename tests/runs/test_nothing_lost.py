@@ -39,8 +39,8 @@ def test_a_killed_stage_remembers_its_model_and_settings(cli):
         "\n".join(json.dumps({"custom_id": k, "response": {"body": b}}) for k, b in replies)
     )
     dying = (
-        "import os, square.runs.plans as plans, square.cli;"
-        "plans.caption_row = lambda *_: os.kill(os.getpid(), 9);"
+        "import os, square.runs.rows as rows, square.cli;"
+        "rows.caption_row = lambda *_: os.kill(os.getpid(), 9);"
         "square.cli.main(['caption', '--import-batch', 'out.jsonl'])"
     )
     assert subprocess.run([sys.executable, "-c", dying]).returncode == -9

@@ -5,14 +5,13 @@ import pytest
 from fakes import FakeMLLM
 from PIL import Image
 
-from square.datasets import TASKS
 from square.errors import SquareError
 from square.item import Item
 from square.mllms.base import Failure, Job, Request
 from square.mllms.client import Client
 from square.mllms.prompts import BUILT_IN, Prompts, same_prompts
 from square.mllms.query_prompt import query_fields, task_prompt
-from square.query import Caption, Query
+from square.query import TASKS, Caption, Query
 from square.sqaf.captioning import Captioner, caption_from_row, parse_caption
 
 

@@ -141,7 +141,7 @@ def test_mistakes_get_one_line(api, index, monkeypatch):
     refused(api.post("/api/search/upload", data={"text": "x"}), 422, "file:")
     refused(api.post("/api/caption", json=QUERY), 400, "--mllm")
     refused(api.post("/api/rerank", json=QUERY), 400, "--topk")
-    monkeypatch.setattr(index, "search", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(index.storage, "collection", lambda *_, **__: 1 / 0)
     refused(api.post("/api/search", json=QUERY), 500, "the server failed")
 
 

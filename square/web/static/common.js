@@ -33,3 +33,5 @@ export function describe(target, pairs) {
   const words = (value) => (typeof value === "boolean" ? (value ? "yes" : "no") : String(value));
   target.replaceChildren(...pairs.flatMap(([name, value]) => [cell("dt", name), cell("dd", words(value))]));
 }
+
+export const canMark = (picture) => Boolean(picture.first_rank || picture.liked);

@@ -65,7 +65,7 @@ async function run(from = null, fillControls = true) {
   current?.controller.abort();
   const query = fromAddress();
   const controller = new AbortController();
-  const browsing = !query.image.length && !query.text;
+  const browsing = !query.image.length && !query.text && !query.product.length;
   const search = (current = { controller, browsing, request: toRequest(query), offset: 0, more: false });
   if (fillControls) toControls(query, { onRemove: (id) => setReferences(query.image.filter((other) => other !== id)), onPoint: point });
   document.title = [query.text, status.name, "square"].filter(Boolean).join(" · ");
@@ -140,10 +140,10 @@ async function assist(search) {
   stage([done, ...new Set(notes)].join(" ").trim());
 }
 
-function show(search, { results, more, total, failed, nothing_fits }) {
+function show(search, { results, liked, more, total, failed, nothing_fits }) {
   // A further page of an earlier edition must not be added to this one.
   Object.assign(search, { offset: results.length, more, edition: Symbol() });
-  showPictures(results);
+  showPictures(results, liked);
   $("#results").ariaBusy = "false";
   $("#heading").textContent = failed ? "" : search.browsing ? count(total, "picture") : nothing_fits ? "The nearest" : "Best matches";
   $("#nothing").hidden = !nothing_fits;

@@ -1,5 +1,6 @@
 // A query in its three forms: the address, the controls and the API's request.
 import { $, copyOf } from "./common.js";
+import { status } from "./status.js";
 
 const PLAIN = ["text", "keep", "under", "where", "group_by", "from", "to"];
 const LISTS = ["image", "box", "avoid", "like", "unlike"];
@@ -7,10 +8,16 @@ export const WHOLE = "0,0,1,1";
 // What belongs to one set of words and pictures, and goes when they change.
 export const FORGOTTEN = { caption: "", reference_caption: "", like: [], unlike: [] };
 
+// The server's fields that have no control here. They go from the address to the request as they are.
+const otherFields = () => (status?.fields ?? []).filter((name) => ![...PLAIN, ...LISTS, "reference", "caption"].includes(name));
+
 export function fromAddress() {
   const address = new URLSearchParams(location.search);
   const fields = [...PLAIN, "caption", "reference_caption", "copies"].map((name) => [name, address.get(name) ?? ""]);
-  return Object.fromEntries([...LISTS.map((name) => [name, address.getAll(name)]), ...fields]);
+  const lists = [...LISTS, ...otherFields()].map((name) => [name, address.getAll(name)]);
+  const query = Object.fromEntries([...lists, ...fields]);
+  query.image.push(...address.getAll("reference"));
+  return query;
 }
 
 export function toAddress(query) {
@@ -81,11 +88,13 @@ export function toRequest(query) {
   const { image, text, avoid, keep, under, group_by, caption, reference_caption, like, unlike, from, to } = query;
   const dates = [from && `taken >= '${from}'`, to && `taken <= '${to}'`].filter(Boolean);
   const where = dates.length && query.where ? [`(${query.where}\n)`, ...dates].join(" and ") : query.where || dates.join(" and ");
+  const others = otherFields().filter((name) => query[name].length);
   return {
-    ...{ images: image, text, avoid, under, where, group_by, like, unlike },
+    ...{ reference: image, text, avoid, under, where, group_by, like, unlike },
     box: image.map((id) => boxOf(query, id)),
     keep: keep ? Number(keep) : null,
     caption: caption ? { caption, reference_caption } : null,
     distinct: !query.copies,
+    ...Object.fromEntries(others.map((name) => [name, query[name].length > 1 ? query[name] : query[name][0]])),
   };
 }

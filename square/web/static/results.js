@@ -1,5 +1,5 @@
 // The grid of pictures, its keys, and the selection.
-import { $, copyOf, count, describe, filled, showError } from "./common.js";
+import { $, canMark, copyOf, count, describe, filled, showError } from "./common.js";
 import { attach, view } from "./viewer.js";
 
 const TILE_COLUMNS = 4;
@@ -19,13 +19,14 @@ export function connect(handlers) {
   attach({ pictures: () => pictures, focus: focusTile, isSelected: ({ id }) => selected.has(id), more: page.more, act, download });
 }
 
-export function showPictures(found) {
+// Liked pictures are no results, but they stay in front, where their marks can be taken back.
+export function showPictures(found, liked = []) {
   // A later stage may reorder the results under someone's keyboard.
   const here = position(document.activeElement);
   const focused = pictures[here];
-  pictures = [];
+  pictures = liked.map((picture) => ({ ...picture, liked: true }));
   ranks = 0;
-  list.replaceChildren();
+  list.replaceChildren(...pictures.map(tile));
   addPictures(found);
   const moved = pictures.findIndex(({ id }) => id === focused?.id);
   if (focused) focusTile(moved < 0 ? Math.min(here, pictures.length - 1) : moved, true);
@@ -43,11 +44,11 @@ export function addPictures(found) {
 function tile(picture) {
   const item = copyOf("#tile");
   $("img", item).src = picture.thumbnail;
-  Object.assign($(".use", item), { ariaLabel: `Search from ${picture.name}`, tabIndex: picture.rank === 1 ? 0 : -1 });
+  Object.assign($(".use", item), { ariaLabel: `Search from ${picture.name}`, tabIndex: picture === pictures[0] ? 0 : -1 });
   Object.assign($(".name", item), { textContent: picture.name.split("/").pop(), title: picture.name });
   if (picture.first_rank) $(".rank", item).textContent = picture.rank;
   $(".fits", item).hidden = !(picture.fits && picture.judged);
-  $(".like", item).hidden = $(".unlike", item).hidden = !picture.first_rank;
+  $(".like", item).hidden = $(".unlike", item).hidden = !canMark(picture);
   $(".like", item).ariaPressed = page.liked(picture.id);
   $(".select", item).ariaPressed = selected.has(picture.id);
   const others = picture.others?.length;
@@ -86,7 +87,7 @@ function act(action, picture) {
   else if (action === "others") unfold(picture);
   else if (action === "select") select(picture);
   else if (action === "download") download(selected.size ? [...selected.values()] : [picture]);
-  else if (picture.first_rank || ["use", "add"].includes(action)) page[action](picture.id);
+  else if (canMark(picture) || ["use", "add"].includes(action)) page[action](picture.id);
 }
 
 function unfold(picture) {

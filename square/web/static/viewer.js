@@ -1,5 +1,5 @@
 // The large view.
-import { $, describe, filled } from "./common.js";
+import { $, canMark, describe, filled } from "./common.js";
 import { openDialog } from "./trail.js";
 
 const viewer = $("#viewer");
@@ -23,7 +23,7 @@ export function view(picture) {
   $("#viewer-name").textContent = viewed.name.split("/").pop();
   $("#path").value = viewed.path;
   $("#copy").textContent = "Copy path";
-  $("#judge").hidden = !viewed.first_rank;
+  $("#judge").hidden = !canMark(viewed);
   $("#select").ariaPressed = grid.isSelected(viewed);
   const { taken, camera, rating, width, height } = viewed.photo;
   const facts = { taken: taken?.replace("T", " "), camera, rating, size: width && `${width} × ${height}` };

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from more_itertools import map_reduce
 
-from square.data import Outcome
 from square.errors import ImageError
-from square.folder.collection import FolderCollection
+from square.folder.facts import as_dict
+from square.index.collection import FolderCollection
 from square.item import WHOLE
 from square.pictures.images import jpeg_bytes, thumbnail
+from square.pipeline import Outcome
 from square.system.progress import printable
 
 SIDE = 160
@@ -22,7 +24,7 @@ MAX_SHOWN = 60
 
 @dataclass(frozen=True)
 class Hit:
-    # The file's path inside the folder.
+    # Its name in the index: the file's path inside the folder.
     id: str
     path: Path
     # The first pass's score. Reranking changes the order and not the scores.
@@ -68,21 +70,26 @@ class Hits(list[Hit]):
 
 
 def as_hits(outcomes: Sequence[Outcome], collection: FolderCollection) -> Iterator[Hits]:
-    # The catalogue is asked once for all of them.
-    records = iter(collection.records(np.concatenate([outcome.positions for outcome in outcomes])))
+    selection = collection.selection
+    # The catalogue is asked once for all the queries that share a filter.
+    records, filtered = {}, {}
+    for where, alike in map_reduce(outcomes, lambda outcome: outcome.query.where).items():
+        positions = np.concatenate([outcome.positions for outcome in alike])
+        records[where] = iter(selection.records(positions, where))
+        filtered[where] = selection.named(where)
     for outcome in outcomes:
         scores = dict(zip(outcome.first.ranking, outcome.first.scores or (), strict=True))
         hits = [
             Hit(
-                name,
-                collection.folder / name,
-                scores[name],
-                terms,
-                next(records),
-                outcome.fits.get(name),
-                outcome.others.get(name, []),
-                collection.photo(position),
+                id=name,
+                path=collection.item(name).path,
+                score=scores[name],
+                terms=terms,
+                columns=next(records[outcome.query.where]),
+                fits=outcome.fits.get(name),
+                others=outcome.others.get(name, []),
+                photo=as_dict(selection.facts[position]),
             )
             for name, terms, position in zip(outcome.order, outcome.terms, outcome.positions, strict=True)
         ]
-        yield Hits(hits, outcome, collection.filtered)
+        yield Hits(hits, outcome, filtered[outcome.query.where])

@@ -1,0 +1,43 @@
+"""A folder as the pipeline searches it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from square.catalogue.selection import Selection
+from square.gallery.exact import Gallery
+from square.gallery.scope import Scope
+from square.item import Item, View
+from square.pipeline.collection import Collection
+from square.query import Query
+from square.store.embedder import Embedder
+
+
+class FolderCollection(Collection):
+    """What is indexed at one moment. Later updates do not change it."""
+
+    def __init__(
+        self, folder: Path, view: View, task: str, embedder: Embedder, gallery: Gallery, selection: Selection
+    ) -> None:
+        super().__init__(embedder, gallery)
+        self.folder = folder
+        # How its pictures were embedded, and the task of a query that names none.
+        self.view, self.task = view, task
+        self._selection = selection
+
+    @property
+    def selection(self) -> Selection:
+        return self._selection
+
+    def item(self, name: str) -> Item:
+        return Item(name, self.folder / name, self.view)
+
+    def scope(self, query: Query) -> Scope:
+        """A picture that the query names is no result, under any name that the folder has for it."""
+        scope = super().scope(query)
+        if not query.pictures:
+            return scope
+        own_rows = self.embedder.rows_of(query.pictures, self.view)
+        own = np.flatnonzero(np.isin(self.gallery.rows, own_rows))
+        return replace(scope, excluded=np.union1d(scope.excluded, own))

@@ -1,0 +1,105 @@
+"""Finds the pictures that a folder's query names: by id, as products, as files, or in memory."""
+
+import io
+from dataclasses import dataclass
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from PIL.Image import Image
+
+from square.errors import ImageError, SquareError
+from square.gallery.scoring import Scorer
+from square.index.collection import FolderCollection
+from square.index.hits import Hit
+from square.item import Item
+from square.parsing import Found
+from square.pictures import images
+from square.store.file_cache import uploads
+from square.values import as_text
+
+# A picture in memory is compared, pixel by pixel, with up to so many indexed ones that are this near.
+TWINS, TWIN_COSINE = 4, 0.95
+
+
+@dataclass(frozen=True)
+class FolderFinder:
+    collection: FolderCollection
+    # Whether a text is first of all a file's path, as in a single search, or an id, as in a batch.
+    files_first: bool = False
+
+    def find(self, picture: object) -> Found:
+        if isinstance(picture, Real) and not self.files_first:
+            picture = as_text(picture, "reference")  # JSON may give an id as a number.
+        if not isinstance(picture, str):
+            return self.file(self._as_path(picture))
+        path = Path(picture).expanduser()
+        if self.files_first and path.is_file():
+            return self.file(Path(picture))
+        if found := self.find_id(picture.strip().replace("\\", "/")):
+            return found
+        if self.files_first or path.is_file():
+            return self.file(Path(picture))
+        raise SquareError(f"{picture[:200]!r} is no picture in the folder, no product's id, and no file")
+
+    def find_id(self, name: str) -> Found | None:
+        """An indexed picture, or else a product."""
+        if name in self.collection.gallery.positions:
+            return Found(self.collection.item(name), [name])
+        if self._product_pictures(name) is not None:
+            return self.find_product(name)
+        return None
+
+    def find_product(self, name: str) -> Found:
+        """Its main picture. No picture of the product, in any variant, is a result."""
+        pictures = self._product_pictures(name)
+        if pictures is None:
+            raise SquareError(f"no product has the id {name[:200]!r}")
+        if not pictures:
+            raise SquareError(f"no picture is indexed for the product {name[:200]!r}")
+        return Found(self.collection.item(pictures[0]), self._product_pictures(name, whole=True) or ())
+
+    def ids_of(self, name: str) -> list[str]:
+        if name in self.collection.gallery.positions:
+            return [name]
+        return self._product_pictures(name) or []
+
+    def file(self, path: Path) -> Found:
+        """It is seen as the folder's own pictures were."""
+        return Found(Item(str(path), path.expanduser(), self.collection.view))
+
+    def _product_pictures(self, name: str, whole: bool = False) -> list[str] | None:
+        catalogue = self.collection.selection.catalogue
+        positions = catalogue.pictures(name, whole) if catalogue else None
+        return None if positions is None else [self.collection.gallery.ids[at] for at in positions]
+
+    def _as_path(self, picture: object) -> Path:
+        """The stages and the cache work with files, so a picture in memory is saved among the uploads."""
+        if isinstance(picture, PathLike):
+            return Path(picture)
+        if isinstance(picture, Hit):
+            return picture.path
+        if isinstance(picture, bytes | bytearray):
+            images.load(io.BytesIO(picture), side=64)  # What is no picture is refused, and not kept.
+            return uploads(self.collection.embedder.cache).add(bytes(picture))
+        if isinstance(picture, Image):
+            pixels, buffer = images.normalised(picture), io.BytesIO()
+            pixels.save(buffer, "PNG", compress_level=1)
+            path = uploads(self.collection.embedder.cache).add(buffer.getvalue())
+            return self._indexed_twin(pixels, path) or path
+        raise SquareError(f"a reference is a path, a PIL image, bytes or a Hit, not {type(picture).__name__}")
+
+    def _indexed_twin(self, pixels: Image, path: Path) -> Path | None:
+        """The indexed file that a picture was opened from, so that it is not its own result."""
+        gallery = self.collection.gallery
+        vector = self.collection.embedder.images([self.file(path).item])
+        positions, cosines = next(gallery.search([Scorer(vector)], TWINS))
+        for name in gallery.names(positions[cosines > TWIN_COSINE]):
+            candidate = self.collection.item(name).path
+            try:
+                if np.array_equal(np.asarray(images.load(candidate)), np.asarray(pixels)):
+                    return candidate
+            except ImageError:
+                continue
+        return None

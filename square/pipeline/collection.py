@@ -1,0 +1,60 @@
+"""What is searched: a folder, or a part of a data set."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from square.catalogue.selection import Selection
+from square.folder.copies import leaders
+from square.gallery.exact import Gallery, Mask, Positions
+from square.gallery.scope import Scope
+from square.item import Item
+from square.query import Query
+from square.store.embedder import Embedder
+
+
+class Collection(ABC):
+    def __init__(self, embedder: Embedder, gallery: Gallery) -> None:
+        self.embedder = embedder
+        self.gallery = gallery
+        self._last_filter: tuple[tuple[str, str, str], Scope] | None = None
+
+    @abstractmethod
+    def item(self, name: str) -> Item:
+        """The file and view that an id of the gallery stands for."""
+
+    @property
+    @abstractmethod
+    def selection(self) -> Selection:
+        """What filters know of the items: their photos' facts, and a catalogue if there is one."""
+
+    def scope(self, query: Query) -> Scope:
+        """Which items may be this query's results."""
+        allowed = self.filtered(query.under, query.where, query.group_by)
+        return replace(Scope.of(query, self.gallery), mask=allowed.mask, groups=allowed.groups)
+
+    def filtered(self, under: str = "", where: str = "", group_by: str = "") -> Scope:
+        """The items that pass, and their groups. Queries with the same filter share one scan."""
+        key = under, where, group_by
+        if self._last_filter is None or self._last_filter[0] != key:
+            mask = subfolder_mask(self.gallery, under)
+            if where:
+                passing = self.selection.mask(where)
+                mask = passing if mask is None else mask & passing
+            groups = self.selection.groups(group_by, where) if group_by else None
+            self._last_filter = key, Scope(mask=mask, groups=groups)
+        return self._last_filter[1]
+
+    def leaders(self, positions: Positions) -> list[int]:
+        """For each place in a ranking, the place of the best result that it is a copy of, or its own."""
+        taken = self.selection.facts["taken"]
+        ids = self.gallery.ids
+        return leaders(self.gallery, positions, lambda at: (self.item(ids[at]).path, taken[at]))
+
+
+def subfolder_mask(gallery: Gallery, subfolder: str) -> Mask | None:
+    prefix = subfolder.strip("/")
+    if not prefix:
+        return None
+    return np.array([name.startswith(f"{prefix}/") for name in gallery.ids], bool)

@@ -1,0 +1,79 @@
+"""SQAF: turns each query into vectors, and those into one way to score the gallery."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from square.data import Vectors
+from square.errors import SquareError
+from square.gallery.scoring import Scorer
+from square.pipeline.collection import Collection
+from square.pipeline.driver import for_each
+from square.pipeline.outcome import Outcome
+from square.sqaf.evidence import Evidence, Fusion
+from square.sqaf.feedback import with_feedback
+
+
+class BatchEncoder:
+    """Encodes a whole batch's inputs in one go, and then hands each query its own vectors."""
+
+    def __init__(self, encode: Callable[[list[Any]], Vectors], width: int) -> None:
+        self._encode, self._width = encode, width
+        self._known: dict[Hashable, Vectors] = {}
+
+    def __call__(self, inputs: Sequence[Hashable]) -> Vectors:
+        if new := [given for given in dict.fromkeys(inputs) if given not in self._known]:
+            self._known.update(zip(new, self._encode(new), strict=True))
+        vectors = np.array([self._known[given] for given in inputs], np.float32)
+        return vectors.reshape(len(inputs), self._width)
+
+    def prefetch(self, inputs: Sequence[Hashable]) -> None:
+        # The query that is at fault meets the error again when it asks for its own.
+        with suppress(SquareError):
+            self(inputs)
+
+
+@dataclass(frozen=True)
+class FuseStage:
+    collection: Collection
+    # None where the encoder embeds a picture and a text together.
+    fusion: Fusion | None
+
+    def __call__(self, batch: list[Outcome]) -> Iterator[Outcome]:
+        embedder, sample = self.collection.embedder, self.collection.gallery.sample
+        width = sample.vectors.shape[1]
+        images = BatchEncoder(embedder.images, width)
+        texts = BatchEncoder(partial(embedder.texts, images=sample.vectors), width)
+        whole_queries = BatchEncoder(partial(embedder.queries, images=sample.vectors), width)
+        if self.fusion is None:
+            whole_queries.prefetch([outcome.query for outcome in batch])
+        else:
+            images.prefetch([item for outcome in batch for item in outcome.query.pictures])
+            texts.prefetch([text for outcome in batch for text in _texts(self.fusion, outcome)])
+
+        def fuse(outcome: Outcome) -> Outcome:
+            query = outcome.query
+            if self.fusion is None:
+                evidence, scorer = None, Scorer(whole_queries([query]))
+            else:
+                # This is also where a fusion refuses what it cannot do.
+                texts(self.fusion.texts(query, outcome.caption))
+                borrowed = {respect: images([item])[0] for respect, item in query.borrowed.items()}
+                evidence = Evidence(query, outcome.caption, images(query.references), sample, texts, borrowed)
+                scorer = self.fusion(evidence)
+            scorer = with_feedback(scorer, images(query.liked), images(query.unliked), sample)
+            return replace(outcome, evidence=evidence, scorer=scorer)
+
+        return for_each(fuse, batch)
+
+
+def _texts(fusion: Fusion, outcome: Outcome) -> Sequence[str]:
+    """The texts that the fusion will ask for; none for a query that it refuses."""
+    try:
+        return fusion.texts(outcome.query, outcome.caption)
+    except SquareError:
+        return []
