@@ -66,7 +66,7 @@ def parse_value(field: Field, value: Any) -> Any:
 
 
 def usual_name(key: str) -> str:
-    name = key.strip().lower()
+    name = str(key).strip().lower()
     return _NAMES.get(name, name)
 
 
@@ -74,7 +74,7 @@ def named_fields(record: Record) -> dict[str, Any]:
     """The values that are not blank, each under its field's usual name. Any other key is an error."""
     found: dict[str, Any] = {}
     for key, value in record.items():
-        name = usual_name(str(key))
+        name = usual_name(key)
         if name != "id" and name not in FIELDS:
             meant = get_close_matches(name, FIELDS, 1)
             advice = f"did you mean {meant[0]!r}?" if meant else f"choose from {', '.join(FIELDS)}"

@@ -50,7 +50,7 @@ def lost(owner, node):
         elif inspect.isfunction(new := getattr(owner, old.name)):
             taken = inspect.signature(new).parameters
             names = [one.arg for one in (*old.args.args, *old.args.kwonlyargs)]
-            yield from (f"{old.name}({name})" for name in names if name not in taken)
+            yield from (f"{old.name}({name})" for name in names if name not in (*taken, "self", "cls"))
 
 
 def lost_fields(owner, node):
@@ -131,7 +131,7 @@ def test_what_it_stored_opens_and_nothing_is_paid_for_again(released, cli, shape
     metrics = Path("runs/shapes-001/metrics.json").read_text()
 
     cli("index", "shapes/images")
-    before = [json.loads(line) | {"fits": None} for line in printed.splitlines() if line.startswith("{")]
+    before = [{"fits": None} | json.loads(line) for line in printed.splitlines() if line.startswith("{")]
     assert list(map(json.loads, cli(*SEARCH).out.splitlines())) == before
     for words in (CAPTION, RERANK, ["evaluate"], ["report"], ["export", "--format", "trec"]):
         assert "runs/shapes-001" in cli(*words).err

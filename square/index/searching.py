@@ -107,6 +107,8 @@ class Searcher:
 
 def folder_query(record: Record, finder: FolderFinder, shared: Record) -> Query:
     """A query's own fields take the place of the shared ones, but it must pass both filters."""
+    if not hasattr(record, "items"):
+        raise SquareError(f"a query is an object with fields, not {str(record)[:60]}")
     own = named_fields({key: value for key, value in record.items() if usual_name(key) not in _LABEL_KEYS})
     where = all_filters(shared.get("where"), *as_texts(own.get("where"), "where"))
     query = parse_query({"task": finder.collection.task, **shared, **own, "where": where}, finder)

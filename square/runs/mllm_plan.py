@@ -57,7 +57,7 @@ class MllmPlan:
         """What `execute` would spend. Nothing is called, and the run is not written."""
         if self.client is None:
             return Cost()
-        total = TEST_GRID * self.client.foreseen
+        total = TEST_GRID * self.client.skipped_probe_calls
         if self.stand_in:
             log.info(
                 "The pictures or the first pass are not there yet, so this goes by the annotations alone."
