@@ -62,7 +62,8 @@ def test_an_unusable_ranking_is_asked_again(cli, server):
 )
 def test_a_broken_answer_that_is_already_cached_is_asked_again(cli, caption, server, cache, stored):
     plan = Run("shapes").plan_caption(Server("big", server.url))
-    for key, _ in list(plan.client.unanswered(plan.jobs(plan.state.dataset.queries))):
+    jobs = [plan.work.job(plan.start(query)) for query in plan.state.dataset.queries]
+    for key, _ in list(plan.client.unanswered(jobs)):
         AnswerCache(cache).put(key, stored)
     caption()
     assert len(server.bodies) == 4 and Run().captions()["q0"].caption == "a blue thing"
