@@ -11,6 +11,7 @@ from PIL import Image
 
 import square
 from square.ebr.stage import RERANKERS
+from square.query import FIELDS
 
 REPO = Path(__file__).parents[1]
 PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]
@@ -58,6 +59,11 @@ def test_the_python_pages_examples_run(cli, encoder, shapes, server):
 def test_the_python_page_lists_exactly_the_public_names():
     table = (REPO / "docs" / "python.md").read_text().partition("## The public names")[2]
     assert sorted(re.findall(r"^\| `(\w+)`", table, re.MULTILINE)) == sorted(square.__all__)
+
+
+def test_the_queries_page_lists_exactly_the_declared_fields():
+    table = (REPO / "docs" / "queries.md").read_text().partition("## The fields")[2].partition("\n## ")[0]
+    assert sorted(re.findall(r"^\| `(\w+)`", table, re.MULTILINE)) == sorted(FIELDS)
 
 
 def test_the_catalogue_pages_example_runs(cli, encoder, shapes):
