@@ -4,10 +4,9 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 from square.cli import options as o
 from square.cli.groups import command
+from square.cli.options import flag
 from square.errors import SquareError
 from square.system.progress import log, plural, printable
 
@@ -18,16 +17,11 @@ if TYPE_CHECKING:
 @command
 def export(
     data: o.RunFlags,
-    stage: Annotated[
-        str | None, Option(help="retrieve or rerank. Default: the last that was run.", metavar="NAME")
-    ] = None,
+    stage: Annotated[str | None, flag("retrieve or rerank. Default: the last that was run.", "NAME")] = None,
     kind: Annotated[
-        str | None,
-        Option("--format", help="native or trec. Default: native, if the benchmark has one.", metavar="NAME"),
+        str | None, flag("native or trec. Default: native, if the benchmark has one.", "NAME", "--format")
     ] = None,
-    out: Annotated[
-        Path | None, Option(help="Where to write. Default: export/STAGE in the run.", metavar="DIR")
-    ] = None,
+    out: Annotated[Path | None, flag("Where to write. Default: export/STAGE in the run.", "DIR")] = None,
 ) -> None:
     """Write a run's rankings as a benchmark's submission, or as TREC files."""
     from square.data import AnswerStatus
