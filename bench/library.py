@@ -1,11 +1,11 @@
-"""Feedback, the verdict that nothing fits, and the merging of copies: python bench/library.py
+"""Feedback, and the merging of copies: python bench/library.py
 
 Their thresholds were chosen on the even queries and other pictures. This reports the odd ones.
 """
 
 import random
+from collections.abc import Set
 from dataclasses import replace
-from itertools import permutations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,72 +14,48 @@ from harness import SETS
 from labelled import LabelledSet, embedder
 from PIL import Image, ImageEnhance
 
-from square import pipeline
 from square.datasets import Part
-from square.folder.collection import FolderCollection
 from square.item import Item
+from square.pipeline import FuseStage, Outcome, SearchStage, run_stages
 from square.query import Query
-from square.runs.retrieving import part_gallery
+from square.runs.collection import PartCollection
 from square.sqaf.default import Default
 
 MARKED = 5
-DESCRIBED = ("shoes", "scenes", "walkers text", "clothing", "grocery")
-# Both show people outdoors, so a description of one may well fit the other.
-RELATED = {"scenes", "walkers text"}
 
 
-def collection(one: LabelledSet, without: tuple[str, ...] = ()) -> FolderCollection:
-    mask = ~np.isin(one.gallery.ids, without) if without else None
-    return FolderCollection(Path(one.dataset.source.dataset, "images"), one.embedder, one.gallery, mask)
+def search(collection: PartCollection, query: Query, top: int = 10) -> list[str]:
+    stages = [FuseStage(collection, Default()), SearchStage(collection, top)]
+    (outcome,) = run_stages([Outcome(query)], stages)
+    if outcome.error:
+        raise outcome.error
+    return outcome.order
 
 
-def ranked(one: LabelledSet, query: Query, without: tuple[str, ...] = (), top: int = 10):
-    return pipeline.search(query, collection(one, (*query.exclude, *without)), top, Default())
+def average_precision(ranking: list[str], targets: Set[str]) -> float:
+    """AP@10, in percent."""
+    ranks = [rank for rank, name in enumerate(ranking, 1) if name in targets]
+    return 100 * sum(found / rank for found, rank in enumerate(ranks, 1)) / min(10, len(targets))
 
 
 def feedback(name: str) -> str:
     """The top five are marked by the labels, and the rest are scored."""
-    one, scores = LabelledSet(name), []
-    for query in one.queries[1::2]:
-        marked, targets = (
-            tuple(ranked(one, query, top=MARKED).order),
-            set(one.dataset.labels[query.id].targets),
-        )
-        if not (left := targets - set(marked)):
+    labelled = LabelledSet(name)
+    collection = PartCollection(labelled.dataset.parts[0], labelled.embedder)
+    scores = []
+    for query in labelled.queries[1::2]:
+        marked = search(collection, query, MARKED)
+        targets = set(labelled.dataset.labels[query.id].targets)
+        unmarked_targets = targets - set(marked)
+        if not unmarked_targets:
             continue
-        items = list(map(collection(one).item, marked))
-        liked = tuple(item for item in items if item.id in targets)
-        steered = replace(query, liked=liked, unliked=tuple(item for item in items if item not in liked))
-        hits = [np.isin(ranked(one, asked, marked).order, list(left)) for asked in (query, steered)]
-        scores.append(
-            [100 * (hit.cumsum() / np.arange(1, 11))[hit].sum() / min(10, len(left)) for hit in hits]
-        )
+        plain = replace(query, exclude=query.exclude.union(marked))
+        liked = tuple(collection.item(result) for result in marked if result in targets)
+        unliked = tuple(collection.item(result) for result in marked if result not in targets)
+        rankings = search(collection, plain), search(collection, replace(plain, liked=liked, unliked=unliked))
+        scores.append([average_precision(ranking, unmarked_targets) for ranking in rankings])
     before, after = np.mean(scores, axis=0)
     return f"| `{name}` | {before:.1f} | **{after:.1f}** |"
-
-
-def descriptions(one: LabelledSet) -> list[Query]:
-    texts = {query.id: (one.captions.get(query.id) or query) for query in one.queries[1::2]}
-    return [Query(key, text=getattr(said, "caption", None) or said.text) for key, said in texts.items()]
-
-
-def told_nothing(sets: dict[str, LabelledSet]) -> None:
-    def share(outcomes) -> str:
-        return f"{100 * np.mean([outcome.nothing_fits for outcome in outcomes]):.0f}%"
-
-    asked_as = "Its queries | Its descriptions | Descriptions without their targets"
-    print(f"\n| Set | {asked_as} | Descriptions in unrelated sets |")
-    print("|---|---:|---:|---:|---:|")
-    for name, one in sets.items():
-        asked, labels = descriptions(one), one.dataset.labels
-        others = [sets[b] for a, b in permutations(DESCRIBED, 2) if a == name and {a, b} != RELATED]
-        cells = [
-            share(ranked(one, query) for query in one.queries[1::2]),
-            share(ranked(one, query) for query in asked),
-            share(ranked(one, query, labels[query.id].targets) for query in asked),
-            share(ranked(other, query) for other in others for query in asked) if others else "",
-        ]
-        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 
 def varied(image: Image.Image, kind: str, rng: random.Random) -> Image.Image:
@@ -96,8 +72,8 @@ def varied(image: Image.Image, kind: str, rng: random.Random) -> Image.Image:
 
 def merged(paths: list[Path]) -> int:
     """How many of these pictures repeat an earlier one."""
-    gallery = part_gallery(Part("", [Item(str(path), path) for path in paths], []), embedder())
-    leaders = FolderCollection(Path(), embedder(), gallery).leaders(np.arange(len(paths)))
+    part = Part("", [Item(str(path), path) for path in paths], [])
+    leaders = PartCollection(part, embedder()).leaders(np.arange(len(paths)))
     return len(paths) - len(set(leaders))
 
 
@@ -110,11 +86,11 @@ def copies() -> None:
     }
     with TemporaryDirectory() as folder:
         for kind, name in kinds.items():
-            photos, rng, found = sorted((SETS / name / "images").iterdir())[3::7][:30], random.Random(1), 0
+            photos = sorted((SETS / name / "images").iterdir())[3::7][:30]
+            rng, found = random.Random(1), 0
             for photo in photos:
-                varied(Image.open(photo).convert("RGB"), kind, rng).save(
-                    other := Path(folder, f"{kind} {photo.name}")
-                )
+                other = Path(folder, f"{kind} {photo.name}")
+                varied(Image.open(photo).convert("RGB"), kind, rng).save(other)
                 found += merged([photo, other])
             print(f"| {kind} | {found} of {len(photos)} |", flush=True)
     for name in ("recolour", "shoes", "scenes", "clothing", "grocery"):
@@ -125,5 +101,4 @@ def copies() -> None:
 if __name__ == "__main__":
     print("| mAP@10 below the top five | No marks | With marks |\n|---|---:|---:|")
     print(*map(feedback, ("clothing", "grocery", "walkers composed")), sep="\n", flush=True)
-    told_nothing({name: LabelledSet(name) for name in (*DESCRIBED, "walkers composed")})
     copies()

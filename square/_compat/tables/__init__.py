@@ -8,9 +8,9 @@ and what to use in its place. ADAPTED wraps a function of today: its adapter is 
 then its arguments, and deals with what an earlier release passed or stored.
 """
 
-from square._compat.tables import data, fusion, models, search
+from square._compat.tables import captions, data, fusion, models, search
 
-_PARTS = (data, fusion, models, search)
+_PARTS = (captions, data, fusion, models, search)
 
 MOVED: dict[str, str] = {old: new for part in _PARTS for old, new in part.MOVED.items()}
 RETIRED: dict[str, tuple[str, str]] = {old: code for part in _PARTS for old, code in part.RETIRED.items()}
