@@ -80,7 +80,7 @@ def report(
     data: o.DataFlags,
 ) -> None:
     """Write a run's metrics and pictures, or two runs' side by side, as one HTML file."""
-    from square.evaluation.report.page import write_report
+    from square.report.page import write_report
     from square.values import as_list
 
     folders: list[Path | None] = as_list(run) or [None]

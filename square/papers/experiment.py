@@ -22,6 +22,7 @@ from square.runs.labels import reranker_label
 from square.runs.mllm_plan import MllmPlan
 from square.runs.record import RUNS, RunFolder
 from square.runs.run import Run
+from square.runs.state import Status
 from square.system.cache import cache_dir
 from square.system.files import fingerprint
 from square.system.progress import log, plural
@@ -134,7 +135,7 @@ class Experiment:
         for folder in RunFolder.among(RUNS.glob("*/")):
             if folder.stage("retrieve").get("asked") == asked and run.dataset.source in folder.known_places:
                 found = Run(folder=folder.path, cache=self.cache, annotations_only=True)
-                if found.status("retrieve") == "current":
+                if found.status("retrieve") == Status.CURRENT:
                     return found
         return None
 

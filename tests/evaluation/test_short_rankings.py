@@ -2,9 +2,9 @@
 
 import json
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from PIL import Image
@@ -14,8 +14,6 @@ from square.datasets import Source, load_dataset
 from square.errors import SquareError
 from square.evaluation import evaluate
 from square.evaluation.figure import draw_figure
-from square.evaluation.report.page import write_report
-from square.evaluation.results import Result
 from square.evaluation.submissions import export
 
 
@@ -34,35 +32,24 @@ def short(dataset):
     return empty(dataset) | {"q0": Ranking("q0", ["black-star.png", target], target_ranks={target: 2})}
 
 
-def run_with(dataset, rankings):
-    return SimpleNamespace(
-        path=Path("run"),
-        dataset=dataset,
-        require_data=lambda: None,
-        given_label=lambda stage: "",
-        evaluate=lambda: {"retrieve": Result("sum", evaluate(dataset, rankings), 0, 0)},
-        status=lambda stage: "absent" if stage == "rerank" else "current",
-        rankings=lambda stage: rankings,
-        captions=lambda used: {},
-        unanswered=lambda stage: [],
-        models=lambda stage: {"encoder": "colours", "precision": "fp32"},
-    )
-
-
 def test_a_target_that_was_left_out_is_a_miss(dataset):
     assert evaluate(dataset, short(dataset)).overall == {"mAP@10": 12.5, "R@1": 0, "R@5": 25, "R@10": 25}
     assert evaluate(dataset, empty(dataset)).overall == {"mAP@10": 0, "R@1": 0, "R@5": 0, "R@10": 0}
 
 
-def test_the_report_shows_them(dataset, tmp_path):
-    path = tmp_path / "report.html"
-    write_report(run_with(dataset, empty(dataset)), path)
-    assert 'id="curve"' not in path.read_text()
-    write_report(run_with(dataset, empty(dataset)), path, run_with(dataset, short(dataset)))
-    assert "B: run, R@2: 25.00" in path.read_text()
-    first, second, *_ = json.loads(re.search(r'id="data">(.*?)</script>', path.read_text())[1])["cases"]
-    assert (first["ranks"], first["outcomes"]) == ([None, 2], ["disagree", "helped", "found"])
-    assert (second["rows"], second["outcomes"]) == ([[], []], ["missed"])
+def test_the_report_shows_them(cli, shapes, encoder):
+    nothing, few = "runs/nothing", "runs/few"
+    (shapes / "images/blue").mkdir()
+    for name in ("blue-star.png", "blue-circle.png"):
+        shutil.copy(shapes / "images" / name, shapes / "images/blue" / name)
+    cli("retrieve", "--dataset", shapes, "--run", nothing, "--where", "width < 1")
+    assert 'id="curve"' not in Path(cli("report").out.strip()).read_text()
+    cli("retrieve", "--dataset", shapes, "--run", few, "--under", "blue")
+    page = Path(cli("report", "--run", nothing, "--run", few).out.strip()).read_text()
+    assert "A: nothing, R@2: 0.00" in page and "B: few, R@2: 0.00" in page
+    for case in json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["cases"]:
+        assert [len(row) for row in case["rows"]] == [0, 2]
+        assert (case["ranks"], case["outcomes"]) == ([None, None], ["missed"])
 
 
 def test_a_figure_keeps_an_empty_row(dataset, tmp_path):

@@ -12,10 +12,10 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from square import Run
-from square.evaluation.report import page as report
-from square.evaluation.report.page import write_report
 from square.mllms.base import Answer
 from square.pictures.drawing import draw_shape
+from square.report import page as report
+from square.report.page import write_report
 
 MARKUP = "</script><!--<img src=x onerror=alert(1)>"
 

@@ -17,15 +17,17 @@ from square.errors import SquareError
 from square.evaluation import evaluate
 from square.evaluation.comparison import data_key
 from square.evaluation.metrics import with_metrics
-from square.evaluation.report import cases
-from square.evaluation.report.packing import pack, script_json
-from square.evaluation.results import Evaluated, Result
+from square.evaluation.results import Result
+from square.report import cases
+from square.report.packing import pack, script_json
+from square.runs.run import Run
+from square.runs.state import Status
 from square.system.files import replacing
 from square.system.progress import plural, readable
 
 HERE = Path(__file__).parent
 # The search page's colours and type.
-THEME = HERE.parents[1] / "web/static/theme.css"
+THEME = HERE.parent / "web/static/theme.css"
 # In bytes, for the whole file.
 BUDGET = 29_000_000
 # How far the recall curve goes.
@@ -38,12 +40,12 @@ class _Side:
     """One of the two things that the report compares: two stages of a run, or the last stages of two."""
 
     title: str
-    run: Evaluated
+    run: Run
     stage: str
     result: Result
 
 
-def write_report(run: Evaluated, path: Path, other: Evaluated | None = None) -> str:
+def write_report(run: Run, path: Path, other: Run | None = None) -> str:
     """Writes the report of a run, or of two side by side. Returns a line that says which queries it shows."""
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise SquareError(f"cannot write the report to {path}; name a .html file")
@@ -64,7 +66,7 @@ def write_report(run: Evaluated, path: Path, other: Evaluated | None = None) -> 
         models=_models(sides if other else sides[-1:]),
         sides=sides,
         two_runs=other is not None,
-        left_out=[status for status in statuses if status not in ("absent", "current")],
+        left_out=[status for status in statuses if status not in (Status.ABSENT, Status.CURRENT)],
         curves=_recall_curves(run.dataset, list(rankings.values())),
         groups=sorted({group for case in found for group in case.groups}),
         top=cases.TOP,
@@ -115,7 +117,7 @@ def _recall_curves(dataset: Dataset, sides: Sequence[Mapping[str, Ranking]]) -> 
     return [list(evaluate(scored, rankings).overall.values()) for rankings in sides]
 
 
-def _sides_of_two_runs(a: Evaluated, b: Evaluated) -> list[_Side]:
+def _sides_of_two_runs(a: Run, b: Run) -> list[_Side]:
     sides = []
     for letter, run in (("A", a), ("B", b)):
         stage, result = list(run.evaluate().items())[-1]

@@ -12,9 +12,9 @@ from more_itertools import chunked, roundrobin
 
 from square.data import tie_key
 from square.errors import ImageError
-from square.evaluation.report.cases import Case
 from square.item import Item
 from square.pictures.images import thumbnail
+from square.report.cases import Case
 from square.system.progress import bar, readable
 
 SIDE = 160

@@ -11,9 +11,10 @@ from square.data import Ranking
 from square.datasets import Dataset
 from square.evaluation import Scores, evaluate
 from square.evaluation.metrics import best_rank, with_metrics
-from square.evaluation.results import Evaluated
 from square.item import Item
 from square.query import Caption, Query
+from square.runs.run import Run
+from square.runs.state import Status
 
 # How many results and how many targets are shown.
 TOP, TARGETS = 10, 3
@@ -53,10 +54,10 @@ class Case:
 
 
 def find_cases(
-    run: Evaluated,
+    run: Run,
     rankings: Mapping[str, Mapping[str, Ranking]],
     scores: Sequence[Scores],
-    other: Evaluated | None = None,
+    other: Run | None = None,
 ) -> list[Case]:
     """`rankings` and `scores` hold the run's current stages in order, or its last one and `other`'s."""
     dataset, runs = run.dataset, [run, other] if other else [run]
@@ -92,9 +93,9 @@ def find_cases(
     return cases
 
 
-def _failures(runs: Sequence[Evaluated]) -> dict[Verdict, set[str]]:
+def _failures(runs: Sequence[Run]) -> dict[Verdict, set[str]]:
     """The queries for which an MLLM gave no usable answer."""
-    reranked = [run for run in runs if run.status("rerank") == "current"]
+    reranked = [run for run in runs if run.status("rerank") == Status.CURRENT]
     return {
         Verdict.UNANSWERED: {key for run in reranked for key in run.unanswered("rerank")},
         Verdict.UNCAPTIONED: {key for run in runs for key in run.unanswered("retrieve")},
