@@ -97,8 +97,13 @@ def as_boxes(value: Any, key: str) -> list[Any]:
     """One box or a list of them, as a list for `as_box`."""
     if isinstance(value, np.ndarray):
         value = value.tolist()
-    is_several = isinstance(value, list | tuple) and not (value and isinstance(value[0], Real))
-    return list(value) if is_several else [value]
+    if isinstance(value, list | tuple) and not all(map(_is_number, value)):
+        return list(value)
+    return [value]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) or (isinstance(value, str) and value.replace(".", "", 1).isdecimal())
 
 
 def as_box(given: Any) -> Box | None:

@@ -238,6 +238,12 @@ def test_a_run_keeps_the_other_rows_and_reports_no_scores(shapes):
     assert list(run.state.rankings("retrieve")) == ["q0", "q2", "q3"]
 
 
+@pytest.mark.parametrize("flags", [["--where", "price < 5"], ["--where", "width <"], ["--group-by", "size"]])
+def test_a_wrong_filter_starts_no_run(cli, shapes, flags):
+    cli("retrieve", "--dataset", shapes, *flags, fails="")
+    assert not list(Path("runs").glob("*/"))
+
+
 def test_a_batch_goes_on_however_many_calls_fail(index):
     assistant = square.Assistant(FakeMLLM(lambda parts: Answer(error="it is down")))
     answers = list(index.search_many([{"text": f"blue {n}"} for n in range(15)], assistant=assistant))

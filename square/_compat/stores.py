@@ -1,12 +1,13 @@
 """What earlier releases passed to the stores, or left in them."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from square.encoders.base import Encoder
 from square.item import Item
+from square.store.embedder import Embedder
 from square.store.local import Batch, Compute, TransientFailure, encode_files
 
 # A `compute` function ended a reason with this to have the file tried again.
@@ -41,3 +42,12 @@ def take_over_loose_files(open_file_cache: Callable[..., Any], cache: Path, name
             files.put(path.name, path.read_bytes())
             path.unlink(missing_ok=True)
     return files
+
+
+def unreadable(self: Embedder, items: Sequence[Item]) -> dict[int, str]:
+    errors = self.embed(items).errors
+    # The model that made a file of vectors encodes the pictures that the file lacks.
+    if model := vars(self).get("_model"):
+        lacking = list(errors)
+        errors = {lacking[n]: why for n, why in unreadable(model, [items[at] for at in lacking]).items()}
+    return errors

@@ -51,3 +51,12 @@ def part_gallery(part: Part, embedder: Embedder) -> Gallery:
         f"cannot read {plural(len(errors), 'image')}, first {path} ({reason}); "
         "`square check` lists them, and --skip-missing goes on without them"
     )
+
+
+def check_filter(where: str, group_by: str) -> None:
+    """Raises what a search would about these two, with no pictures read."""
+    selection = Selection([], facts.unread(0), None)
+    if where:
+        selection.mask(where)
+    if group_by:
+        selection.groups(group_by)

@@ -13,29 +13,29 @@ from square.ebr.stage import Method, Reranking
 from square.encoders.base import EncoderInfo
 from square.encoders.own import OWN, EncoderLike, OwnEncoder
 from square.errors import SquareError
-from square.evaluation import Scores, evaluate
+from square.evaluation import Scores
 from square.evaluation.results import Result
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts
 from square.parsing import named_fields, parse_value, takes_fields
 from square.query import RUN_FIELDS, Caption
 from square.runs import first_pass
-from square.runs.collection import part_gallery
-from square.runs.labels import given_label, method_label, models_used
+from square.runs.collection import check_filter, part_gallery
+from square.runs.labels import given_label, models_used
 from square.runs.mllm_plan import MllmPlan
 from square.runs.opening import Opener
 from square.runs.planning import caption_plan, rerank_plan
-from square.runs.record import FORMAT, RUNS
-from square.runs.rows import answer_status, lacks_answer
-from square.runs.saved_labels import save_labels
-from square.runs.state import RunState, Status, with_run_fields
+from square.runs.record import RUNS
+from square.runs.results import evaluate_run, unanswered_queries
+from square.runs.rows import answer_status
+from square.runs.state import Status, with_run_fields
 from square.runs.writing import writing
 from square.sqaf.captioning import Captioner, caption_from_row, read_caption_rows
 from square.sqaf.custom import FusionLike, as_fusion, fusion_for
 from square.store import open_embedder
 from square.store.embedder import Embedder, refuse_steering
 from square.system.cache import cache_dir
-from square.system.files import clean_text, fingerprint, write_json
+from square.system.files import clean_text, fingerprint
 from square.system.hub import pinned
 from square.system.progress import log
 
@@ -67,7 +67,7 @@ class Run:
             self.state = opener.of_folder()
         else:
             self.state = opener.of_dataset(dataset if isinstance(dataset, Source) else Source(str(dataset)))
-        # The user's own encoder and MLLM, which a record can name and not bring back.
+        # The user's own encoder and MLLMs. The record has their names, but cannot load them again.
         self._encoder: EncoderLike | None = None
         self._mllms: dict[str, mllms.MLLM] = {}
 
@@ -209,31 +209,7 @@ class Run:
 
     def evaluate(self) -> dict[str, Result]:
         """The metrics of `retrieve` and, if it is current, `rerank`. They also go to metrics.json."""
-        self.state.require("retrieve")
-        results = {"retrieve": self._result("retrieve")}
-        status = self.status("rerank")
-        if status is Status.CURRENT:
-            results["rerank"] = self._result("rerank")
-        elif status is not Status.ABSENT:
-            log.warning(f"rerank is {status}, so it is left out; run `square rerank`.")
-        if not self.state.lacking:
-            self._save_metrics(results)
-        return results
-
-    def _save_metrics(self, results: dict[str, Result]) -> None:
-        metrics: dict[str, Any] = {
-            "format": FORMAT,
-            "dataset": self.dataset.name,
-            "not_comparable": self.dataset.caveats,
-            "reference": self.dataset.protocol.reference,
-        }
-        for stage, result in results.items():
-            metrics[stage] = {**vars(result), "scores": result.scores.overall, "groups": result.scores.groups}
-        try:
-            write_json(self.path / "metrics.json", metrics)
-            save_labels(self.state.folder, self.dataset)
-        except OSError as error:
-            log.info(f"metrics.json is not written: {error.strerror}.")
+        return evaluate_run(self.state)
 
     def rankings(self, stage: str | None = None) -> dict[str, Ranking]:
         """A current stage's rankings by query id; by default the last stage that the run has."""
@@ -264,17 +240,7 @@ class Run:
 
     def unanswered(self, stage: str) -> list[str]:
         """The queries that `retrieve` ranked without their caption, or `rerank` without a usable answer."""
-        if stage == "rerank":
-            return [key for key, row in self.state.folder.rows(stage).items() if lacks_answer(row)]
-        answers, captions = self.answers("caption"), self.captions()
-        if not answers:
-            return []
-        ids = [query.id for query in self.dataset.queries]
-        failed = [
-            key for key in ids if answers.get(key) in (None, AnswerStatus.FAILED) and not captions.get(key)
-        ]
-        # If every call failed, the first pass went without captions for that reason.
-        return failed if "captions" in self.models(stage) or failed == ids else []
+        return unanswered_queries(self.state, stage)
 
     def given_label(self, stage: str) -> str:
         return given_label(self.state, stage)
@@ -285,8 +251,11 @@ class Run:
 
     def vectors(self) -> dict[str, Vectors]:
         """Each gallery image's unit vector by id, from the cache where it is there."""
-        galleries = [part_gallery(part, self.embedder()) for part in self.dataset.parts]
-        return {name: vector for g in galleries for name, vector in zip(g.ids, g.vectors(), strict=True)}
+        vectors: dict[str, Vectors] = {}
+        for part in self.dataset.parts:
+            gallery = part_gallery(part, self.embedder())
+            vectors.update(zip(gallery.ids, gallery.vectors(), strict=True))
+        return vectors
 
     def embedder(self, encoder: EncoderLike | None = None, precision: str | None = None) -> Embedder:
         """Without `encoder`, the one that the run last used."""
@@ -314,6 +283,7 @@ class Run:
         return mllms.Server(**record)
 
     def client(self, stage: str, mllm: mllms.Model | None = None, max_calls: int | None = None) -> Client:
+        """Without `mllm`, for the one that `model` gives."""
         if mllm is None:
             mllm = self.model(stage)
             mllm = self._mllms.get(mllm, mllm) if isinstance(mllm, str) else mllm
@@ -339,15 +309,6 @@ class Run:
             log.info("No captions, so this uses the image and the text alone.")
         return written
 
-    def _result(self, stage: str) -> Result:
-        repaired = list(self.answers(stage).values()).count(AnswerStatus.REPAIRED)
-        scores = stage_scores(self.state, stage)
-        return Result(method_label(self.state, stage), scores, len(self.unanswered(stage)), repaired)
-
-
-def stage_scores(state: RunState, stage: str) -> Scores:
-    return evaluate(state.dataset, state.rankings(stage))
-
 
 def _run_fields(given: dict[str, Any]) -> dict[str, Any]:
     """Those that are set, as a run's settings hold them."""
@@ -358,4 +319,5 @@ def _run_fields(given: dict[str, Any]) -> dict[str, Any]:
         parsed = parse_value(RUN_FIELDS[name], value)
         if parsed is not False:
             fields[name] = parsed
+    check_filter(fields.get("where", ""), fields.get("group_by", ""))
     return fields

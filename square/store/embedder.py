@@ -156,10 +156,6 @@ class Embedder:
             raise ImageError(items[position].path, reason)
         return result
 
-    def unreadable(self, items: Sequence[Item]) -> dict[int, str]:
-        """For each item that `images` would refuse, its position and the reason."""
-        return self.embed(items).errors
-
     def rows_of(self, items: Sequence[Item], view: View = WHOLE) -> NDArray[np.int64]:
         """The stored row of each file's content in this view, or -1. Nothing is embedded."""
         digests = file_digests([item.path for item in items], self.cache)

@@ -64,14 +64,6 @@ class GivenVectors(Embedder):
             result.rows[list(vectors)] = self.store.add(keys, np.stack(list(vectors.values())))
         return result
 
-    def unreadable(self, items: Sequence[Item]) -> dict[int, str]:
-        errors = super().unreadable(items)
-        if self._model is None:
-            return errors
-        lacking = list(errors)
-        errors = self._model.unreadable([items[position] for position in lacking])
-        return {lacking[index]: reason for index, reason in errors.items()}
-
     def rows_of(self, items: Sequence[Item], view: View = WHOLE) -> NDArray[np.int64]:
         return self.embed(items).rows
 

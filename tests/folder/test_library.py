@@ -53,7 +53,7 @@ def test_a_wrong_box_is_explained(cli, photos, box):
 
 
 def test_a_data_sets_box_counts_and_changing_it_makes_the_run_stale(cli, photos):
-    for box, colour in [([0, 0, 0.45, 1], "blue"), ("0.55,0,1,1", "green")]:
+    for box, colour in [([0, 0, 0.45, 1], "blue"), ("0.55,0,1,1", "green"), (["0", "0", ".45", "1"], "blue")]:
         Path("shapes/queries.jsonl").write_text(json.dumps({"id": "q", "reference": "pair.jpg", "box": box}))
         cli("retrieve", "--dataset", "shapes")
         ranking = square.Run().rankings()["q"].ranking

@@ -10,8 +10,7 @@ import pytest
 from fakes import colour_answer, completion, parts_of
 
 from square import Run
-from square.runs import opening
-from square.runs import run as run_module
+from square.runs import opening, results
 from square.sqaf.captioning import parse_caption
 
 pytestmark = pytest.mark.usefixtures("shapes", "encoder")
@@ -112,7 +111,7 @@ def test_a_read_only_run_is_evaluated(cli, monkeypatch):
     def refuse(*_):
         raise PermissionError(13, "Permission denied")
 
-    monkeypatch.setattr(run_module, "write_json", refuse)
+    monkeypatch.setattr(results, "write_json", refuse)
     assert printed.splitlines()[1].split() in [line.split() for line in cli("evaluate").out.splitlines()]
 
 

@@ -50,6 +50,7 @@ MOVED = {
     "web.shelf:Shelf": "store.file_cache:FileCache",
 }
 RETIRED = {
+    "store.embedder:Embedder.unreadable": ("_compat.stores:unreadable", "Embedder.embed(items).errors"),
     "ebr.grid:grid_request": ("_compat.rerankers:grid_request", "square.ebr.grid.ranking_request"),
     "ebr.parsing:STATUSES": ("_compat.rerankers:STATUSES", "square.data.AnswerStatus"),
     "ebr.rerankers": ("_compat.rerankers", "square.ebr.stage"),

@@ -119,7 +119,7 @@ RETIRED = {
 }
 ADAPTED = {
     "runs.record:RunFolder.read": "_compat.first_runs:read_run",
-    "runs.run:stage_scores": "_compat.first_runs:stage_scores",
+    "runs.results:stage_scores": "_compat.first_runs:stage_scores",
     "runs.saved_labels:read_labels": "_compat.first_runs:read_labels",
     "runs.state:RunState.resumed_options": "_compat.first_runs:resumed_options",
 }

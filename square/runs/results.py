@@ -1,0 +1,67 @@
+"""Scores a run's stages, and writes metrics.json."""
+
+from typing import Any
+
+from square.data import AnswerStatus
+from square.evaluation import Scores, evaluate
+from square.evaluation.results import Result
+from square.runs.labels import method_label, models_used
+from square.runs.record import FORMAT
+from square.runs.rows import answer_status, lacks_answer
+from square.runs.saved_labels import save_labels
+from square.runs.state import RunState, Status
+from square.system.files import write_json
+from square.system.progress import log
+
+
+def evaluate_run(state: RunState) -> dict[str, Result]:
+    state.require("retrieve")
+    results = {"retrieve": _result(state, "retrieve")}
+    status = state.status("rerank")
+    if status is Status.CURRENT:
+        results["rerank"] = _result(state, "rerank")
+    elif status is not Status.ABSENT:
+        log.warning(f"rerank is {status}, so it is left out; run `square rerank`.")
+    if not state.lacking:
+        _save_metrics(state, results)
+    return results
+
+
+def stage_scores(state: RunState, stage: str) -> Scores:
+    return evaluate(state.dataset, state.rankings(stage))
+
+
+def unanswered_queries(state: RunState, stage: str) -> list[str]:
+    if stage == "rerank":
+        return [key for key, row in state.folder.rows(stage).items() if lacks_answer(row)]
+    rows = state.folder.rows("caption")
+    if not rows:
+        return []
+    needing = [query.id for query in state.dataset.queries if query.caption is None]
+    failed = [key for key in needing if key not in rows or answer_status(rows[key]) is AnswerStatus.FAILED]
+    # If every call failed, the first pass went without captions for that reason.
+    return failed if "captions" in models_used(state, stage) or failed == needing else []
+
+
+def _result(state: RunState, stage: str) -> Result:
+    repaired = [
+        row for row in state.folder.rows(stage).values() if answer_status(row) is AnswerStatus.REPAIRED
+    ]
+    unanswered = unanswered_queries(state, stage)
+    return Result(method_label(state, stage), stage_scores(state, stage), len(unanswered), len(repaired))
+
+
+def _save_metrics(state: RunState, results: dict[str, Result]) -> None:
+    metrics: dict[str, Any] = {
+        "format": FORMAT,
+        "dataset": state.dataset.name,
+        "not_comparable": state.dataset.caveats,
+        "reference": state.dataset.protocol.reference,
+    }
+    for stage, result in results.items():
+        metrics[stage] = {**vars(result), "scores": result.scores.overall, "groups": result.scores.groups}
+    try:
+        write_json(state.folder.path / "metrics.json", metrics)
+        save_labels(state.folder, state.dataset)
+    except OSError as error:
+        log.info(f"metrics.json is not written: {error.strerror}.")
