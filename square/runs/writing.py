@@ -35,11 +35,12 @@ class Writing:
     add: Callable[[Row], None]
     # Goes into run.json beside the settings.
     facts: StageRecord
+    stage: str = ""
 
     def record(self, outcomes: Iterable[Outcome], row: Callable[[Outcome], Row], total: int) -> None:
         """Adds each outcome's row. A query with an error gets none, so the stage is then unfinished."""
         failed = []
-        with bar("queries", total, "query") as progress:
+        with bar(self.stage, total, "query") as progress:
             for outcome in outcomes:
                 if outcome.error:
                     failed.append(outcome)
@@ -83,7 +84,7 @@ def writing(
 
         start = time.monotonic()
         try:
-            yield Writing(rows, add, entry)
+            yield Writing(rows, add, entry, stage)
         finally:
             ids = [query.id for query in state.dataset.queries]
             entry["seconds"] = round(entry["seconds"] + time.monotonic() - start, 2)

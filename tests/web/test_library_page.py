@@ -79,6 +79,28 @@ def test_pointing_at_a_part(show, index):
     expect(names(page).first).to_contain_text("blue")
 
 
+def test_a_liked_picture_stays_in_front_until_its_mark_is_taken_back(show):
+    page = show("/?text=blue")
+    star = page.locator(".tile", has_text="green-star")
+    star.locator(".use").press("+")
+    expect(names(page).first).to_have_text("green-star.png")
+    expect(star.locator(".like")).to_have_attribute("aria-pressed", "true")
+    expect(star.locator(".rank")).to_be_empty()
+    star.locator(".use").press("+")
+    expect(names(page).first).to_contain_text("blue")
+    assert "like" not in query_of(page)
+
+
+def test_the_address_takes_fields_that_have_no_control(show):
+    page = show("/?reference=red/red-star.png&exclude=blue/blue-star.png&exclude=blue/blue-circle.png&utm=1")
+    expect(page.locator(".tile")).to_have_count(21)
+    page.locator("#text").press_sequentially("in blue")
+    page.keyboard.press("Enter")
+    expect(names(page).first).to_contain_text("blue")
+    expect(page.locator(".tile")).to_have_count(21)
+    assert len(query_of(page)["exclude"]) == 2
+
+
 def test_marks_dates_copies_and_nothing_fitting(show, index, encoder):
     encoder.default.calibration = (20.0, -15.0)
     draw_shape("star", "blue").save(index.folder / "dated.jpg", exif=exif("2024:06:30 18:00:00"), quality=95)
