@@ -209,6 +209,9 @@ class FailingOnGreen(OwnEncoder):
     [
         ({"referense": "red-star.png"}, {}, "did you mean 'reference'"),
         ({"reference": "gone.png"}, {}, "no picture in the folder"),
+        ({"reference": "~nobody-here.png"}, {}, "no picture in the folder"),
+        ({"reference": "x" * 300}, {}, "no picture in the folder"),
+        ({"reference": "a\0.png"}, {}, "no picture in the folder"),
         ({"text": "blue", "like": "broken.png"}, {}, "cannot read image"),
         ({"text": "blue", "where": "cost < 5"}, {}, "cost"),
         ({"text": "blue", "borrow": {"smell": "red-star.png"}}, {}, "cannot borrow 'smell'"),
@@ -326,3 +329,35 @@ def test_strict_says_when_it_had_nothing_to_go_by(cli, index, shapes):
     assert "nothing to go by" in done.err and len(done.out.splitlines()) == 10
     write_lines(shapes / "queries.jsonl", [{"id": "q", "reference": "red-star.png"}])
     assert "nothing to go by in 1 query" in cli("retrieve", "--dataset", shapes, "--strict").err
+
+
+def test_a_sweep_scores_what_retrieve_would(index, shapes):
+    line = {"id": "q", "text": "blue or green", "targets": "green-circle.png"}
+    scores = []
+    for marks in ({"like": "blue-star.png"}, {"like": "green-star.png"}):
+        write_lines(shapes / "queries.jsonl", [line | marks])
+        run = square.Run(shapes)
+        run.retrieve(fusion="sqaf", alpha=0.5)
+        ((_, _, swept),) = run.sweep([0.5], [0])
+        assert swept.overall == run.evaluate()["retrieve"].scores.overall
+        scores.append(swept.overall)
+    assert scores[0] != scores[1]
+
+
+def test_a_caption_outlives_a_change_that_it_does_not_depend_on(shapes):
+    write_lines(shapes / "queries.jsonl", [BLUE_STAR | {"id": "q"}])
+    run = square.Run(shapes)
+    run.caption(FakeMLLM())
+    write_lines(run.path / "captions.jsonl", [{"id": "q", "caption": "mine"}])
+    for change, caption in (({"distinct": True}, "mine"), ({"caption": "given"}, "given")):
+        write_lines(shapes / "queries.jsonl", [BLUE_STAR | {"id": "q"} | change])
+        run = square.Run(shapes)
+        run.caption(FakeMLLM())
+        assert run.captions()["q"].caption == caption
+
+
+def test_a_data_sets_line_is_read_as_a_batchs_is(cli, index, shapes):
+    line = {"reference": None, "image": "red-star.png", "text": "in blue"}
+    assert in_a_run(index, line | {"tags": ["mine"]}) == in_python(index, BLUE_STAR)
+    write_lines(shapes / "queries.jsonl", [line | {"id": 1, "like": "pair.png", "targets": "pair.png"}])
+    assert "leaves out its target pair.png" in cli("retrieve", "--dataset", shapes).err

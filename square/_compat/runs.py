@@ -102,7 +102,7 @@ class Plan:
         return self._modern().export(path, max_tokens)
 
     def take(self, paths: Sequence[Path]) -> None:
-        self._modern().take(paths)
+        self._modern().import_answers(paths)
 
     def execute(self) -> None:
         self._modern().execute()

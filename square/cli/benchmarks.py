@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from square.cli import options as o
-from square.cli.groups import command
-from square.cli.options import flag
+from square.cli.groups import command, flag
 from square.errors import SquareError
 from square.system.progress import log, plural, printable
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from square.cli import options as o
-from square.cli.groups import command
-from square.cli.options import flag
+from square.cli.groups import command, flag
 from square.errors import SquareError
 from square.system.progress import log, printable
 

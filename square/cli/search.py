@@ -1,5 +1,6 @@
 """`square search`."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
@@ -122,7 +123,7 @@ class _FileCheck:
     folder: Path
 
     def find(self, picture: Any) -> "Found":
-        if not Path(picture).expanduser().is_file() and not (self.folder / picture).is_file():
+        if not os.path.isfile(os.path.expanduser(picture)) and not os.path.isfile(self.folder / picture):
             raise SquareError(f"the reference {picture} is not a file")
         return self.find_product(str(picture))
 

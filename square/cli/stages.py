@@ -45,7 +45,7 @@ class CallFlags:
             print(plan.cost())
             return False
         if self.import_batch:
-            plan.take(self.import_batch)
+            plan.import_answers(self.import_batch)
         if self.export_batch:
             for path, count in plan.export(self.export_batch, self.batch_tokens).items():
                 print(f"{plural(count, 'request')} in {path}")
@@ -98,7 +98,8 @@ def retrieve(
     if captions and no_captions:
         raise SquareError("give --captions or --no-captions, not both")
     run, fields = data.open(), given_fields(query)
-    flags = {"encoder": encoder, "precision": precision, "captions": captions, "other": no_captions or sweep}
+    flags: dict[str, Any] = {"encoder": encoder, "precision": precision, "captions": captions}
+    flags |= {"no_captions": no_captions, "sweep": sweep}
     if _only_relabel(run, "retrieve", label, vars(fusion) | fields | flags):
         return
     shared: dict[str, Any] = {

@@ -5,8 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from square.cli import options as o
-from square.cli.groups import command
-from square.cli.options import flag
+from square.cli.groups import command, flag
 from square.errors import SquareError
 
 

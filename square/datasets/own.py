@@ -16,7 +16,7 @@ from square.parsing import Found, parse_query, usual_name
 from square.query import FIELDS, Query
 from square.system.files import clean_text, read_jsonl
 from square.system.progress import log, plural, printable
-from square.values import as_clean_texts, as_text, as_texts
+from square.values import as_clean_texts, as_text, as_texts, is_blank
 
 _LAYOUT = "a data set is a folder with images/ and queries.jsonl"
 # A data set has no catalogue, so its lines name no product.
@@ -88,15 +88,15 @@ def _read_queries(path: Path, images: "_ImageFinder") -> tuple[list[Query], dict
 
 
 def _split_keys(line: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The values that square reads, and the user's own keys. Those must not look like a key left out."""
-    record = {key: value for key, value in line.items() if key in KEYS}
+    """The values that square reads, and the user's own keys. One that resembles a missing key is an error."""
+    record = {key: value for key, value in line.items() if key in KEYS and not is_blank(value)}
     other_keys = []
-    for key in sorted(line.keys() - record.keys()):
+    for key in sorted(line.keys() - set(KEYS)):
         name = usual_name(key)
         if name in KEYS and name not in record:
             record[name] = line[key]
             continue
-        alike = [SYNONYMS[name]] if name in SYNONYMS else get_close_matches(name, _OFTEN_MISSPELT, 1, 0.7)
+        alike = [SYNONYMS[name]] if name in SYNONYMS else get_close_matches(name, _OFTEN_MISSPELT, 1, 0.8)
         if alike and alike[0] not in map(usual_name, line):
             raise SquareError(f"unknown key {key!r}; did you mean {alike[0]!r}?")
         other_keys.append(key)
@@ -114,6 +114,10 @@ def _read_line(record: dict[str, Any], images: "_ImageFinder") -> tuple[Query, L
     if clashing := {item.id for item in query.references}.intersection(targets):
         raise SquareError(
             f"{min(clashing)!r} is both reference and target, but a reference is never a result"
+        )
+    if left_out := query.exclude.intersection(targets):
+        log.warning(
+            printable(f"Query {query.id} leaves out its target {min(left_out)}, which counts as missed.")
         )
     return query, Label(tuple(dict.fromkeys(targets)), tuple(dict.fromkeys(groups)))
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,9 +18,24 @@ from square.pictures.images import thumbnail
 
 # Saving a JPEG again can lower its cosine to 0.89, and another colour of a product can stay above 0.95.
 LEAST_COSINE = 0.87
+# A thumbnail's side, and how far it may be shifted to match another, in pixels.
 SIDE, SHIFT = 32, 3
-# How far two thumbnails may differ: as a share of their contrast, and in colour as a share of their own.
-COPY, FRAME, TIMED_FRAME = (0.05, 0.25), (0.33, 0.5), (0.7, 0.6)
+
+
+class Tolerance(NamedTuple):
+    """How far two thumbnails may differ."""
+
+    # On average, as a share of their contrast.
+    shape: float
+    # In all but their most changed pixels, as a share of their own colourfulness.
+    colour: float
+    percentile: float
+
+
+COPY, FRAME, TIMED_FRAME = Tolerance(0.05, 0.25, 99.5), Tolerance(0.33, 0.5, 95), Tolerance(0.7, 0.6, 95)
+# Grey levels that noise alone changes, in a picture with no contrast and in one with no colour.
+SHAPE_NOISE, COLOUR_NOISE = 1, 5
+# Frames that were taken this close together count as timed.
 BURST_SECONDS = 10
 
 # Each picture's file and the time at which it was taken, by its position.
@@ -27,46 +43,51 @@ Describe = Callable[[int], tuple[Path, np.datetime64]]
 
 
 def leaders(gallery: Gallery, positions: Positions, describe: Describe) -> list[int]:
-    """For each place in a ranking, the place of the best result that it repeats, or its own."""
-    vectors, rows = gallery.vectors(positions), gallery.rows[positions]
+    """For each place in a ranking, the place of the best result that it is a copy of, or its own."""
+    vectors, rows, keys = gallery.vectors(positions), gallery.rows[positions], gallery.keys[positions]
+
+    def is_copy(place: int, earlier: int) -> bool:
+        if rows[place] == rows[earlier]:
+            return True
+        path, taken = describe(positions[place])
+        earlier_path, earlier_taken = describe(positions[earlier])
+        timed = bool(abs(taken - earlier_taken) <= np.timedelta64(BURST_SECONDS, "s"))
+        return _look_alike((path, keys[place]), (earlier_path, keys[earlier]), timed)
+
     found = list(range(len(positions)))
-
-    def repeats(one: int, other: int) -> bool:
-        (path, time), (other_path, other_time) = describe(positions[one]), describe(positions[other])
-        timed = bool(abs(time - other_time) <= np.timedelta64(BURST_SECONDS, "s"))
-        keys = gallery.keys[positions[[one, other]]]
-        return rows[one] == rows[other] or _alike((path, keys[0]), (other_path, keys[1]), timed)
-
     near = np.tril(vectors @ vectors.T >= LEAST_COSINE, -1)
     for place in np.flatnonzero(near.any(axis=1)).tolist():
         # Any earlier frame will do, since a long burst drifts away from its best one.
-        earlier = (other for other in np.flatnonzero(near[place]).tolist() if repeats(place, other))
-        found[place] = found[next(earlier, place)]
+        for earlier in np.flatnonzero(near[place]).tolist():
+            if is_copy(place, earlier):
+                found[place] = found[earlier]
+                break
     return found
 
 
 @lru_cache(1 << 16)
-def _alike(one: tuple[Path, bytes], other: tuple[Path, bytes], timed: bool) -> bool:
-    first, second = _small(*one), _small(*other)
+def _look_alike(first_file: tuple[Path, bytes], second_file: tuple[Path, bytes], timed: bool) -> bool:
+    first, second = _small(*first_file), _small(*second_file)
     if first is None or second is None:
         return False
-    # On a studio's blank ground, different products lie in the same pose.
+    # On a studio's blank ground, different products lie in the same pose, so only a true copy counts.
     if not timed and (_is_on_blank(first) or _is_on_blank(second)):
-        return _within(first.astype(np.float32), second[None].astype(np.float32), COPY, 99.5)
+        return _matches_any(first.astype(np.float32), second[None].astype(np.float32), COPY)
     middle = first[SHIFT:-SHIFT, SHIFT:-SHIFT].astype(np.float32)
     shifted = sliding_window_view(second, middle.shape).reshape(-1, *middle.shape).astype(np.float32)
-    return _within(middle, shifted, TIMED_FRAME if timed else FRAME, 95)
+    return _matches_any(middle, shifted, TIMED_FRAME if timed else FRAME)
 
 
-def _within(picture: Vectors, others: Vectors, limits: tuple[float, float], percentile: float) -> bool:
-    """Compares it with the nearest of the others, at the same exposure."""
+def _matches_any(picture: Vectors, others: Vectors, tolerance: Tolerance) -> bool:
+    """Compares it with the nearest of the others, once they have its exposure."""
     gains = np.clip(picture.mean() / (others.mean(axis=(1, 2, 3), keepdims=True) + 1), 0.85, 1.18)
     differences = others * gains - picture
-    sizes = np.abs(differences).mean(axis=(1, 2, 3))
-    if sizes.min() > limits[0] * picture.std(axis=(0, 1)).mean() + 1:
+    distances, contrast = np.abs(differences).mean(axis=(1, 2, 3)), picture.std(axis=(0, 1)).mean()
+    if distances.min() > tolerance.shape * contrast + SHAPE_NOISE:
         return False
-    changed, own = (np.percentile(_chroma(one), percentile) for one in (differences[sizes.argmin()], picture))
-    return bool(changed <= limits[1] * (own + 5))
+    colour_change = np.percentile(_chroma(differences[distances.argmin()]), tolerance.percentile)
+    colourfulness = np.percentile(_chroma(picture), tolerance.percentile)
+    return bool(colour_change <= tolerance.colour * (colourfulness + COLOUR_NOISE))
 
 
 def _chroma(pixels: Vectors) -> Vectors:
@@ -80,7 +101,7 @@ def _is_on_blank(pixels: NDArray[np.uint8]) -> bool:
 
 @lru_cache(4096)
 def _small(path: Path, key: bytes) -> NDArray[np.uint8] | None:
-    """`key` tells a file's contents apart."""
+    """A blurred thumbnail. `key` is the content's hash, so that a changed file is read again."""
     try:
         image = thumbnail(path, WHOLE, 8 * SIDE)
     except ImageError:  # The drive may be away.

@@ -98,6 +98,7 @@ class Manifest:
             return False
         before = self.rows[embedded]
         self.rows[embedded] = self._rows_in(store, embedded)
+        # A manifest from before there were epochs has none, so only its rows can tell.
         moved = bool(self.epoch) or not np.array_equal(before, self.rows[embedded])
         self.epoch = epoch
         return moved

@@ -1,9 +1,9 @@
 """Finds the pictures that a folder's query names: by id, as products, as files, or in memory."""
 
 import io
+import os
 from dataclasses import dataclass
 from numbers import Real
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -34,14 +34,13 @@ class FolderFinder:
             picture = as_text(picture, "reference")  # JSON may give an id as a number.
         if not isinstance(picture, str):
             return self.file(self._as_path(picture))
-        path = Path(picture).expanduser()
-        if self.files_first and path.is_file():
-            return self.file(Path(picture))
-        if found := self.find_id(picture.strip().replace("\\", "/")):
+        is_file = os.path.isfile(os.path.expanduser(picture))
+        may_be_id = not (self.files_first and is_file)
+        if may_be_id and (found := self.find_id(picture.strip().replace("\\", "/"))):
             return found
-        if self.files_first or path.is_file():
-            return self.file(Path(picture))
-        raise SquareError(f"{picture[:200]!r} is no picture in the folder, no product's id, and no file")
+        if not is_file and not self.files_first:
+            raise SquareError(f"{picture[:200]!r} is no picture in the folder, no product's id, and no file")
+        return self.file(Path(picture))
 
     def find_id(self, name: str) -> Found | None:
         """An indexed picture, or else a product."""
@@ -67,7 +66,7 @@ class FolderFinder:
 
     def file(self, path: Path) -> Found:
         """It is seen as the folder's own pictures were."""
-        return Found(Item(str(path), path.expanduser(), self.collection.view))
+        return Found(Item(str(path), Path(os.path.expanduser(path)), self.collection.view))
 
     def _product_pictures(self, name: str, whole: bool = False) -> list[str] | None:
         catalogue = self.collection.selection.catalogue
@@ -76,7 +75,7 @@ class FolderFinder:
 
     def _as_path(self, picture: object) -> Path:
         """The stages and the cache work with files, so a picture in memory is saved among the uploads."""
-        if isinstance(picture, PathLike):
+        if isinstance(picture, os.PathLike):
             return Path(picture)
         if isinstance(picture, Hit):
             return picture.path

@@ -31,9 +31,11 @@ class IndexOptions:
         if not folder.is_dir() and not self.settings.saved:
             raise SquareError(f"{folder} is not a folder")
         self._encoder = self.settings.get("encoder", defaults.ENCODER) if encoder in (None, "") else encoder
+        if isinstance(self._encoder, Path):
+            self._encoder = str(self._encoder)
         self._precision = precision
         self._task = as_task(task, "task") if task else None
-        self.own_exclude = None if exclude is None else [anchored(one, folder) for one in as_list(exclude)]
+        self.own_exclude = None if exclude is None else [anchored(glob, folder) for glob in as_list(exclude)]
 
     @property
     def exclude(self) -> list[str]:
@@ -62,6 +64,7 @@ class IndexOptions:
         return open_embedder(self._encoder, precision, self.cache, self.folder)
 
     def _last_precision(self, encoder: str) -> str:
+        """The one that the folder was indexed in with this encoder, or "fast" if it never was."""
         return str(self.settings.get("precisions", {}).get(encoder, "fast"))
 
     def save(self, remember: bool) -> None:

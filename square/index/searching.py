@@ -18,7 +18,7 @@ from square.parsing import Record, all_filters, named_fields, parse_query, usual
 from square.query import Query
 from square.sqaf.custom import FusionLike, fusion_for
 from square.system.progress import log
-from square.values import as_texts
+from square.values import as_text, as_texts
 
 # With an MLLM, each query keeps its grids in memory and takes seconds, so batches are smaller.
 MLLM_BATCH = 64
@@ -55,8 +55,9 @@ class Searcher:
         collection, shared = finder.collection, named_fields(shared or {})
         if not len(collection.gallery):
             raise SquareError(f"nothing in {collection.folder} is indexed yet; run `square index` on it")
+        where = all_filters(*as_texts(shared.get("where"), "where"))
         # A mistake in the shared filter is not any one query's.
-        collection.filtered("", shared.get("where", ""), shared.get("group_by", ""))
+        collection.filtered("", where, as_text(shared.get("group_by"), "group_by"))
         for batch in chunked(records, MLLM_BATCH if self.assistant else pipeline.BATCH):
             parsed = [_query_or_error(record, finder, shared) for record in batch]
             results = self.search_queries([query for query in parsed if isinstance(query, Query)], collection)
@@ -110,7 +111,7 @@ def folder_query(record: Record, finder: FolderFinder, shared: Record) -> Query:
     if not hasattr(record, "items"):
         raise SquareError(f"a query is an object with fields, not {str(record)[:60]}")
     own = named_fields({key: value for key, value in record.items() if usual_name(key) not in _LABEL_KEYS})
-    where = all_filters(shared.get("where"), *as_texts(own.get("where"), "where"))
+    where = all_filters(*as_texts(shared.get("where"), "where"), *as_texts(own.get("where"), "where"))
     query = parse_query({"task": finder.collection.task, **shared, **own, "where": where}, finder)
     # A wrong filter is named now, so that no MLLM is asked in vain.
     finder.collection.filtered(query.under, query.where, query.group_by)

@@ -24,7 +24,7 @@ from square.store.local import Compute
 from square.system.files import fingerprint, locked
 from square.system.progress import log, plural
 
-# So many files' names and sizes are remembered, by which a folder is known again once it has moved.
+# This many files' names and sizes are remembered, by which a folder is known again once it has moved.
 LANDMARKS = 8
 
 
@@ -78,8 +78,9 @@ class IndexStorage:
             summary = self._update_manifest(compute, on_progress)
             if is_approximate:
                 approximate.update(self.gallery, self._approximate_folder)
-        if summary.embedded:
+        if summary.embedded or not self.settings.get("landmarks"):
             self.settings.save(landmarks=self._landmarks())
+        if summary.embedded:
             options.embedder.warm(Default.vocabulary())
         return self.metadata.counted(summary, product_file, self.gallery) if product_file else summary
 

@@ -25,8 +25,8 @@ def run_stages(outcomes: Iterable[Outcome], stages: Sequence[Stage]) -> Iterator
 
 
 def _run_stage(stage: Stage, batch: list[Outcome]) -> Iterator[Outcome]:
-    sound = [outcome for outcome in batch if not outcome.error]
-    results = iter(stage(sound) if sound else ())
+    without_error = [outcome for outcome in batch if not outcome.error]
+    results = iter(stage(without_error) if without_error else ())
     for outcome in batch:
         yield outcome if outcome.error else next(results)
 

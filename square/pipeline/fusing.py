@@ -60,7 +60,7 @@ class FuseStage:
             if self.fusion is None:
                 evidence, scorer = None, Scorer(whole_queries([query]))
             else:
-                # This is also where a fusion refuses what it cannot do.
+                # Encodes what the prefetch missed, and raises if the fusion refuses the query.
                 texts(self.fusion.texts(query, outcome.caption))
                 borrowed = {respect: images([item])[0] for respect, item in query.borrowed.items()}
                 evidence = Evidence(query, outcome.caption, images(query.references), sample, texts, borrowed)

@@ -83,7 +83,7 @@ class RerankStage(MllmStage):
         outcome = replace(outcome, order=order)
         if confirmed is None:
             return outcome
-        # The encoder is far less strict, so its yes below an MLLM's no would mislead. Only its noes stay.
+        # The encoder's rejections stay. Its approvals go, because they are lenient beside an MLLM's.
         fits = {name: False for name, fit in outcome.fits.items() if not fit}
         for name in order[: self.reranking.topk]:
             fits[name] = name in confirmed

@@ -21,9 +21,9 @@ class Outcome:
 
     query: Query
     caption: Caption | None = None
-    # The first pass.
+    # The first pass, with its scores. Reranking does not change it.
     first: Ranking = field(default_factory=lambda: Ranking("", []))
-    # The results' ids, best first.
+    # The same ids in their latest order. `results` gives those of them that the user is to see.
     order: list[str] = field(default_factory=list)
     # Where the first pass's items are in the gallery; after the cut, those of `order`.
     positions: Positions = field(default_factory=lambda: np.empty(0, np.intp))

@@ -1,6 +1,5 @@
 """The first pass: each query's best items within its scope."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -15,9 +14,9 @@ from square.pipeline.collection import Collection
 from square.pipeline.outcome import Outcome
 from square.query import Query
 
-# A strict query looks for results that fit among at least so many.
+# A strict query looks for results that fit among at least this many.
 STRICT_DEPTH = 200
-# A distinct query looks for copies this far below its last result, and among so many results at most.
+# A distinct query looks for copies this far below its last result, and among this many results at most.
 SPARE, MAX_COMPARED = 20, 5000
 
 
@@ -32,7 +31,7 @@ class SearchStage:
             alike = [batch[place] for place in places]
             try:
                 found = list(self._search_together(alike))
-            except SquareError as error:  # The filter that they share is wrong.
+            except SquareError as error:  # It comes from what they share, such as a wrong filter.
                 found = [replace(outcome, error=error) for outcome in alike]
             for place, outcome in zip(places, found, strict=True):
                 results[place] = outcome
@@ -41,7 +40,9 @@ class SearchStage:
     def _search_together(self, alike: list[Outcome]) -> Iterator[Outcome]:
         gallery, typical = self.collection.gallery, alike[0].query
         depth = max(self.depth, STRICT_DEPTH) if typical.strict else self.depth
-        scanned = 2 * depth + SPARE if typical.distinct else depth
+        if typical.distinct and depth > MAX_COMPARED:
+            raise SquareError(f"--distinct gives at most {MAX_COMPARED:,} results; lower --top")
+        scanned = min(2 * depth + SPARE, MAX_COMPARED) if typical.distinct else depth
         scorers = [outcome.fused for outcome in alike]
         scopes = [self.collection.scope(outcome.query) for outcome in alike]
         found = search_within(gallery, scorers, scopes, scanned)
@@ -65,18 +66,19 @@ class SearchStage:
         self, scorer: Scorer, scope: Scope, depth: int, positions: Positions, scores: Vectors
     ) -> tuple[Positions, Vectors, dict[str, list[str]]]:
         """The best picture of each of the best `depth` sets of copies, and the others that it stands for."""
-        scanned = 2 * depth + SPARE
         leaders = self.collection.leaders(positions)
-        # Where copies have filled the list, look further down.
-        while len(set(leaders)) < depth and len(positions) == scanned and scanned < MAX_COMPARED:
-            scanned = min(4 * scanned, MAX_COMPARED)
-            positions, scores = self._search_alone(scorer, scope, scanned)
+        # Where copies have filled the list, look further down, until the scope has no more.
+        while len(set(leaders)) < depth and 2 * depth < len(positions) < MAX_COMPARED:
+            deeper = self._search_alone(scorer, scope, min(4 * len(positions), MAX_COMPARED))
+            if len(deeper[0]) == len(positions):
+                break
+            positions, scores = deeper
             leaders = self.collection.leaders(positions)
-        sets = defaultdict(list)
-        for leader, name in zip(leaders, self.collection.gallery.names(positions), strict=True):
-            sets[leader].append(name)
-        best = sorted(sets)[:depth]
-        return positions[best], scores[best], {sets[place][0]: sets[place][1:] for place in best}
+        # A leader is the place in the ranking of its set's best picture.
+        sets_by_leader = map_reduce(range(len(leaders)), leaders.__getitem__)
+        names, best = self.collection.gallery.names(positions), sorted(sets_by_leader)[:depth]
+        others = {names[leader]: [names[place] for place in sets_by_leader[leader][1:]] for leader in best}
+        return positions[best], scores[best], others
 
     def _search_alone(self, scorer: Scorer, scope: Scope, depth: int) -> tuple[Positions, Vectors]:
         return next(search_within(self.collection.gallery, [scorer], [scope], depth))

@@ -1,16 +1,15 @@
 """A run's first pass: the pipeline's stages over each part of the data set, with a row for each outcome."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from square import defaults, pipeline
-from square.datasets import Dataset
+from square.datasets import Dataset, Label
 from square.evaluation import Scores, evaluate
 from square.pipeline import Outcome
 from square.query import Caption, Query
 from square.runs.collection import PartCollection
-from square.runs.rows import first_pass_row
+from square.runs.rows import first_pass_row, ranking_from_row
 from square.runs.state import RunState, with_run_fields
 from square.runs.target_ranks import TargetRankStage
 from square.runs.writing import writing
@@ -42,20 +41,17 @@ def retrieve(
         "keep": None,
         **fields,
     }
-    # A user's function that has no `settings` may have changed since its rows were written.
-    fresh = "fusion_version" not in settings
-    with writing(state, "retrieve", settings, fresh, {"label": fusion_label(fusion)}) as out:
-        if not out.rows:
-            out.facts["depth"] = defaults.DEPTH
-        # Rows that hold fewer results are made again.
+    # A user's function without `settings` has no version, and may have changed since its rows were written.
+    discard_rows = "fusion_version" not in settings
+    with writing(state, "retrieve", settings, discard_rows, {"label": fusion_label(fusion)}) as out:
+        # If the earlier rows hold fewer results than are kept now, they are made again.
         finished = set(out.rows) if out.facts["depth"] == defaults.DEPTH else set()
         queries = {
             query.id: with_run_fields(query, fields)
             for query in state.dataset.queries
             if query.id not in finished
         }
-        outcomes = _rank(state.dataset, queries, captions, fusion, embedder)
-        out.record(outcomes, first_pass_row, len(queries))
+        out.record(_rank(state.dataset, queries, captions, fusion, embedder), first_pass_row, len(queries))
         out.facts["depth"] = defaults.DEPTH
     unjudged = [row for row in out.rows.values() if "unfiltered" in row and not row["unfiltered"]["fits"]]
     if unjudged:
@@ -72,45 +68,43 @@ def _rank(
     embedder: Embedder,
 ) -> Iterator[Outcome]:
     for part in dataset.parts:
-        outcomes = [Outcome(queries[q.id], captions.get(q.id)) for q in part.queries if q.id in queries]
-        if not outcomes:
-            continue
-        collection = PartCollection(part, embedder)
-        stages: list[pipeline.Stage] = [
-            pipeline.FuseStage(collection, fusion),
-            pipeline.SearchStage(collection, defaults.DEPTH),
-        ]
-        if any(outcome.query.strict for outcome in outcomes):
-            stages.append(pipeline.VerdictStage(collection))
-        stages.append(TargetRankStage(dataset.labels, collection.gallery))
-        yield from pipeline.run_stages(outcomes, stages)
+        if waiting := [queries[query.id] for query in part.queries if query.id in queries]:
+            collection = PartCollection(part, embedder)
+            yield from _rank_part(collection, waiting, captions, fusion, defaults.DEPTH, dataset.labels)
+
+
+def _rank_part(
+    collection: PartCollection,
+    queries: Sequence[Query],
+    captions: Captions,
+    fusion: Fusion | None,
+    depth: int,
+    labels: Mapping[str, Label],
+) -> Iterator[Outcome]:
+    stages: list[pipeline.Stage] = [
+        pipeline.FuseStage(collection, fusion),
+        pipeline.SearchStage(collection, depth),
+    ]
+    if any(query.strict for query in queries):
+        stages.append(pipeline.VerdictStage(collection))
+    stages.append(TargetRankStage(labels, collection.gallery))
+    return pipeline.run_stages((Outcome(query, captions.get(query.id)) for query in queries), stages)
 
 
 def sweep(
     dataset: Dataset, captions: Captions, weights: Sequence[tuple[float, float]], embedder: Embedder
 ) -> Iterator[tuple[float, float, Scores]]:
-    """Scores SQAF at each alpha and beta, with each query's vectors fetched once."""
-    parts = []
-    for part in dataset.parts:
-        collection = PartCollection(part, embedder)
-        outcomes = [Outcome(query, captions.get(query.id)) for query in part.queries]
-        fused = pipeline.run_stages(outcomes, [pipeline.FuseStage(collection, Sqaf())])
-        parts.append((collection, [outcome.or_raise() for outcome in fused]))
+    """Scores SQAF at each alpha and beta."""
+    collections = [PartCollection(part, embedder) for part in dataset.parts]
+    # Ranking the deep targets takes a second scan, which only these metrics need.
+    labels = dataset.labels if dataset.protocol.headline in ("mAP", "mINP") else {}
     with bar("sweeping", len(weights), "setting") as progress:
         for alpha, beta in weights:
-            rankings = {}
-            for collection, outcomes in parts:
-                for outcome in _rank_again(dataset, collection, outcomes, Sqaf(alpha, beta)):
-                    rankings[outcome.query.id] = outcome.or_raise().first
+            fusion, rankings = Sqaf(alpha, beta), {}
+            for collection in collections:
+                for outcome in _rank_part(
+                    collection, collection.part.queries, captions, fusion, SWEEP_DEPTH, labels
+                ):
+                    rankings[outcome.query.id] = ranking_from_row(first_pass_row(outcome.or_raise()))
             progress.update()
             yield alpha, beta, evaluate(dataset, rankings)
-
-
-def _rank_again(
-    dataset: Dataset, collection: PartCollection, outcomes: list[Outcome], fusion: Fusion
-) -> Iterator[Outcome]:
-    stages: list[pipeline.Stage] = [pipeline.SearchStage(collection, SWEEP_DEPTH)]
-    if dataset.protocol.headline in ("mAP", "mINP"):
-        stages.append(TargetRankStage(dataset.labels, collection.gallery))
-    rescored = [replace(outcome, scorer=fusion(outcome.evidence)) for outcome in outcomes if outcome.evidence]
-    return pipeline.run_stages(rescored, stages)

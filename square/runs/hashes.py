@@ -36,10 +36,11 @@ class Hashes:
         """Of what each query's caption depends on, by its id."""
         queries = self.dataset.queries
         references = split_into(self._references, [len(query.references) for query in queries])
-        return {
-            query.id: fingerprint([query.text, query.task, own, *further_keys(query, self.cache)])
-            for query, own in zip(queries, references, strict=True)
-        }
+        hashes = {}
+        for query, own_references in zip(queries, references, strict=True):
+            further = [key for key in further_keys(query, self.cache) if key[0] in ("borrow", "caption")]
+            hashes[query.id] = fingerprint([query.text, query.task, own_references, *further])
+        return hashes
 
     @cached_property
     def gallery(self) -> str:

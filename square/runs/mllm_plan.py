@@ -78,7 +78,7 @@ class MllmPlan:
             jobs = self._jobs(self._waiting(out.rows), "exporting")
             return export_batch(client.unanswered(jobs), server, path, max_tokens)
 
-    def take(self, paths: Sequence[Path]) -> None:
+    def import_answers(self, paths: Sequence[Path]) -> None:
         """Caches a batch's answers, and completes the stage from the cache alone."""
         client, _ = self._server()
         switch_to_matching_run(self.state, self.stage, self.settings)

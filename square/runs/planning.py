@@ -108,7 +108,8 @@ def _settings(state: RunState, stage: str, client: Client | None, chosen: dict[s
     """All that decides the stage's rows. New wording of a built-in prompt counts as no change."""
     settings = {**(client.mllm.identity if client else {}), **chosen}
     recorded, prompts = state.settings(stage), settings.get("prompts", {})
-    if recorded | {"prompts": prompts} == settings and same_prompts(recorded.get("prompts", {}), prompts):
+    same_apart_from_prompts = recorded | {"prompts": prompts} == settings
+    if same_apart_from_prompts and same_prompts(recorded.get("prompts", {}), prompts):
         return recorded
     return settings
 

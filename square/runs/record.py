@@ -55,8 +55,9 @@ class StageRecord(TypedDict, total=False):
     # Its method in words, and the name that the user gave it.
     label: str
     title: str
-    # For `retrieve`, a hash of the queries and pictures, and one of what an experiment asked for.
+    # For `retrieve`, a hash of the queries and pictures.
     data: str
+    # A hash of the experiment's settings that made it, by which a dry run finds it.
     asked: str
     # What a later command needs to go on: the model, and the arguments that were given.
     mllm: dict[str, Any] | str
@@ -82,6 +83,7 @@ class RunFolder:
 
     @classmethod
     def read(cls, path: Path) -> "RunFolder":
+        # `_compat` wraps this, to fill in the `depth` and `label` that the first release left out.
         if not (path / "run.json").is_file():
             raise SquareError(f"{path} is not a run; start one with --dataset")
         record = read_json(path / "run.json")

@@ -28,6 +28,7 @@ def evaluate_run(state: RunState) -> dict[str, Result]:
 
 
 def stage_scores(state: RunState, stage: str) -> Scores:
+    # `_compat` wraps this for runs that have neither their data nor labels.json.
     return evaluate(state.dataset, state.rankings(stage))
 
 
@@ -39,8 +40,10 @@ def unanswered_queries(state: RunState, stage: str) -> list[str]:
         return []
     needing = [query.id for query in state.dataset.queries if query.caption is None]
     failed = [key for key in needing if key not in rows or answer_status(rows[key]) is AnswerStatus.FAILED]
+    used_captions = "captions" in models_used(state, stage)
     # If every call failed, the first pass went without captions for that reason.
-    return failed if "captions" in models_used(state, stage) or failed == needing else []
+    all_failed = failed == needing
+    return failed if used_captions or all_failed else []
 
 
 def _result(state: RunState, stage: str) -> Result:

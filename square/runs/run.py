@@ -133,14 +133,14 @@ class Run:
         """`captions` is a file, or whether to use the run's own. `fields` hold for every query."""
         # What cannot be done is refused before anything is loaded or written.
         fields = _run_fields(fields)
-        as_fusion(fusion, alpha, beta)
+        as_fusion(fusion, alpha, beta)  # Raises on a wrong name.
         embedder = self.embedder(encoder, precision)
         chosen = fusion_for(fusion, embedder.whole_queries, alpha, beta)
-        for query in self.dataset.queries:
+        for query in (with_run_fields(query, fields) for query in self.dataset.queries):
             if chosen:
-                chosen.texts(with_run_fields(query, fields), None)
+                chosen.texts(query, None)  # Raises on a field that this fusion cannot obey.
             else:
-                refuse_steering(with_run_fields(query, fields))
+                refuse_steering(query)
         first_pass.retrieve(self.state, embedder, chosen, self._captions(captions) if chosen else {}, fields)
         self.label(label, "retrieve")
 

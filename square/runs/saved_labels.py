@@ -30,6 +30,7 @@ def save_labels(folder: RunFolder, dataset: Dataset) -> None:
 
 
 def read_labels(folder: RunFolder) -> Any:
+    # `_compat` wraps this for runs that have no such file.
     return read_json(folder.path / FILE)
 
 

@@ -48,7 +48,7 @@ class RunState:
         self.in_place = in_place
         # Whether writing makes this the run that the next command continues.
         self.remember = remember
-        # Where the data is not at hand, the error for whatever needs it. The stages' inputs are then trusted.
+        # Empty if the data is at hand. Otherwise the error for whatever needs it, and no stage is stale.
         self.lacking = lacking
 
     def require_data(self) -> None:
@@ -127,7 +127,8 @@ class RunState:
             if label := self.dataset.labels.get(key):
                 # A target below this ranking keeps its rank in the first pass, unless `strict` dropped it.
                 first = first_pass.get(key, {})
-                earlier = {} if "unfiltered" in first else first.get("target_ranks", {})
+                was_strict = "unfiltered" in first
+                earlier = {} if was_strict else first.get("target_ranks", {})
                 ranks = earlier | ranks_in(row["ranking"], label.targets)
                 rows[key]["target_ranks"] = {name: n for name, n in ranks.items() if name in label.targets}
         return rows
@@ -184,7 +185,8 @@ class RunState:
         return {key: row for key, row in rows.items() if key in now and then.get(key) == now[key]}
 
     def resumed_options(self, stage: str, model: str | None, batch: bool, **given: Any) -> dict[str, Any]:
-        """The options that were given. A stage with work left keeps its earlier ones for the others."""
+        """The given options. While the stage has work left, its saved ones fill in those that are None."""
+        # `_compat` wraps this for runs of the first release.
         entry = self.folder.stage(stage)
         has_failures = entry.get("answers", {}).keys() & {AnswerStatus.FAILED, AnswerStatus.UNUSABLE}
         has_work_left = batch or has_failures or not entry.get("finished")

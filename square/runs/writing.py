@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from square import defaults
 from square.errors import SquareError
 from square.pipeline import Outcome
 from square.runs.record import (
@@ -133,6 +134,7 @@ def _new_entry(
     entry.setdefault("packages", package_versions())
     if stage == "retrieve":
         entry["data"] = state.hashes.data
+        entry.setdefault("depth", defaults.DEPTH)
     if old.get("settings") == settings and old.get("title"):
         entry["title"] = old["title"]
     return entry

@@ -76,7 +76,7 @@ def rerank(
     if has_new_order and len(hits) > 1:
         page.method = reranker.name
     if has_new_order and outcome.grids:
-        # The first pass of the last round, which is the final if there were heats.
+        # The last round drew a grid for each of its passes. The first of those is not shuffled.
         page.grid = f"/api/grid/{library.keep_grid(outcome.grids[-reranker.passes])}"
     return page
 

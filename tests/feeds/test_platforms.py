@@ -189,7 +189,8 @@ def test_one_bad_query_costs_only_itself(shop, cli):
     lines = answers(cli, [*queries, {"text": "red", "where": "prize > 1"}], fails="3 queries of 4 failed")
     assert [len(line["results"]) for line in lines] == [0, 2, 0, 0]
     assert "no product's id" in lines[0]["error"] and "cannot read image" in lines[2]["error"]
-    assert answers(cli, [{"text": "red"}, {"text": "red", "exlude": "a"}], fails="line 2: unknown key") == []
+    good, bad = answers(cli, [{"text": "red"}, {"text": "red", "exlude": "a"}], fails="first 2: unknown key")
+    assert good["results"] and "did you mean 'exclude'" in bad["error"]
 
 
 @pytest.mark.parametrize(

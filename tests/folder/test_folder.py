@@ -251,3 +251,10 @@ def test_a_full_disk_is_named_and_loses_nothing(cli, photos):
     cli("index", photos, fails="No space left on device")
     vectors.unlink()
     assert "24 images" in cli("index", photos).out
+
+
+def test_a_copy_of_a_known_folder_keeps_its_exclusions_when_it_moves(cli, shapes, encoder):
+    cli("index", shapes / "images")
+    copy = shutil.copytree(shapes / "images", shapes / "copy")
+    assert "20 images in the index: 0 embedded" in cli("index", copy, "--exclude", "red-*").out
+    assert "20 images" in cli("index", copy.rename(shapes / "moved")).out

@@ -46,6 +46,17 @@ def test_a_killed_stage_remembers_its_model_and_settings(cli):
     assert "4 captions" in cli("caption", "--import-batch", "out.jsonl").out
 
 
+def test_a_first_pass_records_its_depth_before_its_first_row(cli):
+    depths = []
+
+    def fusion(evidence):
+        depths.append(json.loads((RUN / "run.json").read_text())["stages"]["retrieve"]["depth"])
+        return evidence.text
+
+    Run("shapes").retrieve(fusion=fusion)
+    assert depths == [200] * 4
+
+
 def test_a_corrected_caption_outlives_another_querys_change(cli, mllm):
     cli("caption", "--dataset", "shapes")
     edit(RUN / "captions.jsonl", 0, caption="mine")

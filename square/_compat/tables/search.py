@@ -27,6 +27,7 @@ MOVED = {
     "gallery.settings": "folder.settings",
     "pipeline:carry_out": "pipeline.mllm_stages:run_jobs",
     "runs.folder": "runs.record",
+    "runs.mllm_plan:MllmPlan.take": "runs.mllm_plan:MllmPlan.import_answers",
     "runs.places:way_from": "runs.places:relative_place",
     "runs.record:ASKED": "runs.record:CAPTIONED_QUERIES",
     "runs.record:answer_status": "runs.rows:answer_status",
