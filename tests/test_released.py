@@ -1,4 +1,4 @@
-"""What the released commit offered, and what it stored, still works. Its code comes from git."""
+"""What each release offered, and what it stored, still works. Its code comes from git."""
 
 import ast
 import importlib
@@ -9,11 +9,13 @@ import re
 import subprocess
 import sys
 import tarfile
+from functools import reduce
 from pathlib import Path
 
 import pytest
 
 import square
+from square._compat.tables import ADAPTED, MOVED, RETIRED
 
 REPO = Path(__file__).parents[1]
 RELEASES = ("3213282", "a9563f5")
@@ -82,6 +84,21 @@ def test_setting_a_name_under_its_old_path_reaches_the_code(monkeypatch):
         from square.images import nothing  # noqa: F401
 
 
+@pytest.mark.parametrize("old", [*MOVED, *RETIRED])
+def test_an_old_name_warns_and_names_its_successor(old):
+    module, _, path = old.partition(":")
+    if not path:
+        sys.modules.pop(f"square.{module}", None)
+    with pytest.warns(DeprecationWarning, match=rf"square\.{old.replace(':', '.')} is deprecated; use \w"):
+        reduce(getattr, filter(None, path.split(".")), importlib.import_module(f"square.{module}"))
+
+
+def test_every_adapter_wraps_something():
+    for name in ADAPTED:
+        module, _, path = name.partition(":")
+        assert reduce(getattr, path.split("."), importlib.import_module(f"square.{module}")).__wrapped__
+
+
 def test_every_flag(released):
     def flags(repo):
         _, *sections = (repo / "docs/cli.md").read_text().split("## square ")
@@ -142,3 +159,80 @@ def test_what_it_stored_opens_and_nothing_is_paid_for_again(released, cli, shape
     cli("retrieve")
     assert square.Run().captions()["q0"].caption == "a blue thing"
     assert (mllm.requests, encoder.embedded()) == ([], 0)
+
+
+# It is written against a9563f5, and prints what it gets. The sum's scores are the same in every release.
+PROGRAM = """
+import json, sys
+import fakes, square
+from PIL import Image
+from square import pipeline
+from square.folder.requests import Request, checked, request_of
+from square.index import make_query
+from square.runs.retrieving import PartCollection, part_gallery, rank_queries
+from square.searching import Stages
+from square.sqaf.linear import Sum
+from square.web import schemas
+from square.web.service import Service
+
+class Reversing:
+    settings, calls = {"version": 1}, 0
+
+    def __call__(self, query, candidates):
+        self.calls += 1
+        return range(len(candidates))
+
+encoder, model, reranker = fakes.OwnEncoder(), fakes.FakeMLLM(), Reversing()
+assistant = square.Assistant(model, topk=5, method="grid")
+index = square.Index("shapes/images", encoder=encoder, exclude=["black-*"])
+index.update()
+star, wide = "shapes/images/red-star.png", index.collection(where="width > 9")
+query = make_query(star, "in blue")
+first = index.rank(query, fusion="sum")
+run = square.Run("shapes", folder="runs/mine")
+plan = run.plan_caption(model)
+waiting = plan.count()
+plan.execute()
+run.retrieve(encoder=encoder, fusion="sqaf")
+run.rerank(method=reranker, topk=4)
+(part,) = run.dataset.parts
+gallery = part_gallery(part, run.embedder())
+request = request_of(checked({"image": "red-star.png", "text": "green"}), wide, lambda name, whole: None)
+hits = [
+    first,
+    assistant.rerank(query, assistant.caption(query), first),
+    index.search(Image.open(star).rotate(9), "in blue", fusion="sum", rerank=reranker, topk=4),
+    next(Stages(3, "sum").search([index.query(Request(star, "green", exclude="green-star.png"))], wide)),
+    next(Stages(3, "sum").search([request.query(wide, lambda name, whole: None)], wide)),
+    Service(index, "sum").search(schemas.Search(images=["red-star.png"], text="blue")).results,
+]
+ranked = rank_queries(part.queries, {}, run.dataset.labels, Sum(), run.embedder(), gallery)
+passes = pipeline.first_pass(part.queries, {}, Sum(), PartCollection(run.embedder(), gallery), 3)
+results = {
+    "hits": [[hit.id for hit in found] for found in hits],
+    "outcome": pipeline.search(query, wide, 4, Sum(), distinct=True).order,
+    "ranks": [ranking.target_ranks for ranking in ranked],
+    "passes": [found.ranking.ranking for found in passes],
+    "run": [run.rankings()["q0"].ranking, run.evaluate()["rerank"].scores.overall, run.status("rerank")],
+    "index": [index.exclude, index.settings.get("exclude"), index.manifest_path.name],
+}
+paid = [waiting, encoder.inner.images, len(model.requests), reranker.calls]
+print(json.dumps([square.__file__, results, paid]))
+"""
+
+
+@pytest.mark.parametrize("released", ["a9563f5"], indirect=True)
+def test_its_program_gives_the_same_results_from_what_it_stored(released, cli, shapes):
+    def run_with(source):
+        path = os.pathsep.join([str(source), str(released / "tests")])
+        printed = subprocess.check_output(
+            [sys.executable, "-c", PROGRAM], env={**os.environ, "PYTHONPATH": path}
+        )
+        used, results, paid = json.loads(printed)
+        assert used.startswith(str(source))
+        return results, paid
+
+    then, paid_then = run_with(released)
+    now, paid_now = run_with(REPO)
+    assert now == then
+    assert all(paid_then) and paid_now == [0, 0, 0, 0]

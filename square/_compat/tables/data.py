@@ -23,7 +23,6 @@ MOVED = {
     "datasets.benchmark:id_list": "datasets.reading:id_list",
     "datasets.benchmark:records": "datasets.reading:read_records",
     "datasets.fashioniq:join": "datasets.fashioniq:join_captions",
-    "datasets.itcpr:WHOLE_BODY": "datasets.reading:WHOLE_BODY",
     "evaluation.figure:WELL": "evaluation.figure:BACKGROUND",
     "evaluation.report": "report",
     "evaluation.report.cases": "report.cases",
