@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from queue import SimpleQueue
@@ -77,9 +77,11 @@ class Client:
 
     def cached(self, key: str, request: Request) -> Answer | None:
         """The stored answer to this request, or to one of its equivalents."""
-        for candidate in chain([key], map(self.key, request.equivalents)):
+        # An equivalent's answer was written under that request's own token limit.
+        equivalents = ((self.key(other), other.max_tokens) for other in request.equivalents)
+        for candidate, max_tokens in chain([(key, request.max_tokens)], equivalents):
             if answer := self.answers.get(candidate):
-                if is_usable(answer, request, self.mllm.identity):
+                if is_usable(answer, replace(request, max_tokens=max_tokens), self.mllm.identity):
                     return answer
                 # An earlier release or an import stored it. Dropping it lets the model be asked again.
                 self.answers.drop(candidate)

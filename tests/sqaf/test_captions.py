@@ -7,7 +7,7 @@ from PIL import Image
 
 from square.errors import SquareError
 from square.item import Item
-from square.mllms.base import Failure, Job, Request
+from square.mllms.base import Answer, Failure, Job, Request
 from square.mllms.client import Client
 from square.mllms.prompts import BUILT_IN, Prompts, same_prompts
 from square.mllms.query_prompt import query_fields, task_prompt
@@ -131,3 +131,11 @@ def test_only_a_built_in_prompt_counts_as_its_released_wording(tmp_path):
     own = Prompts(tmp_path).hashes(["caption_brief"])
     assert released != built_in and same_prompts(released, built_in)
     assert not same_prompts(released, own) and not same_prompts(own, built_in)
+
+
+@pytest.mark.parametrize(("tokens", "serves"), [(160, True), (400, False)])
+def test_an_equivalent_answer_is_cut_off_only_at_its_own_limit(cache, tokens, serves):
+    client, longer = Client(FakeMLLM(), cache), Request(("detailed",), max_tokens=400)
+    asked = Request(("brief",), max_tokens=160, equivalents=(longer,), usable=bool)
+    client.answers.put(client.key(longer), Answer("a dress", output_tokens=tokens))
+    assert (client.cached(client.key(asked), asked) is not None) == serves
