@@ -1,78 +1,42 @@
-"""Fits the default fusion's weights on the even queries of each set, and reports on the others.
+"""Moves each weight of the default fusion down and up, and scores the even queries: python bench/fit.py
 
-python bench/fit.py. It takes about ten minutes on two cores once the sets are embedded.
+A weight is well chosen where neither move gains much. The odd queries are left for bench/accuracy.py.
 """
 
-from dataclasses import replace
-from itertools import product
+from dataclasses import asdict, replace
 from statistics import fmean
 
+import rewordings
 from labelled import FREE_FORM, TEMPLATED, LabelledSet
 
+from square import defaults
 from square.sqaf.default import Default
-from square.sqaf.linear import Sqaf, Sum
 
-# The values that fitting chooses among. It starts from the first of each.
-CHOICES = {
-    "description": (1.45, 1.0, 2.0),
-    "text": (0.15, 0.4),
-    "whiten": (0, 0.25, 0.5),
-    "whiten_person": (0, 0.75, 1.0),
-    "centre": (0, 0.7, 1.0),
-    "subject": (0, 1.25),
-    "kept": (0, 2, 4),
-    "bar": (0.5, 0.35, 0.65),
-}
-# These depend on each other, so every combination is tried.
-CAPTION_CHOICES = {"long_caption": (2.5, 5), "change": (0, 0.15, 0.3), "caption_image": (0, 0.12, 0.24)}
-# The free-form sets decide, and the templated ones only guard.
+FACTORS = (2 / 3, 3 / 2)
+CAPTION_WEIGHTS = ("caption", "long_caption", "change", "caption_image")
+# No set here has a small model's captions.
+NOT_FITTED = ("small_caption", "parse")
+# The free-form sets decide, and the others guard.
 GUARD = 0.25
-# A smaller gain is noise, and moves no weight.
-LEAST_GAIN = 0.03
 
 
 def merit(fusion: Default, sets: list[LabelledSet], captioned: bool) -> float:
-    scores = [one.precisions(fusion, captioned, "even").mean() for one in sets]
-    return fmean(scores, [GUARD if one.name in TEMPLATED else 1 for one in sets])
-
-
-def fitted(sets: list[LabelledSet]) -> Default:
-    """Coordinate ascent. The ideas that start off come first, since the other weights depend on them."""
-    best = Default(**{name: values[0] for name, values in CHOICES.items()})
-    for name in sorted(CHOICES, key=lambda name: CHOICES[name][0] != 0):
-        for rival in [replace(best, **{name: value}) for value in CHOICES[name]]:
-            if merit(rival, sets, False) > merit(best, sets, False) + LEAST_GAIN:
-                best = rival
-    combinations = (
-        dict(zip(CAPTION_CHOICES, values, strict=True)) for values in product(*CAPTION_CHOICES.values())
-    )
-    captioned = [one for one in sets if one.captions]
-    return max(
-        (replace(best, **one) for one in combinations), key=lambda rival: merit(rival, captioned, True)
-    )
+    sets = [labelled for labelled in sets if labelled.captions or not captioned]
+    scores = [labelled.precisions(fusion, captioned, only_even=True).mean() for labelled in sets]
+    return fmean(scores, [1 if labelled.name in FREE_FORM else GUARD for labelled in sets])
 
 
 def main() -> None:
-    sets = [LabelledSet(name) for name in (*FREE_FORM, *TEMPLATED)]
-
-    def row(label: str, fusions: list[Default], captioned: bool, half: str | None) -> None:
-        cells = [
-            f"{one.precisions(fusion, captioned, half).mean():.1f}" if one.captions or not captioned else ""
-            for one, fusion in zip(sets, fusions, strict=True)
-        ]
-        print(f"| {label}{', with captions' * captioned} | {' | '.join(cells)} |", flush=True)
-
-    whole = fitted(sets)
-    print("Fitted:", {name: getattr(whole, name) for name in CHOICES | CAPTION_CHOICES})
-    print("These are the shipped weights." if whole == Default() else "The shipped weights differ.")
-    print(f"\n| mAP@10 | {' | '.join(one.name for one in sets)} |\n|---{'|---:' * len(sets)}|", flush=True)
-    # Both groups of walkers leave together.
-    without = [fitted([other for other in sets if other.dataset.name != one.dataset.name]) for one in sets]
-    for captioned in (False, True):
-        baseline = Sqaf() if captioned else Sum()
-        row(f"Odd queries: `{baseline.name}`", [baseline] * len(sets), captioned, "odd")
-        row("Odd queries: fitted on the even ones", [whole] * len(sets), captioned, "odd")
-        row("All queries: fitted on the other sets", without, captioned, None)
+    named = {name: LabelledSet(name) for name in (*FREE_FORM, *TEMPLATED)}
+    sets = [*named.values(), rewordings.reworded(named["clothing"]), rewordings.style_set(defaults.ENCODER)]
+    usual = {captioned: merit(Default(), sets, captioned) for captioned in (False, True)}
+    print("| Weight | Value | Change at two thirds of it | At one and a half times |\n|---|---:|---:|---:|")
+    for name, value in asdict(Default()).items():
+        if name not in NOT_FITTED:
+            captioned = name in CAPTION_WEIGHTS
+            rivals = [replace(Default(), **{name: factor * value}) for factor in FACTORS]
+            changes = [f"{merit(rival, sets, captioned) - usual[captioned]:+z.1f}" for rival in rivals]
+            print(f"| `{name}` | {value:g} | {' | '.join(changes)} |", flush=True)
 
 
 if __name__ == "__main__":

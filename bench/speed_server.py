@@ -61,17 +61,19 @@ def rows(work: Path) -> Iterator[Row]:
     texts = [
         f"a {colour} {thing} with {detail}" for detail, thing, colour in product(DETAILS, THINGS, COLOURS)
     ]
+    chatter = ["hello", "I", "like", "this", "but", "could", "it", "be"]
+    long_texts = [" ".join([*chatter, *text.split()][-12:]) for text in texts]
     numbers = count()
 
     def encode(photo: Path | None) -> None:
         if photo:
             encoder.encode_images([encoder.prepare(images.load(photo, side=encoder.decode_side))])
-        encoder.encode_texts([texts[next(numbers)]])
+        encoder.encode_texts([texts[next(numbers) % len(texts)]])
 
     with serving(index) as (client, server):
 
-        def search(photo: Path | None = None) -> None:
-            number = next(numbers)
+        def search(photo: Path | None = None, texts: list[str] = texts) -> None:
+            number = next(numbers) % len(texts)
             if photo:
                 fields, files = {"text": texts[number]}, {"file": photo.read_bytes()}
                 reply = client.post("/api/search/upload", data=fields, files=files)
@@ -90,6 +92,8 @@ def rows(work: Path) -> Iterator[Row]:
             "encoding the text",
             *times,
         )
+        times = interleave(lambda: encode(None), lambda: search(texts=long_texts), rounds=ROUNDS)
+        yield Row("The same with a text of 12 words", "encoding the text", *times)
 
         def load(clients: int, searches: int) -> tuple[float, list[int]]:
             """Seconds a search, and the server's memory after each. One search in eight is an upload."""

@@ -7,10 +7,12 @@ def _listed(text: str) -> frozenset[str]:
 
 # What follows is rejected.
 NEGATIONS = _listed(
-    """no, not, never, without, w/o, minus, sans, except, except for, excluding, other than, apart from,
-    anything but, everything but, nothing, none of, neither, nor, no longer, no more, free of, free from,
-    empty of, devoid of, lacks, lacking, isn't, aren't, shouldn't, isnt, arent, i hate, i dislike"""
+    """no, not, never, without, w/o, minus, sans, excluding, anything but, everything but, nothing, none of,
+    neither, nor, no longer, no more, free of, free from, empty of, devoid of, lacks, lacking, isn't,
+    aren't, shouldn't, isnt, arent, is missing, are missing, i hate, i dislike"""
 )
+# "This, except the bow" rejects the bow, but "this, except white" asks for white.
+EXCEPTIONS = _listed("except, except for, other than, apart from")
 # A verb follows these, and its whole clause is rejected.
 DENIALS = _listed("don't, doesn't, do not, does not, can't, cannot, can not, dont, doesnt")
 REMOVALS = _listed(
@@ -29,14 +31,14 @@ LESS = _listed("less, fewer, less of, not as, not so")
 # These look like cues and are none.
 IDIOMS = _listed(
     """no more than, no less than, no fewer than, not only, not just, less than, fewer than, more than,
-    nothing but, no matter, not sure, a no, the no, if not, or not, can't stop"""
+    nothing but, no matter, not sure, a no, the no, if not, or not, can't stop, why not, isn't there"""
 )
 # These say that the text is an edit, and nothing about the picture.
 FILLERS = _listed(
     """please, instead, more or less the same, more or less, make it, make them, make this, i want, i need,
     i would like, i'd like, i'm looking for, i am looking for, show me, find me, give me, do you have,
     how about, what about, like this one but, like this but, the same but, same but, this exact item,
-    the same item, the same one, the same thing, nothing else"""
+    the same item, the same one, the same thing, nothing else, nobody else, no one else, remove all but"""
 )
 SAME = _listed(
     "same, identical, matching, similar, keep, keeping, don't change, do not change, without changing"
@@ -61,9 +63,6 @@ EMPTY = (ARTICLES | FUNCTION_WORDS) - {"only"} | _listed(
     anything, something, wearing, same, exact, exactly, too, very, like, kind, sort, single, else, stays,
     remains"""
 )
-# In Portuguese, "no" means "in the".
-PORTUGUESE = _listed("um, uma, com, em, da, de, mas, ele, ela, mesmo, mesma")
-
 NUMBERS = _listed("one, two, three, four, five, some")
 
 # Words that name a respect in which two images can agree, by the vocabulary's facet.
@@ -76,6 +75,7 @@ ASPECTS = {
     "other": "shape size style cut fit form length brand make model angle perspective viewpoint view "
     "distance focus pose position number amount quantity lighting layout",
 }
+FACET_OF = {word: facet for facet, words in ASPECTS.items() for word in words.split()}
 
 # The two ends of a scale. Each is the words that an encoder is given for it, and the comparatives that point
 # to it. "More X" and "less X" point to the end that has X among its words, and to the other.
@@ -96,3 +96,4 @@ SCALES = [
     (("dressy formal", "dressier smarter"), ("casual", "sportier")),
     (("ornate", "fancier busier"), ("simple plain", "plainer simpler")),
 ]
+COMPARATIVES = {word: end for ends in SCALES for end, words in ends for word in words.split()}

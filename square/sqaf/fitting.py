@@ -4,11 +4,10 @@ import numpy as np
 
 from square.data import Vectors, unit
 from square.query import Caption, Query
-from square.sqaf.default import Default
 from square.sqaf.edits import read_query
 from square.sqaf.evidence import Evidence
 from square.sqaf.small_model import is_described
-from square.sqaf.vocabulary import FACETS
+from square.sqaf.vocabulary import FACETS, WORDS
 
 # How far above its text's baseline a result's log-odds must be, by the number of words.
 MARGIN_BY_WORDS = ((1, 4, 8), (7.1, 7.5, 8.3))
@@ -81,13 +80,13 @@ class _Words:
     def of(evidence: Evidence) -> "_Words":
         derived = evidence.sample.derived
         if "verdict words" not in derived:
-            derived["verdict words"] = _Words(evidence.embed(Default.vocabulary()))
+            derived["verdict words"] = _Words(evidence.embed(WORDS))
         return derived["verdict words"]
 
     def nearest(self, text: Vectors) -> tuple[str, float]:
         """The word that is most like a text, and their cosine."""
         cosines = unit(self.centred) @ unit(text - self.centre)
-        return Default.vocabulary()[int(cosines.argmax())], float(cosines.max())
+        return WORDS[int(cosines.argmax())], float(cosines.max())
 
     def phrasing(self, text: Vectors) -> Vectors:
         """A text without what the words can express of it. Its language and its chatter are left."""

@@ -82,5 +82,7 @@ def _check_weight(name: str, value: float) -> None:
 
 
 def _refuse_steering(name: str, query: Query) -> None:
-    if query.avoid or query.keep is not None:
-        raise SquareError(f"the {name} fusion has no avoid or keep; leave them out or use the default fusion")
+    if query.avoid or query.keep is not None or query.borrowed:
+        raise SquareError(
+            f"the {name} fusion has no avoid, keep or borrow; leave them out or use the default fusion"
+        )

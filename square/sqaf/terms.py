@@ -6,11 +6,13 @@ from itertools import accumulate
 
 import numpy as np
 
-from square.data import Vectors
+from square.data import Vectors, unit
 from square.gallery.scoring import Sample, Scorer
 
 # The prior on a probe's spread counts for this many images.
 PRIOR_IMAGES = 4
+# A picture with this share of the best z-score is as good a match as any.
+GOOD_MATCH = 0.6
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,12 @@ class Axis:
     @property
     def probe(self) -> Vectors:
         return np.sum(list(self.parts.values()), axis=0)
+
+    def typical_match(self, sample: Sample) -> Vectors:
+        """The direction from the sample's mean to the mean of its good matches."""
+        # The cap lets all good matches count alike, so that what they do not share cancels out.
+        scores = np.minimum(sample.vectors @ self.probe - self.origin @ self.probe, GOOD_MATCH * self.best)
+        return unit(softmax(3 * scores) @ sample.vectors - self.origin)
 
     def z(self, vector: Vectors) -> float:
         return float(self.probe @ (vector - self.origin))
@@ -102,3 +110,8 @@ def _scorer(rows: Sequence[tuple[str, Term, Vectors, bool]], detail: Scorer | No
         }
 
     return Scorer(np.stack([probe for _, _, probe, _ in rows]), named, detail)
+
+
+def softmax(logits: Vectors) -> Vectors:
+    weights = np.exp(logits - logits.max())
+    return weights / weights.sum()

@@ -1,11 +1,14 @@
-"""A small general vocabulary, to put a reference into words and to tell what an edit is about."""
+"""A small general vocabulary, to put a picture into words and to tell what a text asks for."""
 
+from collections.abc import Iterable
 from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 
 from square.data import Vectors, unit
 from square.sqaf.evidence import Evidence
+from square.sqaf.terms import PRIOR_IMAGES, softmax
 
 _LISTS = {
     "colour": """black, white, grey, red, orange, yellow, green, blue, purple, pink, brown, beige, navy blue,
@@ -15,10 +18,12 @@ _LISTS = {
     "material": """wooden, metal, plastic, glass, stone, ceramic, paper, leather, denim, knitted, lace, silk,
         fur, cotton""",
     "medium": """photo, painting, pencil sketch, cartoon, 3d render, sculpture, toy, black and white photo,
-        diagram, screenshot""",
+        diagram, screenshot, watercolour, line drawing, clip art, anime, pixel art, origami, graffiti, tattoo,
+        embroidery, silhouette, vintage photo""",
     "scene": """indoors, outdoors, at night, at sunset, in the snow, on a beach, in a forest,
         in the mountains, on grass, in the water, on a city street, in a kitchen, in a shop, in an office,
-        on a white background""",
+        on a white background, in daylight, in the rain,
+        in fog, in autumn, in a desert, underwater, in a living room, from above, close-up""",
     "subject": """man, woman, child, baby, crowd, dog, cat, horse, cow, sheep, pig, bear, elephant, monkey,
         lion, deer, rabbit, bird, fish, insect, reptile, car, truck, bus, train, bicycle, motorcycle, boat,
         airplane, house, tower, bridge, church, door, window, stairs, road, sign, fence, tree, flower, plant,
@@ -27,7 +32,8 @@ _LISTS = {
         guitar, doll, umbrella, box, bottle, can, jar, packet, cup, plate, bowl, pan, cutlery, fruit,
         vegetable, bread, cake, meat, cheese, pizza, salad, soup, drink, sweets, shirt, t-shirt, blouse,
         sweater, jacket, coat, suit, dress, skirt, trousers, shorts, swimsuit, socks, shoes, boots, hat,
-        scarf, gloves, bag, belt, glasses, watch, jewellery""",
+        scarf, gloves, bag, belt, glasses, watch, jewellery, hoodie, jeans, sandals, backpack, giraffe, zebra,
+        tiger, fox, duck, frog, butterfly, laptop, desk, kettle, candle, skateboard, tent, castle, statue""",
 }
 FACETS = {facet: tuple(word.strip() for word in words.split(",")) for facet, words in _LISTS.items()}
 WORDS = tuple(word for words in FACETS.values() for word in words)
@@ -42,56 +48,101 @@ _SLOTS = [cycle(map(str.strip, slot.split(";"))) for slot in (_WHO, _TOPS, _BOTT
 # Their mean is what descriptions of people have in common.
 PEOPLE = tuple("{} is wearing {}, {} and {}.".format(*map(next, _SLOTS)) for _ in range(24))
 
+# Ways of asking in many languages, each around one word. They show what mere phrasing does to a vector.
+_PHRASINGS = Path(__file__).with_name("phrasings.txt").read_text("utf-8").splitlines()
+_PHRASED_WORDS = WORDS[::4][: len(_PHRASINGS)]
+VOCABULARY = (*WORDS, *map(str.format, _PHRASINGS, _PHRASED_WORDS))
+
 # Softmax sharpness, per standard deviation of an image's cosines, which suits any encoder's range.
-_IMAGE_SHARPNESS = 3.0
+_IMAGE_SHARPNESS = 6.0
 # Per unit of cosine between centred texts.
 _TEXT_SHARPNESS = 20.0
-# A word at this cosine to a text is as likely as not to be what it says.
-_NEAR = 0.4
+# A text names a word that has this cosine to it, and this share of the nearest word's cosine.
+_LEAST_COSINE, _SHARE_OF_NEAREST = 0.33, 0.75
+# A word that fits the reference loses this much cosine to a text. Nobody asks for what is there already.
+_ALREADY_THERE = 0.4
+# Directions of phrasing that are weaker than this share of a typical word are left in a text.
+_RIDGE = 0.5
 
 
 class Lexicon:
     """The vocabulary in one encoder's space."""
 
-    def __init__(self, vectors: Vectors) -> None:
+    def __init__(self, vectors: Vectors, pictures: Iterable[Vectors] = ()) -> None:
+        """`vectors` has a row for each text of VOCABULARY, and `pictures` are a sample of the gallery."""
+        words = vectors[: len(WORDS)]
         # What all texts have in common. It favours the same few images whatever is asked.
-        self.centre: Vectors = vectors.mean(axis=0)
-        self._plain = vectors[WORDS.index("plain")]
-        self._directions = unit(vectors - self.centre)
-        self._members = {facet: [WORDS.index(word) for word in words] for facet, words in FACETS.items()}
-        self._values = {
-            facet: vectors[rows] - vectors[rows].mean(axis=0) for facet, rows in self._members.items()
-        }
+        self.centre: Vectors = words.mean(axis=0)
+        self._plain = words[WORDS.index("plain")]
+        self._rows = {facet: [WORDS.index(word) for word in members] for facet, members in FACETS.items()}
+        # What tells each word from the others of its facet.
+        self._values = np.vstack([words[rows] - words[rows].mean(axis=0) for rows in self._rows.values()])
+        # In a shoe shop, the word "shoes" tells nothing.
+        self._rarity = np.ones(len(WORDS), np.float32)
+        if subjects := [self._image_shares(picture, "subject") for picture in pictures]:
+            self._rarity[self._rows["subject"]] -= np.sum(subjects, axis=0) / (len(subjects) + PRIOR_IMAGES)
+
+        centred, phrased = words - self.centre, vectors[len(WORDS) :] - self.centre
+        own_words = unit(centred[[WORDS.index(word) for word in _PHRASED_WORDS[: len(phrased)]]])
+        self._phrasings = phrased - np.sum(phrased * own_words, axis=1, keepdims=True) * own_words
+        ridge = (_RIDGE * np.square(centred).sum(axis=1).mean() + 1e-9) * np.eye(
+            len(phrased), dtype=np.float32
+        )
+        self._regression = np.linalg.solve(self._phrasings @ self._phrasings.T + ridge, self._phrasings)
+
+        contents = centred - self.phrasing(words)
+        self._directions = unit(contents)
+        self.word_length = float(np.linalg.norm(contents, axis=1).mean()) + 1e-9
 
     @staticmethod
     def of(evidence: Evidence) -> "Lexicon":
         derived = evidence.sample.derived
         if "lexicon" not in derived:
-            derived["lexicon"] = Lexicon(evidence.embed(WORDS))
+            derived["lexicon"] = Lexicon(evidence.embed(VOCABULARY), evidence.sample.vectors)
         return derived["lexicon"]
+
+    def phrasing(self, text: Vectors) -> Vectors:
+        """The part of a text's vector that comes from how it asks, and not from what it asks for."""
+        return (text - self.centre) @ self._phrasings.T @ self._regression
+
+    def detail(self, text: Vectors) -> float:
+        """How much a text says besides its phrasing and its nearest word, in lengths of a typical word."""
+        content = self._content(text)
+        explained = max(0.0, float((self._directions @ content).max()))
+        return max(0.0, float(content @ content) - explained**2) ** 0.5 / self.word_length
+
+    def about(self, text: Vectors, facet: str, reference: Vectors | None = None) -> float:
+        """How surely, from 0 to 1, a text names a word of the facet that the reference lacks."""
+        return float((self._text_shares(text, reference) * self._rarity)[self._rows[facet]].sum())
+
+    def gist(self, text: Vectors, reference: Vectors | None = None) -> Vectors:
+        """A blend of the words that say what a text asks for."""
+        return self._text_shares(text, reference) * self._rarity @ self._values
 
     def describe(self, image: Vectors, facet: str) -> Vectors:
         """A blend of the facet's words that fit the image. It is short when none stands out."""
-        spread = float((self._values["subject"] @ image).std()) + 1e-6
-        values = self._values[facet]
-        return _softmax(_IMAGE_SHARPNESS / spread * (values @ image)) @ values
-
-    def about(self, text: Vectors, facet: str) -> float:
-        """How much of a text, from 0 to 1, concerns the facet. It needs no English."""
-        shares = _softmax(_TEXT_SHARPNESS * (self._directions @ unit(text - self.centre)))
-        return float(shares[self._members[facet]].sum())
+        rows = self._rows[facet]
+        return self._image_shares(image, facet) * self._rarity[rows] @ self._values[rows]
 
     def contrasted(self, text: Vectors) -> Vectors:
         """A thing against its absence. Where it is a print or a pattern, absence has a name: plain."""
         pattern = min(1.0, 2 * self.about(text, "pattern"))
         return text - (1 - pattern) * self.centre - pattern * self._plain
 
-    def gist(self, text: Vectors) -> Vectors:
-        """The words that say what a text says, without its phrasing. It is short when no word is near."""
-        cosines: Vectors = np.append(self._directions @ unit(text - self.centre), np.float32(_NEAR))
-        return _softmax(_TEXT_SHARPNESS * cosines)[:-1] @ self._directions
+    def _content(self, text: Vectors) -> Vectors:
+        return text - self.centre - self.phrasing(text)
 
+    def _text_shares(self, text: Vectors, reference: Vectors | None) -> Vectors:
+        cosines = self._directions @ unit(self._content(text))
+        if reference is not None:
+            for facet in ("colour", "subject"):
+                cosines[self._rows[facet]] -= _ALREADY_THERE * self._image_shares(reference, facet)
+        # Each facet's words compete with its not being named at all, so "a white dress" names two facets.
+        unnamed = np.float32(max(_LEAST_COSINE, _SHARE_OF_NEAREST * cosines.max()))
+        choices: list[Vectors] = [np.append(cosines[rows], unnamed) for rows in self._rows.values()]
+        return np.concatenate([softmax(_TEXT_SHARPNESS * choice)[:-1] for choice in choices])
 
-def _softmax(logits: Vectors) -> Vectors:
-    weights = np.exp(logits - logits.max())
-    return weights / weights.sum()
+    def _image_shares(self, image: Vectors, facet: str) -> Vectors:
+        cosines = self._values @ image
+        spread = float(cosines[self._rows["subject"]].std()) + 1e-6
+        return softmax(_IMAGE_SHARPNESS / spread * cosines[self._rows[facet]])

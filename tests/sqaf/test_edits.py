@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from square.query import Query
-from square.sqaf.edits import ASPECTS, Edit, parse, read_query
+from square.sqaf.edits import Edit, parse, read_query
+from square.sqaf.english import ASPECTS
 from square.sqaf.vocabulary import FACETS
 
 
@@ -34,7 +35,7 @@ from square.sqaf.vocabulary import FACETS
         ("no people in the café", "in the café", ["people"]),
         ("more or less the same but blue", "blue", []),
         ("is not looking at the camera", "", ["looking at the camera"]),
-        ("I cannot walk in heels", "", ["walk in heels"]),
+        ("any colour except brown", "", ["brown"]),
         ("has no collar or buttons and is white", "white", ["collar", "buttons"]),
         ("no dogs, cats or birds", "", ["dogs", "cats", "birds"]),
         ("without a bow and shinier", "shinier", ["bow"]),
@@ -52,7 +53,7 @@ from square.sqaf.vocabulary import FACETS
     ],
 )
 def test_wanted_and_unwanted(text, wanted, unwanted):
-    assert replace(parse(text), comparisons=()) == Edit(wanted, tuple(unwanted))
+    assert replace(parse(text), comparisons=(), free=frozenset()) == Edit(wanted, tuple(unwanted))
 
 
 @pytest.mark.parametrize(
@@ -75,6 +76,24 @@ def test_a_text_alone_is_read_for_negations_only(text, wanted, unwanted):
     assert read_query(Query("q", text=text)) == Edit(wanted, tuple(unwanted))
 
 
+@pytest.mark.parametrize(
+    ("text", "thing"),
+    [
+        ("I cannot walk in heels", "walk in heels"),
+        ("the same except white", "white"),
+        ("apart from the bow", "bow"),
+        ("I don't have one in white", "white"),
+    ],
+)
+def test_a_doubtful_cue_rejects_only_when_told_to(text, thing):
+    assert parse(text) == Edit(text, doubtful=(thing,))
+    assert parse(text, reject_doubtful=True) == Edit("", (thing,))
+
+
+def test_a_respect_that_does_not_matter_is_named():
+    assert parse("a hat, in any colour") == Edit("a hat", free=frozenset({"colour"}))
+
+
 def test_a_long_description_keeps_its_no():
     text = "A man in a white shirt with no sleeves, a pair of gray shorts and a pair of purple shoes."
     assert read_query(Query("q", text=text, task="person_text")) == Edit(text)
@@ -86,6 +105,7 @@ def test_a_long_description_keeps_its_no():
     [
         ("a lighter wash", ["pale light wash", "dark wash"]),
         ("has a thinner sole", ["slim thin sole", "chunky thick sole"]),
+        ("a tad longer", ["long", "tiny short"]),
         ("more pointed", ["pointy pointed", "rounded round"]),
         ("is less shiny", ["matte", "glossy shiny"]),
         ("not as wordy", ["", "wordy"]),
@@ -105,6 +125,7 @@ def test_comparisons(text, texts):
         ("a stool, don't change the material", "a stool", {"material"}, set()),
         ("a bus, the background stays the same", "a bus", {"scene"}, set()),
         ("is taken from the same angle and has a bike", "a bike", {"other"}, set()),
+        ("a sofa, except the colour", "a sofa", set(), {"colour"}),
         ("is of a different color", "", set(), {"colour"}),
         ("replace the background with a beach", "a beach", set(), {"scene"}),
     ],
@@ -122,6 +143,7 @@ def test_kept_and_changed(text, wanted, kept, changed):
         "no more than two people",
         "less than five",
         "not only red",
+        "why not red",
         "a shirt that says 'not today'",
         "um cachorro no parque",
         "no chão da cozinha",

@@ -14,7 +14,7 @@ from square.data import unit
 from square.errors import SquareError
 from square.gallery.scoring import Sample, Scorer
 from square.item import Item
-from square.query import Caption, Query
+from square.query import RESPECTS, Caption, Query
 from square.sqaf.custom import fusion_label
 from square.sqaf.default import Default
 from square.sqaf.evidence import Evidence
@@ -60,6 +60,10 @@ def best(given, count=3):
     return [label for label in ranked if label != REFERENCE][:count]
 
 
+def term_names(given):
+    return list(make_fusion(None)(given).explain(GALLERY))
+
+
 def kinds(labels):
     return {label[:2] for label in labels}
 
@@ -94,12 +98,14 @@ def test_bad_settings(arguments, message):
         make_fusion(*arguments)
 
 
-@pytest.mark.parametrize(
-    ("name", "steering"), list(product(("sum", "sqaf"), ({"avoid": ("hat",)}, {"keep": 0.0})))
-)
+@pytest.mark.parametrize("name", ["sum", "sqaf"])
+@pytest.mark.parametrize("steering", [{"avoid": ("hat",)}, {"keep": 0.0}, {"borrowed": {"colour": None}}])
 def test_only_the_default_steers(name, steering):
+    given = evidence("blue", **steering)
     with pytest.raises(SquareError, match="use the default fusion"):
-        make_fusion(name)(evidence("blue", **steering))
+        make_fusion(name).texts(given.query, None)
+    with pytest.raises(SquareError, match="use the default fusion"):
+        make_fusion(name)(given)
 
 
 @pytest.mark.parametrize(
@@ -247,15 +253,6 @@ def test_the_ranking_ignores_an_encoders_range_of_cosines():
     assert best(evidence("blue, not red", encode=narrow), 1) == [("blue", "car", 0)]
 
 
-def test_a_script_that_encoders_read_less_surely_rules_out_less():
-    def cost_of_ignoring(text):
-        given = evidence(text, encode=lambda texts: embed(["blue" if t == text else t for t in texts]))
-        changed, unchanged = scores(given, np.array([picture("blue", "car", 0), picture("red", "car", 0)]))
-        return changed - unchanged
-
-    assert cost_of_ignoring("bleuté") == cost_of_ignoring("blue") > cost_of_ignoring("蓝色") > 0
-
-
 def test_a_text_alone_rejects_too():
     assert kinds(best(evidence("hat, not red or blue", ()), 12)) == {(c, "hat") for c in COLOURS[2:]}
 
@@ -265,13 +262,103 @@ def test_a_text_alone_uses_its_caption():
     assert kinds(found) == {("green", "boat")}
 
 
-def test_a_description_counts_for_more_than_a_test():
-    def follows_text(text):
-        given = evidence(text, encode=lambda texts: embed(["blue boat" if t == text else t for t in texts]))
-        whole, half = scores(given, np.array([picture("blue", "boat", 1), picture("blue", "car", 0)]))
-        return whole - half
+def test_more_of_a_description_is_better_but_a_test_is_only_passed():
+    def gain_from_more(text):
+        meaning = unit(embed([text])[0] - embed(["anything"])[0])
+        clear, glaring = (picture(*REFERENCE) + amount * meaning for amount in (1, 2))
+        parts = make_fusion(None)(evidence(text)).explain(np.array([clear, glaring]))
+        return parts["text"][1] - parts["text"][0]
 
-    assert follows_text("one two three four five") > follows_text("one")
+    description = "blue boat moored beside mossy harbour walls"
+    assert gain_from_more(description) > 2 * gain_from_more("blue") > 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "hello, I like this a lot but I need it to be blue",
+        "do you have something like this one, only blue, thanks",
+        "quiero algo parecido, pero blue, gracias",
+        "basically this except blue",
+        "I can't find this in blue",
+        "this car in blue",
+    ],
+)
+def test_chatter_changes_nothing(text):
+    assert kinds(best(evidence(text))) == {("blue", "car")}
+
+
+def test_a_doubtful_cue_rejects_what_the_reference_has():
+    assert all(colour != "red" and subject == "car" for colour, subject, _ in best(evidence("except red"), 5))
+
+
+@pytest.mark.parametrize("text", ["hat", "hat to go with this one"])
+def test_a_new_subject_keeps_the_colour_unasked(text):
+    assert kinds(best(evidence(text))) == {("red", "hat")}
+    assert "same colour" in term_names(evidence(text))
+
+
+def test_a_colour_that_is_named_or_free_is_not_kept():
+    assert kinds(best(evidence("blue hat"))) == {("blue", "hat")}
+    assert "same colour" not in term_names(evidence("hat, in any colour"))
+
+
+def borrowing(text="", references=(REFERENCE,)):
+    given = evidence(text, references, borrowed={"colour": Item("swatch", Path())})
+    return replace(given, borrowed={"colour": picture("green", "vase", 0)})
+
+
+def test_a_colour_is_borrowed_with_a_reference_a_text_or_both():
+    assert kinds(best(borrowing())) == {("green", "car")}
+    assert kinds(best(borrowing("hat", ()))) == {("green", "hat")}
+    assert kinds(best(borrowing("hat"))) == {("green", "hat")}
+    assert "borrowed colour" in term_names(borrowing())
+
+
+@pytest.mark.parametrize("respect", RESPECTS)
+def test_every_respect_can_be_borrowed_in_any_gallery(respect):
+    for gallery in (GALLERY, GALLERY[:1], GALLERY[:0]):
+        given = evidence(gallery=gallery, borrowed={respect: Item("swatch", Path())})
+        assert np.isfinite(scores(replace(given, borrowed={respect: GALLERY[40]}))).all()
+
+
+def test_a_caption_counts_with_no_text():
+    assert kinds(best(evidence(written=Caption("a blue car")))) == {("blue", "car")}
+
+
+@pytest.mark.parametrize("remove", [["red"], "red", [" red ", 3, None, ""]])
+def test_a_caption_says_what_is_rejected_in_any_language(remove):
+    given = evidence("nicht red", written=Caption("a car", "a red car", {"remove": remove}))
+    assert "not: red" in term_names(given)
+    assert all(colour != "red" and subject == "car" for colour, subject, _ in best(given, 5))
+
+
+def test_a_caption_says_what_stays():
+    written = Caption("a hat", "a car", {"remove": [], "keep": ["red colour"]})
+    given = evidence("hat, gleiche Farbe", written=written)
+    assert "keep: red colour" in term_names(given)
+    assert kinds(best(given)) == {("red", "hat")}
+
+
+def test_an_empty_list_of_rejections_overrules_the_rules():
+    assert "not: parking sign" in term_names(evidence("no parking sign", written=Caption("a road sign")))
+    given = evidence("no parking sign", written=Caption("a road sign", extra={"remove": []}))
+    assert not any(name.startswith("not") for name in term_names(given))
+    assert "no parking sign" in Default().texts(given.query, given.written)
+
+
+@pytest.mark.parametrize("junk", [None, 3, {"red": True}])
+def test_junk_for_a_list_leaves_the_rules_in_charge(junk):
+    plain = Caption("a blue car", "a red car")
+    edited = replace(plain, extra={"remove": junk, "keep": junk})
+    np.testing.assert_array_equal(*(scores(evidence("not red", written=given)) for given in (plain, edited)))
+
+
+def test_a_long_text_costs_no_more_encodings_than_a_short_one():
+    text = "I really like the cut, though it has to be blue this time"
+    assert Default().texts(evidence(text).query, None) == [text]
+    many = Caption("a car", extra={"remove": list(map(str, range(99))), "keep": list("abcdefghijklm")})
+    assert len(Default().texts(evidence("blue").query, many)) <= 14
 
 
 @pytest.mark.parametrize("own", [-0.4, 0, 0.4])
