@@ -113,5 +113,5 @@ def _scorer(rows: Sequence[tuple[str, Term, Vectors, bool]], detail: Scorer | No
 
 
 def softmax(logits: Vectors) -> Vectors:
-    weights = np.exp(logits - logits.max())
-    return weights / weights.sum()
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)

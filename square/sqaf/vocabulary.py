@@ -1,6 +1,5 @@
 """A small general vocabulary, to put a picture into words and to tell what a text asks for."""
 
-from collections.abc import Iterable
 from itertools import cycle
 from pathlib import Path
 
@@ -68,7 +67,7 @@ _RIDGE = 0.5
 class Lexicon:
     """The vocabulary in one encoder's space."""
 
-    def __init__(self, vectors: Vectors, pictures: Iterable[Vectors] = ()) -> None:
+    def __init__(self, vectors: Vectors, pictures: Vectors | None = None) -> None:
         """`vectors` has a row for each text of VOCABULARY, and `pictures` are a sample of the gallery."""
         words = vectors[: len(WORDS)]
         # What all texts have in common. It favours the same few images whatever is asked.
@@ -79,8 +78,9 @@ class Lexicon:
         self._values = np.vstack([words[rows] - words[rows].mean(axis=0) for rows in self._rows.values()])
         # In a shoe shop, the word "shoes" tells nothing.
         self._rarity = np.ones(len(WORDS), np.float32)
-        if subjects := [self._image_shares(picture, "subject") for picture in pictures]:
-            self._rarity[self._rows["subject"]] -= np.sum(subjects, axis=0) / (len(subjects) + PRIOR_IMAGES)
+        if pictures is not None:
+            counts = self._image_shares(pictures, "subject").sum(axis=0)
+            self._rarity[self._rows["subject"]] -= counts / (len(pictures) + PRIOR_IMAGES)
 
         centred, phrased = words - self.centre, vectors[len(WORDS) :] - self.centre
         own_words = unit(centred[[WORDS.index(word) for word in _PHRASED_WORDS[: len(phrased)]]])
@@ -142,7 +142,8 @@ class Lexicon:
         choices: list[Vectors] = [np.append(cosines[rows], unnamed) for rows in self._rows.values()]
         return np.concatenate([softmax(_TEXT_SHARPNESS * choice)[:-1] for choice in choices])
 
-    def _image_shares(self, image: Vectors, facet: str) -> Vectors:
-        cosines = self._values @ image
-        spread = float(cosines[self._rows["subject"]].std()) + 1e-6
-        return softmax(_IMAGE_SHARPNESS / spread * cosines[self._rows[facet]])
+    def _image_shares(self, images: Vectors, facet: str) -> Vectors:
+        """How well each of the facet's words fits an image, or each row of images. The shares add up to 1."""
+        cosines = images @ self._values.T
+        spread = cosines[..., self._rows["subject"]].std(axis=-1, keepdims=True) + 1e-6
+        return softmax(_IMAGE_SHARPNESS / spread * cosines[..., self._rows[facet]])
