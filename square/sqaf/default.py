@@ -1,7 +1,7 @@
 """The default fusion: be like the reference, follow the text, lack what it rejects. See docs/fusion.md."""
 
 from collections.abc import Sequence
-from dataclasses import InitVar, dataclass
+from dataclasses import InitVar, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,6 +28,8 @@ BESIDE_DESCRIPTION = 0.3
 SHOWN = 0.4
 # A picture passes a comparative once its z-score is this far above the reference's.
 COMPARATIVE_MARGIN = 1.1
+# Above this cosine to the change between an MLLM's two captions, a text is no negation.
+AGREEMENT = 0.15
 # What is left of the image's term where a test replaces both its subject and its colour.
 BESIDE_REPLACEMENT = 0.2
 
@@ -110,8 +112,9 @@ class _TermBuilder:
         self.weights, self.evidence, self.lexicon = weights, evidence, Lexicon.of(evidence)
         self.query, self.sample, self.image = evidence.query, evidence.sample, evidence.image
         self.request = Request.of(self.query, evidence.written, edit)
-        self.edit, texts = self.request.edit, self.request.texts
+        texts = self.request.texts
         self.vectors = dict(zip(texts, evidence.embed(texts), strict=True)) if texts else {}
+        self.edit = self._with_removals(self.request.edit)
         self.wanted = self.vectors.get(self.edit.wanted)
         # What all such texts have in common. It favours the same few images whatever is asked.
         self.typical = (
@@ -215,6 +218,27 @@ class _TermBuilder:
         axes = [Axis.over(self.sample, {name: probe}) for name, probe in things.items()]
         # Halfway between the gallery's extremes is low for a common thing, and high for a rare one.
         return [Term(axis, 0, gate, (axis.best + axis.worst) / 2, sharpness=-3) for axis in axes]
+
+    def _with_removals(self, edit: Edit) -> Edit:
+        """The edit with those of an MLLM's removals that the text itself rejects."""
+        removed, vectors = self.request.removed, self.vectors
+        if not removed:
+            return edit
+        if edit.unwanted:
+            # Each thing that the rules found is replaced by the MLLM's nearest phrase.
+            phrases = np.stack([unit(self.lexicon.content(vectors[phrase])) for phrase in removed])
+            nearest = [
+                removed[(phrases @ self.lexicon.content(vectors[thing])).argmax()] for thing in edit.unwanted
+            ]
+            return replace(edit, unwanted=tuple(dict.fromkeys(nearest)))
+        if not self.request.caption:
+            return replace(edit, unwanted=removed)
+        if edit.wanted and self.request.reference_caption:
+            change = unit(vectors[self.request.caption] - vectors[self.request.reference_caption])
+            if unit(self.lexicon.content(vectors[edit.wanted])) @ change > AGREEMENT:
+                return edit
+        # The text names what it rejects, and would attract it. The captions speak in its place.
+        return replace(edit, wanted="", unwanted=removed)
 
     def _asked(self) -> Vectors | None:
         """What is asked for, as a text's vector. Where the text does not say, the captions may."""

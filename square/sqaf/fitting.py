@@ -10,7 +10,7 @@ from square.sqaf.small_model import is_described
 from square.sqaf.vocabulary import FACETS, WORDS
 
 # How far above its text's baseline a result's log-odds must be, by the number of words.
-MARGIN_BY_WORDS = ((1, 4, 8), (7.1, 7.5, 8.3))
+MARGIN_BY_WORDS = ((1, 4, 8), (6.6, 7.0, 7.8))
 BASELINE_RANGE = (-17.0, -11.5)
 # A gallery whose average is further above the baseline than this shows the subject throughout.
 COMMON = 1.0

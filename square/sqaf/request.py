@@ -1,7 +1,7 @@
 """What a query asks for, in words: from an MLLM's caption if it tells, and else from English rules."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from square.query import Caption, Query
@@ -19,6 +19,8 @@ class Request:
     reference_caption: str = ""
     # What an MLLM said must stay, such as "red colour".
     kept: tuple[str, ...] = ()
+    # What an MLLM said must go. It may list more than the text rejects: whatever the change replaces.
+    removed: tuple[str, ...] = ()
 
     @staticmethod
     def of(query: Query, written: Caption | None, edit: Edit) -> "Request":
@@ -29,20 +31,17 @@ class Request:
         if not isinstance(written.extra.get("remove"), str | list | tuple):
             return Request(query, edit, caption, reference_caption)
         removed, kept = _phrases(written.extra["remove"]), _phrases(written.extra.get("keep"))
-        wanted = edit.wanted
         if edit.unwanted and not removed:
-            wanted = query.text
-        elif removed and caption and not edit.unwanted:
-            # The text may still name what it rejects, and would attract it. The captions speak in its place.
-            wanted = ""
-        edit = Edit(wanted, removed, comparisons=edit.comparisons, free=edit.free)
-        return Request(query, edit, caption, reference_caption, kept)
+            # The MLLM found nothing to remove, so the rules cut the text by mistake.
+            edit = replace(edit, wanted=query.text, unwanted=())
+        edit = Edit(edit.wanted, edit.unwanted, comparisons=edit.comparisons, free=edit.free)
+        return Request(query, edit, caption, reference_caption, kept, removed)
 
     @property
     def texts(self) -> list[str]:
         """All that must be encoded, besides the vocabulary."""
         edit = self.edit
-        texts = [edit.wanted, *edit.unwanted, *edit.doubtful, *self.query.avoid, *self.kept]
+        texts = [edit.wanted, *edit.unwanted, *edit.doubtful, *self.query.avoid, *self.kept, *self.removed]
         texts += [self.caption, self.reference_caption]
         texts += [text for comparison in edit.comparisons for text in comparison.texts]
         texts = [text for text in dict.fromkeys(texts) if text.strip()]

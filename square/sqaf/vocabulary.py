@@ -107,7 +107,7 @@ class Lexicon:
 
     def detail(self, text: Vectors) -> float:
         """How much a text says besides its phrasing and its nearest word, in lengths of a typical word."""
-        content = self._content(text)
+        content = self.content(text)
         explained = max(0.0, float((self._directions @ content).max()))
         return max(0.0, float(content @ content) - explained**2) ** 0.5 / self.word_length
 
@@ -129,11 +129,12 @@ class Lexicon:
         pattern = min(1.0, 2 * self.about(text, "pattern"))
         return text - (1 - pattern) * self.centre - pattern * self._plain
 
-    def _content(self, text: Vectors) -> Vectors:
+    def content(self, text: Vectors) -> Vectors:
+        """What a text asks for, without its phrasing and what all texts share."""
         return text - self.centre - self.phrasing(text)
 
     def _text_shares(self, text: Vectors, reference: Vectors | None) -> Vectors:
-        cosines = self._directions @ unit(self._content(text))
+        cosines = self._directions @ unit(self.content(text))
         if reference is not None:
             for facet in ("colour", "subject"):
                 cosines[self._rows[facet]] -= _ALREADY_THERE * self._image_shares(reference, facet)

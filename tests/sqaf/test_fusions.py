@@ -333,6 +333,18 @@ def test_a_caption_says_what_is_rejected_in_any_language(remove):
     assert all(colour != "red" and subject == "car" for colour, subject, _ in best(given, 5))
 
 
+def test_what_a_change_only_implies_is_not_penalised():
+    plain = Caption("a blue car", "a red car")
+    listed = replace(plain, extra={"remove": ["red", "hat"]})
+    np.testing.assert_array_equal(*(scores(evidence("blue", written=given)) for given in (plain, listed)))
+
+
+def test_of_a_long_list_only_what_the_text_rejects_is_penalised():
+    written = Caption("a blue car", "a red car", {"remove": ["hat", "red colour"]})
+    names = term_names(evidence("blue, not red", written=written))
+    assert [name for name in names if name.startswith("not")] == ["not: red colour"]
+
+
 def test_a_caption_says_what_stays():
     written = Caption("a hat", "a car", {"remove": [], "keep": ["red colour"]})
     given = evidence("hat, gleiche Farbe", written=written)
