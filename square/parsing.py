@@ -76,15 +76,18 @@ def named_fields(record: Record) -> dict[str, Any]:
     for key, value in record.items():
         name = usual_name(key)
         if name != "id" and name not in FIELDS:
-            meant = get_close_matches(name, FIELDS, 1)
-            advice = f"did you mean {meant[0]!r}?" if meant else f"choose from {', '.join(FIELDS)}"
-            raise SquareError(f"unknown key {key!r}; {advice}")
+            raise SquareError(f"unknown key {key!r}; {advice_for_unknown(name)}")
         if values.is_blank(value):
             continue
         if name in found:
             raise SquareError(f'"{key}" repeats "{name}"; give one list')
         found[name] = value
     return found
+
+
+def advice_for_unknown(name: str) -> str:
+    meant = get_close_matches(name, FIELDS, 1)
+    return f"did you mean {meant[0]!r}?" if meant else f"choose from {', '.join(FIELDS)}"
 
 
 def with_boxes(references: Sequence[Item], boxes: Sequence[Any]) -> list[Item]:

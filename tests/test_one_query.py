@@ -361,3 +361,8 @@ def test_a_data_sets_line_is_read_as_a_batchs_is(cli, index, shapes):
     assert in_a_run(index, line | {"tags": ["mine"]}) == in_python(index, BLUE_STAR)
     write_lines(shapes / "queries.jsonl", [line | {"id": 1, "like": "pair.png", "targets": "pair.png"}])
     assert "leaves out its target pair.png" in cli("retrieve", "--dataset", shapes).err
+
+
+def test_a_caption_with_no_text_is_judged(index):
+    hits = index.search("red-star.png", caption="a large blue thing on white", strict=True, top=TOP)
+    assert hits and all("blue" in hit.id for hit in hits)

@@ -17,8 +17,10 @@ MAX_COLUMNS = 6
 
 
 def print_hits(hits: Hits, index: Index, as_json: bool, explain: bool) -> None:
-    if explain and (written := hits.outcome.caption):
+    written = hits.outcome.caption
+    if explain and written:
         log.info(f"Caption: {written.caption}")
+    if explain and written and written.reference_caption:
         log.info(f"Reference caption: {written.reference_caption}")
     collection = index.storage.collection()
     if as_json:

@@ -124,7 +124,7 @@ class _FileCheck:
 
     def find(self, picture: Any) -> "Found":
         if not os.path.isfile(os.path.expanduser(picture)) and not os.path.isfile(self.folder / picture):
-            raise SquareError(f"the reference {picture} is not a file")
+            raise SquareError(f"the picture {picture} is not a file; words go in --text")
         return self.find_product(str(picture))
 
     def find_product(self, name: str) -> "Found":

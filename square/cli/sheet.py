@@ -48,6 +48,8 @@ def _section(query: Query, note: str, hits: Sequence[Hit], columns: int) -> Imag
     image = Image.new("RGB", (width, height), "white")
 
     words = [f'"{query.text}"' if query.text else "Like this", *(f'not "{thing}"' for thing in query.avoid)]
+    if query.caption and query.caption.caption:
+        words.append(f'described as "{query.caption.caption}"')
     heading = ", ".join(words) + (f"   |   {note}" if note else "")
     _write(image, (GAP, GAP), heading, width - 2 * GAP, 20, INK)
     for row, (item, role) in enumerate(given):

@@ -21,7 +21,7 @@ from square.sqaf.captioning import Captioner
 class MllmStage(ABC):
     """Each query becomes a job, and the client has several jobs' calls under way at once."""
 
-    # None where no job asks anything.
+    # None if no call to an MLLM is needed.
     client: Client | None
 
     @abstractmethod
@@ -83,7 +83,7 @@ class RerankStage(MllmStage):
         outcome = replace(outcome, order=order)
         if confirmed is None:
             return outcome
-        # The encoder's rejections stay. Its approvals go, because they are lenient beside an MLLM's.
+        # The MLLM judges the top K. Below them, the encoder's rejections stay, but not its lenient approvals.
         fits = {name: False for name, fit in outcome.fits.items() if not fit}
         for name in order[: self.reranking.topk]:
             fits[name] = name in confirmed

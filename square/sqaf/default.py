@@ -16,9 +16,10 @@ from square.sqaf.small_model import is_described
 from square.sqaf.terms import Axis, Term, scorer
 from square.sqaf.vocabulary import FACETS, PEOPLE, VOCABULARY, Lexicon
 
-# Images vary more along another image than along a text.
+# Cosines between pictures spread this much more widely than those between a picture and a text.
 IMAGE_PRIOR = 2.5
-# Up to the first `Lexicon.detail`, a text is wholly a test. From the second, it is wholly a description.
+# A test, such as "in blue", is passed or failed. Of a description, the more a picture shows, the better.
+# A text whose `Lexicon.detail` is below the first value is a test, and above the second a description.
 TEST_DETAIL = (0.82, 1.18)
 # The same for its length in bytes. Chatter can make a test long, but nothing makes a description short.
 TEST_LENGTH = (6, 24)
@@ -31,7 +32,7 @@ COMPARATIVE_MARGIN = 1.1
 # Above this cosine to the change between an MLLM's two captions, a text is no negation.
 AGREEMENT = 0.15
 # What is left of the image's term where a test replaces both its subject and its colour.
-BESIDE_REPLACEMENT = 0.2
+IMAGE_SHARE_IF_REPLACED = 0.2
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,7 @@ class _TermBuilder:
         self.caption_share = weights.small_caption * self.reference_share if is_small else 1.0
         asked = self._asked()
         self.test = self._test_share(asked)
+        # How surely, from 0 to 1, the text names a subject, and a colour, that the reference lacks.
         self.new_subject = 0.0 if asked is None else self.lexicon.about(asked, "subject", self.image)
         self.new_colour = 0.0 if asked is None else self.lexicon.about(asked, "colour", self.image)
         slope = self.test * weights.caption + (1 - self.test) * weights.long_caption
@@ -155,7 +157,9 @@ class _TermBuilder:
         # "The same colour" is part of the text, so it counts even where the reference does not.
         is_asked_for = self.request.kept or self.edit.kept & FACETS.keys()
         weight = (1.0 if is_asked_for else self.reference_share) * max(1.0, 2 * self.keep) ** 2
-        weight *= 1 - (1 - BESIDE_REPLACEMENT) * self.test * self.new_subject * self.new_colour * words_share
+        weight *= (
+            1 - (1 - IMAGE_SHARE_IF_REPLACED) * self.test * self.new_subject * self.new_colour * words_share
+        )
         power = weights.whiten_person if self.query.traits.person else weights.whiten
         slope = weights.image + weights.caption_image * self.caption_slope
         return Term(self._whitened_axis(parts, power, IMAGE_PRIOR), weight * slope, gate=weight, sharpness=2)
@@ -168,7 +172,8 @@ class _TermBuilder:
             # The more of a test is mere phrasing, the more its nearest words must speak for it.
             wordiness = float(np.linalg.norm(phrasing)) / lexicon.word_length
             gist = weights.gist * test**2 * wordiness * lexicon.gist(self.wanted, self.image)
-            # Some of a description's phrasing is content. A person's has its own typical text.
+            # A description keeps half of its phrasing, which is partly content. Without a reference, or in a
+            # person task, whose typical text already holds the usual phrasing, it keeps all of it.
             dropped = test if self.image is None or self.query.traits.person else (1 + test) / 2
             parts["text"] = self.wanted - weights.centre * self.typical - dropped * phrasing + gist
         if test and self.edit.comparisons:
@@ -237,7 +242,7 @@ class _TermBuilder:
             change = unit(vectors[self.request.caption] - vectors[self.request.reference_caption])
             if unit(self.lexicon.content(vectors[edit.wanted])) @ change > AGREEMENT:
                 return edit
-        # The text names what it rejects, and would attract it. The captions speak in its place.
+        # The text names what it rejects, and would rank that higher. The captions speak in its place.
         return replace(edit, wanted="", unwanted=removed)
 
     def _asked(self) -> Vectors | None:

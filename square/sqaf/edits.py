@@ -109,7 +109,8 @@ def _remainder(text: str, cuts: list[re.Match[str]]) -> str:
         pieces += [text[start : cut.start()], _group(cut, "stays")]
         start = cut.end()
     trimmed = [_trimmed(piece, _LEADING, _TRAILING) for piece in [*pieces, text[start:]]]
-    return ", ".join(unique_everseen(piece for piece in trimmed if set(piece.split()) - english.EMPTY))
+    filler = english.EMPTY | english.SMALL_TALK
+    return ", ".join(unique_everseen(piece for piece in trimmed if set(piece.split()) - filler))
 
 
 def _rejected(match: re.Match[str]) -> list[str]:

@@ -63,6 +63,8 @@ EMPTY = (ARTICLES | FUNCTION_WORDS) - {"only"} | _listed(
     anything, something, wearing, same, exact, exactly, too, very, like, kind, sort, single, else, stays,
     remains"""
 )
+# Beside a rejection, a clause of these and EMPTY alone is small talk: "not red, what else have you got?"
+SMALL_TALK = _listed("got, what, you, me, could, other, others, options, hi, hello, thanks, thank, sorry")
 NUMBERS = _listed("one, two, three, four, five, some")
 
 # Words that name a respect in which two images can agree, by the vocabulary's facet.

@@ -11,9 +11,10 @@ from square.sqaf.vocabulary import FACETS, WORDS
 
 # How far above its text's baseline a result's log-odds must be, by the number of words.
 MARGIN_BY_WORDS = ((1, 4, 8), (6.6, 7.0, 7.8))
+# The baseline is the log-odds that a text's language and chatter alone give the average picture.
 BASELINE_RANGE = (-17.0, -11.5)
 # A gallery whose average is further above the baseline than this shows the subject throughout.
-COMMON = 1.0
+COMMON_SUBJECT = 1.0
 # These seldom fill a picture, so they match less well where they are present, by this much.
 SMALL_ALLOWANCE = 1.0
 SMALL_THINGS = """appliance bag ball belt book bottle bowl box camera can clock cup cushion cutlery glasses
@@ -21,14 +22,14 @@ SMALL_THINGS = """appliance bag ball belt book bottle bowl box camera can clock 
 # A result this close below the bar may be left unjudged.
 NEAR_MISS = 1.0
 # The least cosine between a text and a word that it names, once both are centred.
-NAMES = 0.45
+NAMING_COSINE = 0.45
 # It keeps the projection stable where words are nearly alike.
 RIDGE = 0.003
 
 
 def verdict_texts(query: Query, written: Caption | None) -> list[str]:
     """Texts that `verdicts` will embed, so that many queries' can be encoded in one batch."""
-    if query.borrowed or not query.text.strip():
+    if query.borrowed:
         return []
     text = _own_caption(query, written) or read_query(query).wanted
     return [text] if text.strip() else []
@@ -43,14 +44,14 @@ def verdicts(evidence: Evidence, vectors: Vectors, calibration: tuple[float, flo
     (text_vector,), words = evidence.embed(texts), _Words.of(evidence)
     word, cosine = words.nearest(text_vector)
     # Beside a reference, "in black" or "longer" describes no picture. A text that names a subject does.
-    names_subject = word in FACETS["subject"] and cosine >= NAMES
+    names_subject = word in FACETS["subject"] and cosine >= NAMING_COSINE
     if query.references and not names_subject and not _own_caption(query, evidence.written):
         return [None] * len(vectors)
 
     average = scale * float(text_vector @ evidence.sample.mean) + bias
-    baseline = scale * float(words.phrasing(text_vector) @ evidence.sample.mean) + bias
+    baseline = scale * float(words.outside(text_vector) @ evidence.sample.mean) + bias
     bar = np.clip(baseline, *BASELINE_RANGE) + np.interp(len(texts[0].split()), *MARGIN_BY_WORDS)
-    bar -= max(0.0, average - baseline - COMMON)
+    bar -= max(0.0, average - baseline - COMMON_SUBJECT)
     if word in SMALL_THINGS.split():
         bar -= SMALL_ALLOWANCE
     margins = (scale * (vectors @ text_vector) + bias - bar).tolist()
@@ -67,7 +68,7 @@ def _own_caption(query: Query, written: Caption | None) -> str:
 
 
 class _Words:
-    """The vocabulary in one encoder's space."""
+    """Splits a text's vector into what the vocabulary's words can express, and the rest."""
 
     def __init__(self, vectors: Vectors) -> None:
         self.centre = vectors.mean(axis=0)
@@ -88,6 +89,6 @@ class _Words:
         cosines = unit(self.centred) @ unit(text - self.centre)
         return WORDS[int(cosines.argmax())], float(cosines.max())
 
-    def phrasing(self, text: Vectors) -> Vectors:
+    def outside(self, text: Vectors) -> Vectors:
         """A text without what the words can express of it. Its language and its chatter are left."""
         return text - (self.fit @ (text - self.centre)) @ self.centred

@@ -1,4 +1,4 @@
-"""What a query asks for, in words: from an MLLM's caption if it tells, and else from English rules."""
+"""What a query asks for, in words: from an MLLM's lists if it gave them, and else from English rules."""
 
 import re
 from dataclasses import dataclass, replace

@@ -82,12 +82,13 @@ class Lexicon:
             counts = self._image_shares(pictures, "subject").sum(axis=0)
             self._rarity[self._rows["subject"]] -= counts / (len(pictures) + PRIOR_IMAGES)
 
+        # A way of asking, less its own word, is a direction of mere phrasing. `phrasing` projects a text
+        # onto those directions, by ridge regression.
         centred, phrased = words - self.centre, vectors[len(WORDS) :] - self.centre
         own_words = unit(centred[[WORDS.index(word) for word in _PHRASED_WORDS[: len(phrased)]]])
         self._phrasings = phrased - np.sum(phrased * own_words, axis=1, keepdims=True) * own_words
-        ridge = (_RIDGE * np.square(centred).sum(axis=1).mean() + 1e-9) * np.eye(
-            len(phrased), dtype=np.float32
-        )
+        penalty = _RIDGE * np.square(centred).sum(axis=1).mean() + 1e-9
+        ridge = penalty * np.eye(len(phrased), dtype=np.float32)
         self._regression = np.linalg.solve(self._phrasings @ self._phrasings.T + ridge, self._phrasings)
 
         contents = centred - self.phrasing(words)
@@ -120,7 +121,7 @@ class Lexicon:
         return self._text_shares(text, reference) * self._rarity @ self._values
 
     def describe(self, image: Vectors, facet: str) -> Vectors:
-        """A blend of the facet's words that fit the image. It is short when none stands out."""
+        """A blend of the facet's words that fit the image. It is near zero if none fits clearly."""
         rows = self._rows[facet]
         return self._image_shares(image, facet) * self._rarity[rows] @ self._values[rows]
 

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from square import query
+from square.parsing import advice_for_unknown
 from square.query import Kind
 
 MAX_TEXT = 2_000
@@ -126,6 +127,8 @@ class Batch(SharedFields):
 
 def describe_mistake(error: Any, place: str) -> str:
     """One of pydantic's errors as one line."""
+    if error["type"] == "extra_forbidden":
+        return f"{place[:100]}: no such field; {advice_for_unknown(place)}"
     if error["type"] != "too_long":
         return f"{place[:100]}: {error['msg']}"
     entries = {"id": "pictures", "queries": "queries"}

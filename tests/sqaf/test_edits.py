@@ -207,3 +207,10 @@ def test_real_edits_lose_their_negations_and_keep_their_content(shared):
     assert len(negated) > 50
     assert sum(bool(edit.wanted and edit.unwanted) for edit in negated) >= 0.95 * len(negated)
     assert all(edit != Edit("") for edit in edits)
+
+
+@pytest.mark.parametrize(
+    "text", ["I don't like red, got anything else?", "not red please, what else do you have?"]
+)
+def test_small_talk_after_a_rejection_asks_for_nothing(text):
+    assert (parse(text).wanted, parse(text).unwanted) == ("", ("red",))
