@@ -39,5 +39,6 @@ class FolderCollection(Collection):
         if not query.pictures:
             return scope
         own_rows = self.embedder.rows_of(query.pictures, self.view)
-        own = np.flatnonzero(np.isin(self.gallery.rows, own_rows))
-        return replace(scope, excluded=np.union1d(scope.excluded, own))
+        is_excluded = np.isin(self.gallery.rows, own_rows)
+        is_excluded[scope.excluded] = True
+        return replace(scope, excluded=np.flatnonzero(is_excluded))
