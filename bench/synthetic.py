@@ -48,7 +48,7 @@ def scorers(searched: Gallery, count: int, cache: Path) -> list[Scorer]:
         Query(f"{path.parent.name}/{line}", (Item("", path.parent / "images" / q["reference"]),), q["text"])
         for path in sorted(SETS.glob("*/queries.jsonl"))
         for line, q in read_jsonl(path)
-        if q.get("reference")
+        if q.get("reference") and q.get("text")
     ]
     chosen = [queries[n] for n in np.linspace(0, len(queries) - 1, count).astype(int)]
     stage = pipeline.FuseStage(VectorsOnly(_embedder(cache), searched), Default())
