@@ -112,9 +112,7 @@ class LabelledSet:
         stages = [FuseStage(self.collection, fusion), SearchStage(self.collection, 10)]
         rankings = {}
         for outcome in run_stages((Outcome(query, captions.get(query.id)) for query in queries), stages):
-            if outcome.error:
-                raise outcome.error
-            rankings[outcome.query.id] = outcome.first
+            rankings[outcome.query.id] = outcome.or_raise().first
         dataset = replace(self.dataset, parts=[replace(self.dataset.parts[0], queries=queries)]).trimmed()
         scores = evaluate(dataset, rankings).per_query["mAP@10"]
         return np.array([scores[query.id] for query in queries])

@@ -54,7 +54,7 @@ class Collection(ABC):
 
 
 def subfolder_mask(gallery: Gallery, subfolder: str) -> Mask | None:
-    prefix = subfolder.strip("/")
-    if not prefix:
+    prefix = subfolder.strip("/") + "/"
+    if prefix == "/":
         return None
-    return np.array([name.startswith(f"{prefix}/") for name in gallery.ids], bool)
+    return np.array([name.startswith(prefix) for name in gallery.ids], bool)

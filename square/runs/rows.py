@@ -36,9 +36,13 @@ def first_pass_row(outcome: Outcome) -> Row:
 
 def first_pass_outcome(query: Query, caption: Caption | None, row: Row) -> Outcome:
     """The outcome that `first_pass_row` recorded, as far as a reranker reads it."""
-    unfiltered = row.get("unfiltered", {})
-    first = replace(ranking_from_row(row | unfiltered), fits=None)
-    return Outcome(query, caption, first, first.ranking).with_fits(unfiltered.get("fits", {}))
+    first, fits = unfiltered_ranking(row), row.get("unfiltered", {}).get("fits", {})
+    return Outcome(query, caption, first, first.ranking).with_fits(fits)
+
+
+def unfiltered_ranking(row: Row) -> Ranking:
+    """The first pass in a row, with the results that `strict` left out."""
+    return replace(ranking_from_row(row | row.get("unfiltered", {})), fits=None)
 
 
 def rerank_row(outcome: Outcome, targets: Collection[str] | None) -> Row:

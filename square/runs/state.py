@@ -13,7 +13,7 @@ from square.parsing import all_filters
 from square.query import RUN_FIELDS, Caption, Query
 from square.runs.hashes import Hashes
 from square.runs.record import CAPTIONED_QUERIES, RunFolder, as_json
-from square.runs.rows import Row, ranking_from_row
+from square.runs.rows import Row, ranking_from_row, unfiltered_ranking
 from square.runs.target_ranks import rankable_targets, ranks_in
 from square.sqaf.captioning import caption_from_row
 from square.system.files import fingerprint, read_json
@@ -161,7 +161,7 @@ class RunState:
         depth = max(HASHED_DEPTH, settings.get("topk", 0))
         first_pass = {}
         for key, row in self.folder.rows("retrieve").items():
-            first = ranking_from_row(row | row.get("unfiltered", {}))
+            first = unfiltered_ranking(row)
             first_pass[key] = [
                 first.ranking[:depth],
                 first.scores and first.scores[:depth],

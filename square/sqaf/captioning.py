@@ -120,7 +120,7 @@ def _with_clean_phrases(fields: dict[str, Any]) -> dict[str, Any]:
         texts = re.split("[,;]", value) if isinstance(value, str) else value
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             continue
-        phrases = [" ".join(clean_text(text).split())[:MAX_PHRASE_LENGTH].strip(" .") for text in texts]
+        phrases = [clean_text(text)[:MAX_PHRASE_LENGTH].strip(" .") for text in texts]
         if name == "remove":
             phrases = [_NEGATION.sub("", phrase) for phrase in phrases]
         named = [phrase for phrase in dict.fromkeys(phrases) if not _NOTHING.fullmatch(phrase)]

@@ -73,6 +73,7 @@ class _Words:
     def __init__(self, vectors: Vectors) -> None:
         self.centre = vectors.mean(axis=0)
         self.centred = vectors - self.centre
+        self.directions = unit(self.centred)
         products = self.centred @ self.centred.T
         # It gives the weights of the words whose sum is nearest to a vector.
         self.fit = np.linalg.solve(products + RIDGE * np.eye(len(vectors)), self.centred).astype(np.float32)
@@ -86,7 +87,7 @@ class _Words:
 
     def nearest(self, text: Vectors) -> tuple[str, float]:
         """The word that is most like a text, and their cosine."""
-        cosines = unit(self.centred) @ unit(text - self.centre)
+        cosines = self.directions @ unit(text - self.centre)
         return WORDS[int(cosines.argmax())], float(cosines.max())
 
     def outside(self, text: Vectors) -> Vectors:
