@@ -18,6 +18,9 @@ from square.system.progress import log
 # Quotas are by the minute, so a rate limit is waited out for this long, in seconds, whatever --retries is.
 RATE_LIMIT_PATIENCE = 150
 LONGEST_PAUSE = 20
+# After an interactive call has timed out, calls fail at once for this long, in seconds. A search's next
+# call follows within that time, and would make the user wait for a second timeout.
+AFTER_TIMEOUT = 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class ServerMLLM(MLLM):
         self._refused_fields: set[str] = set()
         self._ever_reached = False
         self._reply_times: list[float] = []
+        self._given_up_until = 0.0
 
     @cached_property
     def _client(self) -> Any:
@@ -59,7 +63,14 @@ class ServerMLLM(MLLM):
             return [NOT_ASKED] * len(requests)
         return [self._ask_with_retries(self._client, request) for request in requests]
 
+    @property
+    def _timed_out(self) -> Answer:
+        server = self.server
+        return Answer(error=f"{server.base_url} gave no answer in {server.timeout:g} s; see --timeout")
+
     def _ask_with_retries(self, client: Any, request: Request) -> Answer:
+        if time.monotonic() < self._given_up_until:
+            return self._timed_out
         timeout = self.server.timeout
         start, tries, failures = time.monotonic(), 0, 0
         while True:
@@ -95,7 +106,9 @@ class ServerMLLM(MLLM):
         try:
             reply = self._post(client, body, timeout)
         except (openai.APITimeoutError, TimeoutError):
-            return _Attempt(Answer(error=f"{url} gave no answer in {self.server.timeout:g} s; see --timeout"))
+            if self.interactive:
+                self._given_up_until = time.monotonic() + AFTER_TIMEOUT
+            return _Attempt(self._timed_out)
         except openai.APIConnectionError:
             severity = Severity.STREAK if self._ever_reached else Severity.FATAL
             reason = f"cannot reach the server {url}; check --base-url"

@@ -160,6 +160,14 @@ def test_an_interactive_search_does_not_retry_a_time_out(hanging, server):
     assert reply["caption"] is None and "no answer in 1 s" in reply["notes"][0] and len(server.bodies) == 1
 
 
+def test_a_search_waits_for_one_time_out_and_not_for_two(hanging, server, shapes, encoder):
+    index = Index(shapes / "images")
+    index.update()
+    assistant = Assistant(Server("big", server.url, timeout=1), topk=4, method="grid")
+    notes = index.search(text="a blue star", assistant=assistant).outcome.notes
+    assert ["no answer in 1 s" in note for note in notes] == [True, True] and len(server.bodies) == 1
+
+
 def test_an_abandoned_search_frees_its_place(hanging, server):
     with hanging(60) as api:
         for number in range(8):
