@@ -13,6 +13,13 @@ SCHEMA = """CREATE TABLE IF NOT EXISTS files
 _LOOK_UP = "SELECT digest FROM files WHERE path=? AND size=? AND mtime=?"
 
 
+def last_digest(absolute_path: str, cache: Path) -> str | None:
+    """The hash that the file at this path had when it was last read. The file itself is not touched."""
+    with database(cache / "digests.sqlite", SCHEMA) as db:
+        row = db.execute("SELECT digest FROM files WHERE path=?", [os.fsencode(absolute_path)]).fetchone()
+    return row[0] if row else None
+
+
 def file_digests(paths: Sequence[Path], cache: Path, anew: bool = False) -> list[str | OSError]:
     """Each file's 128-bit hash in hex, or the reason that it could not be read. `anew` reads every file."""
     found: list[str | OSError] = []

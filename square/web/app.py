@@ -85,6 +85,16 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
         """The subfolders; of more than 1,000, the shallowest."""
         return service.folders()
 
+    @app.get("/api/facets")
+    def facets() -> list[s.Facet]:
+        """The columns that are worth filtering by, with their values or their ranges."""
+        return service.facets()
+
+    @app.post("/api/pictures")
+    def pictures(wanted: queries.Ids) -> s.Described:
+        """What has become of these pictures, whose files may have been renamed or deleted."""
+        return service.describe(wanted.id)
+
     @app.get("/api/gallery")
     def gallery(
         under: queries.Id = "",
@@ -148,14 +158,14 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
     def original(
         id: Annotated[list[queries.Id], Query(min_length=1, max_length=queries.MAX_TOP)],
     ) -> Response:
-        """An indexed picture's own file. Several ids give a ZIP."""
+        """An indexed picture's own file. Several ids give a ZIP, which names those that have gone."""
         if not service.downloads:
             raise HTTPException(
                 403, "originals may hold GPS data, so behind a token they need --allow-downloads"
             )
         if any(one.startswith(UPLOAD) for one in id):
             raise HTTPException(404, "only indexed pictures can be downloaded")
-        return originals({name_of(one): service.library.find(one)[0] for one in id})
+        return originals({name_of(one): service.library.file(one) for one in id})
 
     @app.get("/api/grid/{name}", response_class=Jpeg)
     def grid(name: str) -> Jpeg:

@@ -53,6 +53,14 @@ class Library:
             raise UnknownPicture(f"{name[:200]} is not in the index")
         return collection.item(name).path, collection.gallery.keys[position].decode()
 
+    def file(self, picture_id: str) -> Path | None:
+        """The picture's file, or None if it is no longer there."""
+        try:
+            path, _ = self.find(picture_id)
+        except UnknownPicture:
+            return None
+        return path if path.is_file() else None
+
     def jpeg(self, picture_id: str, size: str) -> bytes:
         """Drawn afresh, so that it is upright, in sRGB, and says nothing of where it was taken."""
         path, key = self.find(picture_id)

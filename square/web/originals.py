@@ -12,13 +12,13 @@ from starlette.responses import FileResponse, Response, StreamingResponse
 from square.system.progress import printable, readable
 
 
-def originals(files: Mapping[str, Path]) -> Response:
-    """A download of these files, which are given by their names inside the folder."""
-    for name, path in files.items():
-        if not path.is_file():
-            raise HTTPException(404, f"{name[:200]} is no longer there")
+def originals(files: Mapping[str, Path | None]) -> Response:
+    """A download of these files, by their names inside the folder. None stands for one that has gone."""
+    paths = list(filter(None, files.values()))
+    if not paths:
+        raise HTTPException(404, f"{next(iter(files))[:200]} is no longer there")
     if len(files) == 1:
-        (path,) = files.values()
+        (path,) = paths
         return FileResponse(path, filename=printable(path.name), media_type="application/octet-stream")
     headers = {"content-disposition": 'attachment; filename="pictures.zip"'}
     return StreamingResponse(_zipped(files), media_type="application/zip", headers=headers)
@@ -39,10 +39,15 @@ class _Buffer(io.RawIOBase):
         return data
 
 
-def _zipped(files: Mapping[str, Path]) -> Iterator[bytes]:
-    buffer = _Buffer()
+def _zipped(files: Mapping[str, Path | None]) -> Iterator[bytes]:
+    buffer, missing = _Buffer(), []
     with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
         for name, path in files.items():
-            archive.write(path, readable(name).replace("\\", "_"))
-            yield buffer.drain()
+            if path and path.is_file():
+                archive.write(path, readable(name).replace("\\", "_"))
+                yield buffer.drain()
+            else:
+                missing.append(f"{printable(name)} is no longer there.\n")
+        if missing:
+            archive.writestr("missing.txt", "".join(missing))
     yield buffer.drain()

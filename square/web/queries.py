@@ -125,6 +125,10 @@ class Batch(SharedFields):
     top: int = Field(default=20, ge=1, le=MAX_TOP, description="How many results for each query.")
 
 
+class Ids(BaseModel):
+    id: list[Id] = Field(max_length=MAX_TOP)
+
+
 def describe_mistake(error: Any, place: str) -> str:
     """One of pydantic's errors as one line."""
     if error["type"] == "extra_forbidden":

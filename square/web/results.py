@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from square.folder.facts import as_dict
 from square.index.collection import FolderCollection
 from square.index.hits import Hits
 from square.web import schemas
@@ -21,9 +22,26 @@ def results(library: Library, hits: Hits, part: slice = slice(None)) -> list[sch
             first_rank=ranks[hit.id],
             fits=hit.fits,
             photo=hit.photo,
-            others=[schemas.Picture(**picture_fields(collection, name)) for name in hit.others],
+            others=pictures(collection, hit.others, hits.outcome.query.where),
         )
         for hit in hits[part]
+    ]
+
+
+def pictures(collection: FolderCollection, names: Sequence[str], where: str = "") -> list[schemas.Picture]:
+    """Those of these pictures that are indexed, each with its facts and the variant that passed `where`."""
+    gallery, selection = collection.gallery, collection.selection
+    names = [name for name in names if name in gallery.positions]
+    if not names:
+        return []
+    positions, filtered = gallery.find(names), selection.named(where)
+    return [
+        schemas.Picture(
+            **picture_fields(collection, name),
+            **product_fields(collection, columns, filtered),
+            photo=as_dict(selection.facts[position]),
+        )
+        for name, position, columns in zip(names, positions, selection.records(positions, where), strict=True)
     ]
 
 

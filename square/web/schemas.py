@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from square.query import FIELDS
+from square.query import FIELDS, RESPECTS, TASKS
 from square.web.queries import Written
 
 MAX_UPLOAD = 32_000_000
@@ -52,6 +52,12 @@ class Pictures(BaseModel):
     total: int
 
 
+class Described(BaseModel):
+    pictures: list[Picture | None] = Field(
+        description="One for each id: under its new name if it was renamed, and null if it has gone."
+    )
+
+
 class Results(BaseModel):
     results: list[Result]
     more: bool = Field(description="Whether a larger offset gives more.")
@@ -79,6 +85,7 @@ class Reranked(Results):
     method: str = Field(default="none", description="grid, pointwise, or none where the first pass was kept.")
     judged: bool = Field(default=False, description="Whether the MLLM gave the top results' `fits`.")
     grid: str | None = Field(default=None, description="The address of the last grid that the model saw.")
+    heats: list[str] = Field(default=[], description="The addresses of the heats, if `grid` was a final.")
 
 
 class Captioned(BaseModel):
@@ -90,6 +97,24 @@ class Folder(BaseModel):
     id: str = Field(description="A value for `under`.")
     name: str
     images: int
+
+
+class FacetKind(StrEnum):
+    CHOICE = "choice"
+    # A choice, where one cell may list several values.
+    LIST = "list"
+    NUMBERS = "numbers"
+    DATES = "dates"
+    STARS = "stars"
+
+
+class Facet(BaseModel):
+    column: str = Field(description="Its name in `where`.")
+    label: str
+    kind: FacetKind
+    values: list[str] = Field(default=[], description="What there is to choose from.")
+    low: str = Field(default="", description="The least number or the first day.")
+    high: str = Field(default="", description="The greatest number or the last day.")
 
 
 class Status(BaseModel):
@@ -110,6 +135,12 @@ class Status(BaseModel):
     max_upload: int = MAX_UPLOAD
     max_references: int | None = FIELDS["reference"].limit
     fields: list[str] = Field(default=list(FIELDS), description="The fields that a query may have.")
+    limits: dict[str, int] = Field(
+        default={name: field.limit for name, field in FIELDS.items() if field.limit},
+        description="How many entries a query's lists may have.",
+    )
+    tasks: list[str] = Field(default=list(TASKS), description="The values of `task`.")
+    respects: list[str] = Field(default=list(RESPECTS), description="What `borrow` can take.")
 
 
 class Problem(BaseModel):

@@ -23,7 +23,7 @@ from square.web import queries, schemas
 from square.web.finder import ServerFinder
 from square.web.library import Library
 from square.web.names import name_of
-from square.web.results import picture_fields, results
+from square.web.results import pictures, results
 
 
 def search(library: Library, fusion: FusionLike, wanted: queries.Search) -> schemas.Results:
@@ -76,8 +76,9 @@ def rerank(
     if has_new_order and len(hits) > 1:
         page.method = reranker.name
     if has_new_order and outcome.grids:
-        # The last round drew a grid for each of its passes. The first of those is not shuffled.
-        page.grid = f"/api/grid/{library.keep_grid(outcome.grids[-reranker.passes])}"
+        # Each round drew a grid for each of its passes. The first of those is not shuffled.
+        rounds = outcome.grids[:: reranker.passes]
+        *page.heats, page.grid = (f"/api/grid/{library.keep_grid(grid)}" for grid in rounds)
     return page
 
 
@@ -128,12 +129,11 @@ def _hits(
 
 def _page(library: Library, wanted: queries.Search, hits: Hits) -> dict[str, Any]:
     end, collection = wanted.offset + wanted.top, library.index.storage.collection()
-    liked = [item.id for item in hits.outcome.query.liked if item.id in collection.gallery.positions]
     return {
         "results": results(library, hits, slice(wanted.offset, end)),
         "more": len(hits) > end and end <= queries.MAX_OFFSET,
         "images": references_of(wanted),
-        "liked": [picture_fields(collection, name) for name in liked],
+        "liked": pictures(collection, [item.id for item in hits.outcome.query.liked]),
         "nothing_fits": hits.outcome.nothing_fits,
         "notes": list(map(printable, hits.outcome.notes)),
     }

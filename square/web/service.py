@@ -1,6 +1,7 @@
 """What the server does for each request, apart from HTTP."""
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
@@ -11,7 +12,7 @@ import numpy as np
 
 from square.assistant import Assistant
 from square.errors import SquareError, first_line
-from square.folder.facts import as_dict
+from square.folder.updating import Summary
 from square.gallery.exact import Gallery, Positions
 from square.index import Index
 from square.sqaf.custom import FusionLike, fusion_for
@@ -20,17 +21,23 @@ from square.sqaf.linear import Sqaf, Sum
 from square.system.progress import log, printable
 from square.web import queries, searching
 from square.web import schemas as s
+from square.web.facets import facets
 from square.web.library import Library
 from square.web.names import id_of, name_of, readable
-from square.web.results import picture_fields, product_fields
+from square.web.renames import picture_now
+from square.web.results import pictures
 from square.web.schemas import IndexState
-from square.web.watching import changes
+from square.web.watching import Deletions, changes
 
 MAX_FOLDERS = 1000
 
 
 class _Stopped(Exception):
     """Ends an update once the server is stopping."""
+
+
+class _Outdated(Exception):
+    """Ends an update whose list of files no longer holds."""
 
 
 class Service:
@@ -53,6 +60,7 @@ class Service:
         self.library = Library(index)
         self._progress: dict[str, Any] = {"state": IndexState.INDEXING, "done": 0, "total": 0, "message": ""}
         self._progress |= {"version": 0, "removed": 0, "skipped": {}}
+        self._counted_ids: Sequence[str] = ()
         self._stop = Event()
         self._thread = Thread(target=self._keep_up_to_date, args=(update,), daemon=True)
 
@@ -88,24 +96,22 @@ class Service:
         shallow.sort(key=lambda name: name.casefold().split("/"))
         return [s.Folder(id=id_of(name), name=readable(name), images=counts[name]) for name in shallow]
 
+    def facets(self) -> list[s.Facet]:
+        return facets(self.index.storage.collection().selection)
+
+    def describe(self, ids: Sequence[str]) -> s.Described:
+        return s.Described(pictures=[picture_now(self.library, picture_id) for picture_id in ids])
+
     def browse(self, under: str, where: str, offset: int, top: int, group_by: str = "") -> s.Pictures:
         collection = self.index.storage.collection()
-        gallery, selection, where = collection.gallery, collection.selection, where.strip()
+        gallery, where = collection.gallery, where.strip()
         scope, order = collection.filtered(name_of(under), where, group_by), _by_name(gallery)
         if scope.mask is not None:
             order = order[scope.mask[order]]
         if scope.groups is not None:
             _, first_of_each = np.unique(scope.groups[order], return_index=True)
             order = order[np.sort(first_of_each)]
-        positions, filtered = order[offset : offset + top], selection.named(where)
-        page = [
-            s.Picture(
-                **picture_fields(collection, gallery.ids[position]),
-                **product_fields(collection, columns, filtered),
-                photo=as_dict(selection.facts[position]),
-            )
-            for position, columns in zip(positions, selection.records(positions, where), strict=True)
-        ]
+        page = pictures(collection, gallery.names(order[offset : offset + top]), where)
         return s.Pictures(results=page, more=offset + top < len(order), total=len(order))
 
     def search(self, wanted: queries.Search) -> s.Results:
@@ -133,9 +139,9 @@ class Service:
         return self._progress["state"] is IndexState.INDEXING and not len(self.index.gallery)
 
     def _keep_up_to_date(self, update: bool) -> None:
-        for _ in changes(self.index, self._stop) if update else [None]:
+        for files in changes(self.index, self._stop) if update else [None]:
             try:
-                self._refresh(update)
+                self._refresh(files)
             except _Stopped:
                 return
             except Exception as error:  # Whatever it is, the page must not wait for ever.
@@ -143,24 +149,42 @@ class Service:
                 self._progress.update(state=IndexState.FAILED, message=printable(first_line(error)))
             self._progress["version"] += 1
 
-    def _refresh(self, update: bool) -> None:
-        def on_progress(done: int, total: int) -> None:
-            if self._stop.is_set():
-                raise _Stopped
-            self._progress.update(state=IndexState.INDEXING, done=done, total=total)
-
+    def _refresh(self, files: Sequence[str] | None) -> None:
+        """`files` is the folder's latest listing, or None if the index is to stay as it is."""
         if not self._progress["version"]:
             self.index.embedder.without_text_cache().warm(Default.vocabulary())
-        if update:
-            summary = self.index.update(on_progress, remember=False)
+        if files is not None:
+            summary = self._update(Deletions(self.index, files))
             log.info(summary.in_passing())
             skipped = {printable(name): printable(why) for name, why in islice(summary.skipped.items(), 100)}
-            removed = self._progress["removed"] + summary.removed
-            self._progress.update(message=printable(summary), skipped=skipped, removed=removed)
+            self._progress.update(message=printable(summary), skipped=skipped)
         # The fusion's first search works out what all later ones share.
         with suppress(SquareError):
             self.search(queries.Search(reference=list(map(id_of, self.index.ids[:1])), text="a photo"))
         self._progress.update(state=IndexState.READY)
+
+    def _update(self, deletions: Deletions) -> Summary:
+        """When files are deleted on the way, it lists the folder again, and goes on from its last batch."""
+
+        def on_progress(done: int, total: int) -> None:
+            if self._stop.is_set():
+                raise _Stopped
+            self._count_removed()
+            self._progress.update(state=IndexState.INDEXING, done=done, total=total)
+            if done and deletions.noticed():
+                raise _Outdated
+
+        self._count_removed()
+        while True:
+            with suppress(_Outdated):
+                summary = self.index.update(on_progress, remember=False)
+                self._count_removed()
+                return summary
+
+    def _count_removed(self) -> None:
+        ids = self.index.ids
+        self._progress["removed"] += len(set(self._counted_ids).difference(ids))
+        self._counted_ids = ids
 
 
 @lru_cache(1)

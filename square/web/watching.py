@@ -1,7 +1,7 @@
 """Tells when a folder or its catalogue has changed."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from threading import Event
 
@@ -16,17 +16,39 @@ from square.index.options import IndexOptions
 POLL = 4.0
 
 
-def changes(index: Index, stop: Event) -> Iterator[None]:
-    """Yields at once, and then whenever the files are not as they were before the last yield."""
+def changes(index: Index, stop: Event) -> Iterator[list[str]]:
+    """Yields the files' names at once, and then whenever the files are not as they were."""
     known, next_listing = None, 0.0
     for has_event in _wakings(index, stop):
         start = time.monotonic()
         if has_event or start >= next_listing:
-            state = _state(index.options)
-            next_listing = start + max(POLL, 10 * (time.monotonic() - start))
+            names, state = _listing(index.options)
+            next_listing = _next_listing(start)
             if state != known:
                 known = state
-                yield
+                yield names
+
+
+class Deletions:
+    """Notices that listed files have gone, while a long update leaves no turn to `changes`."""
+
+    def __init__(self, index: Index, names: Sequence[str]) -> None:
+        self._options, self._names = index.options, names
+        self._due = time.monotonic() + POLL
+
+    def noticed(self) -> bool:
+        start = time.monotonic()
+        if start < self._due:
+            return False
+        before = self._names
+        self._names, _ = _listing(self._options)
+        self._due = _next_listing(start)
+        return not set(self._names).issuperset(before)
+
+
+def _next_listing(start: float) -> float:
+    """When to list the folder again, after the listing that began at `start` and has just ended."""
+    return start + max(POLL, 10 * (time.monotonic() - start))
 
 
 def _wakings(index: Index, stop: Event) -> Iterator[bool]:
@@ -36,19 +58,27 @@ def _wakings(index: Index, stop: Event) -> Iterator[bool]:
     yield True
     # It fails on a folder that is away, or past the system's limit on watches.
     with suppress(OSError, RuntimeError):
-        events = watch(index.folder, stop_event=stop, step=200, rust_timeout=1000, yield_on_timeout=True)
+        # On WSL, watchfiles would by itself list the whole folder three times a second.
+        events = watch(
+            index.folder,
+            stop_event=stop,
+            step=200,
+            rust_timeout=1000,
+            yield_on_timeout=True,
+            force_polling=False,
+        )
         yield from map(bool, events)
     while not stop.wait(1):
         yield False
 
 
-def _state(options: IndexOptions) -> object:
-    """A value that changes whenever the files, the task or the catalogue do."""
+def _listing(options: IndexOptions) -> tuple[list[str], object]:
+    """The files' names, and a value that changes whenever the files, the task or the catalogue do."""
     options.settings.reload()
     catalogue = (options.settings.get("catalogue") or {}).get("file")
     try:
         found = scan(options.folder, options.exclude)
     except SquareError as error:
-        return str(error)
+        return [], str(error)
     files = hash((tuple(found.names), tuple(found.sizes), tuple(found.mtimes), tuple(found.unreadable)))
-    return files, options.task, catalogue and file_version(options.folder / catalogue)
+    return found.names, (files, options.task, catalogue and file_version(options.folder / catalogue))
