@@ -12,7 +12,7 @@ from PIL.Image import Image
 from square import defaults
 from square.data import AnswerStatus
 from square.ebr.base import Options, Shortlist
-from square.ebr.parsing import Order, consensus, parse_order, worst_status
+from square.ebr.parsing import RANKING_SCHEMA, Order, consensus, parse_order, worst_status
 from square.mllms.base import Answer, Job, Request, together
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import query_fields, query_prompts
@@ -86,7 +86,8 @@ def ranking_request(
     """The request to rank these tiles, and the grid that it shows."""
     grid = draw_grid(tiles, portrait=person and are_tall(tiles))
     parts = prompts.render("rerank", **fields, grid=[grid], count=str(len(tiles)))
-    return Request(parts, max_tokens=100 + 8 * len(tiles)), grid
+    schema = None if prompts.is_own("rerank") else RANKING_SCHEMA
+    return Request(parts, max_tokens=100 + 8 * len(tiles), schema=schema), grid
 
 
 def are_tall(tiles: Sequence[Image]) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 
 from square.errors import DamagedFile, SquareError
 from square.mllms.base import Answer, Request
+from square.mllms.reading import without_thoughts
 from square.system.cache import plain_diskcache
 from square.system.files import check_format, fingerprint
 
@@ -34,10 +35,13 @@ def is_usable(answer: Answer, request: Request, identity: Mapping[str, Any]) -> 
         return True
     settings = {**identity, **identity.get("extra", {})}
     limit = settings.get("max_completion_tokens") or settings.get("max_tokens")
-    reached_limit = answer.output_tokens >= limit if limit else answer.output_tokens == request.max_tokens
-    text = answer.text.rpartition("</think>")[2]
-    unclosed = "<think>" in text or text.count("{") > text.count("}") or text.count("[") > text.count("]")
-    return not reached_limit and not unclosed and request.usable(text)
+    # More tokens than the limit means that the server does not count reasoning against it.
+    reached_limit = answer.output_tokens == (limit or request.max_tokens)
+    text = without_thoughts(answer.text)
+    if reached_limit or text is None:
+        return False
+    unclosed = text.count("{") > text.count("}") or text.count("[") > text.count("]")
+    return not unclosed and request.usable(text)
 
 
 def is_refusal(text: str) -> bool:

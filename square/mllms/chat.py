@@ -1,6 +1,7 @@
 """OpenAI's chat completion format, shared by servers and batch files."""
 
 import base64
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,7 @@ from square.errors import SquareError
 from square.mllms.answers import is_refusal
 from square.mllms.base import CUT_OFF, Answer, Request, Severity
 from square.mllms.faults import REFUSED, error_message, inner_status, read_error
+from square.mllms.reading import without_thoughts
 from square.pictures.images import jpeg_bytes
 
 
@@ -67,14 +69,17 @@ def read_completion(body: Any) -> Answer:
     try:
         choice, usage = body["choices"][0], body.get("usage") or {}
         message, finish = choice.get("message") or {}, str(choice.get("finish_reason")).lower()
-        content = message.get("content") or ""
-        text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        text = _text(message)
     except (KeyError, IndexError, TypeError, AttributeError):
         reason = f"the reply is not a chat completion: {error_message(body)}"
         return read_error(inner_status(body), body, reason)
-    input_tokens, output_tokens = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
+    input_tokens = _count(usage, "prompt_tokens")
+    # Gemini leaves its reasoning out of `completion_tokens`, and bills for it.
+    beyond_prompt = _count(usage, "total_tokens") - input_tokens if input_tokens else 0
+    output_tokens = max(_count(usage, "completion_tokens"), beyond_prompt)
     answer = Answer(text, input_tokens=input_tokens, output_tokens=output_tokens)
-    if message.get("refusal") or finish.startswith(("content_filter", "refusal")) or is_refusal(text):
+    declines = is_refusal(without_thoughts(text) or "")
+    if declines or message.get("refusal") or finish.startswith(("content_filter", "refusal")):
         return replace(answer, error=REFUSED, severity=Severity.QUERY)
     if finish == "error" or choice.get("error"):
         reason = f"the answer ended in an error: {error_message(choice.get('error') or 'no reason given')}"
@@ -82,6 +87,25 @@ def read_completion(body: Any) -> Answer:
     if finish in ("length", "max_tokens"):
         return replace(answer, error=CUT_OFF)
     return answer if text.strip() else replace(answer, error="the answer was empty")
+
+
+def _text(message: dict[str, Any]) -> str:
+    content = message.get("content") or ""
+    if not isinstance(content, str):
+        kinds = ("text", "output_text", None)
+        content = "".join(part.get("text", "") for part in content if part.get("type") in kinds)
+    if content.strip():
+        return content
+    # A server that waits in vain for the end of a model's thoughts files the whole answer as reasoning.
+    reasoning = str(message.get("reasoning_content") or message.get("reasoning"))
+    return reasoning if _is_only_json(reasoning) else ""
+
+
+def _is_only_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text.strip().strip("`").removeprefix("json")), dict | list)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _count(usage: Any, name: str) -> int:

@@ -13,13 +13,12 @@ from transformers import GenerationConfig, LogitsProcessorList
 
 from square.mllms.base import CUT_OFF, Answer, Request
 from square.mllms.local_runner import Runner, checked_logits, user_turn
+from square.mllms.reading import THOUGHTS, without_thoughts
 from square.system.hub import Checkpoint
 
 # Padded tokens in one batch. A batch that does not fit in memory is halved.
 BATCH_TOKENS = 16_384
 CPU_BATCH_TOKENS = 4096
-# How families open and close their reasoning.
-THOUGHTS = {"<think>": "</think>", "[THINK]": "[/THINK]", "<|channel>": "<channel|>"}
 
 
 @dataclass(frozen=True)
@@ -126,13 +125,14 @@ class General(Runner):
         """The text after the model's reasoning. Reasoning that never ends counts as cut off."""
         answer = self.decode_answer(prompt.request, len(prompt), new)
         text = prompt.opened + self.tokenizer.decode(new[: answer.output_tokens])
-        for opening, closing in THOUGHTS.items():
-            if closing in text:
-                rest = self.tokenizer.encode(text.rpartition(closing)[2], add_special_tokens=False)
-                return replace(answer, text=self.tokenizer.decode(rest, skip_special_tokens=True).strip())
-            if opening in text:
-                return replace(answer, text="", error=CUT_OFF)
-        return answer
+        if not any(opening in text or closing in text for opening, closing in THOUGHTS.items()):
+            return answer
+        rest = without_thoughts(text)
+        if rest is None:
+            return replace(answer, text="", error=CUT_OFF)
+        # Some markers are special tokens, so those were kept until now.
+        ids = self.tokenizer.encode(rest, add_special_tokens=False)
+        return replace(answer, text=self.tokenizer.decode(ids, skip_special_tokens=True).strip())
 
     def _resized(self, image: Image) -> Image:
         return image

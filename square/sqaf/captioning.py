@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from more_itertools import always_iterable
+from more_itertools import last
 
 from square.errors import SquareError
 from square.mllms.answers import is_refusal
 from square.mllms.base import CUT_OFF, MLLM, Failure, Job, Request, done
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import query_fields, query_prompts
+from square.mllms.reading import field_name, find_json, is_correction, object_schema, without_thoughts
 from square.mllms.wrappers import as_mllm
 from square.query import Caption, Query
 from square.sqaf import small_model
@@ -23,6 +24,22 @@ _ONE_CALL = {
     "plain": ("caption", 128),
     "brief": ("caption_brief", 160),
     "detailed": ("caption_detailed", 400),
+}
+_TEXT = {"type": "string"}
+_PHRASES = {"type": "array", "items": _TEXT}
+# What each built-in prompt asks for, in its order.
+_SCHEMAS = {
+    "caption": object_schema(caption=_TEXT, reference_caption=_TEXT),
+    "caption_brief": object_schema(reference_caption=_TEXT, caption=_TEXT, remove=_PHRASES, keep=_PHRASES),
+    "caption_detailed": object_schema(
+        reasoning=_TEXT,
+        reference_caption=_TEXT,
+        caption=_TEXT,
+        detailed=_TEXT,
+        add=_PHRASES,
+        remove=_PHRASES,
+        keep=_PHRASES,
+    ),
 }
 STYLES = ("auto", "describe", *_ONE_CALL)
 # The token limits that reworded prompts were released with. A cached answer's key holds its limit.
@@ -73,7 +90,9 @@ class Captioner:
             return Request(self.prompts.render(name, **fields), max_tokens=max_tokens, usable=_holds_caption)
 
         equivalents = tuple(request(*prompt) for prompt in self._equivalent_prompts())
-        asked = replace(request(*_ONE_CALL[self.style]), equivalents=equivalents)
+        name, max_tokens = _ONE_CALL[self.style]
+        schema = None if self.prompts.is_own(name) else _SCHEMAS[name]
+        asked = replace(request(name, max_tokens), equivalents=equivalents, schema=schema)
         return Job([asked], lambda answers: parse_caption(answers[0].text))
 
     def _equivalent_prompts(self) -> list[tuple[str, int]]:
@@ -96,20 +115,22 @@ def _holds_caption(answer: str) -> bool:
 
 def parse_caption(answer: str) -> Caption | Failure:
     """Reads the JSON object that the prompts ask for, what is whole of a broken one, or bare prose."""
-    text = answer.rpartition("</think>")[2]
+    text = without_thoughts(answer)
+    if text is None:
+        return Failure(CUT_OFF)
     if is_refusal(text):
         return Failure("the model refused")
-    if "<think>" in text:
-        return Failure(CUT_OFF)
-    fields = _json_fields(text) if re.search(r'\{|"\w+"\s*:', text) else _prose_fields(text)
-    caption, reference = fields.pop("caption", None), fields.pop("reference_caption", "")
-    if not isinstance(caption, str) or not re.search(r"\w", caption):
-        return Failure("the answer holds no caption")
+    answers = _json_answers(text) or _prose_answers(text)
+    captions = {" ".join(fields["caption"].split()) for fields in answers}
+    if len(captions) != 1:
+        return Failure("the answer holds several captions" if captions else "the answer holds no caption")
+    fields = answers[-1]
+    reference = fields.get("reference_caption")
     if not isinstance(reference, str):
         reference = ""
     known = ("reasoning", "detailed", "add", "keep", "remove")
     extra = {name: fields[name] for name in known if name in fields}
-    return Caption(" ".join(caption.split()), reference.strip(), _with_clean_phrases(extra))
+    return Caption(captions.pop(), reference.strip(), _with_clean_phrases(extra))
 
 
 def _with_clean_phrases(fields: dict[str, Any]) -> dict[str, Any]:
@@ -128,30 +149,42 @@ def _with_clean_phrases(fields: dict[str, Any]) -> dict[str, Any]:
     return cleaned
 
 
-def _json_fields(text: str) -> dict[str, Any]:
-    from json_repair import loads
+def _json_answers(text: str) -> list[dict[str, Any]]:
+    """The fields of each object that holds a caption, with those of the objects beside it that hold none."""
+    if "{" not in text and re.search(r'"\w+"\s*:', text):
+        text = "{" + text + "}"
+    answers: list[dict[str, Any]] = []
+    beside: dict[str, Any] = {}
+    for found in find_json(text):
+        named = found.fields_with("caption", "target_caption") or found.fields()
+        fields = {name.removeprefix("target_"): value for name, value in named.items()}
+        if "caption" not in fields:
+            beside |= fields
+        elif _has_words(fields["caption"]):
+            if is_correction(text, found.start):
+                answers.clear()
+            answers.append(fields)
+    return [beside | fields for fields in answers]
 
-    # A value that was cut off runs on into this mark, and is left out.
-    cut = "\u241e"
-    braced = text[text.find("{") :] if "{" in text else "{" + text + "}"
-    try:
-        found = loads(braced + cut)
-    except (ValueError, RecursionError):
-        return {}
-    objects = [part for part in always_iterable(found, base_type=dict) if isinstance(part, dict)]
-    return {name: value for part in objects for name, value in part.items() if cut not in str(value)}
 
-
-def _prose_fields(text: str) -> dict[str, Any]:
-    fields = {}
+def _prose_answers(text: str) -> list[dict[str, Any]]:
+    """An answer for each line that is labelled as the caption. Short prose with no label is one too."""
+    labelled: dict[str, list[str]] = {"caption": [], "final_caption": [], "reference_caption": []}
     for line in text.splitlines():
         label, colon, value = line.partition(":")
-        name = "_".join(re.findall("[a-z]+", label.lower())).removeprefix("target_")
-        if colon and name in ("caption", "reference_caption"):
-            fields[name] = value.strip('"* ')
-    if not fields and len(text.split()) <= MAX_PROSE:
-        return {"caption": text.strip('"`\n ')}
-    return fields
+        name = field_name(label).lstrip("0123456789_").removeprefix("target_")
+        if colon and name in labelled and not label.lstrip().startswith(("{", '"')):
+            labelled[name].append(value.strip('"* '))
+    captions = labelled["final_caption"] or labelled["caption"]
+    is_bare = not any(labelled.values()) and not re.search(r'\{|"\w+"\s*:', text)
+    if is_bare and len(text.split()) <= MAX_PROSE:
+        captions = [text.strip('"`\n ')]
+    reference = last(labelled["reference_caption"], "")
+    return [{"caption": caption, "reference_caption": reference} for caption in filter(_has_words, captions)]
+
+
+def _has_words(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.search(r"\w", value))
 
 
 def caption_row(query_id: str, result: Caption | Failure) -> dict[str, Any]:

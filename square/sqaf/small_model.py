@@ -12,6 +12,7 @@ from square.item import Item
 from square.mllms.base import Answer, Job, Request
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import REFERENCE_SIDE
+from square.mllms.reading import without_thoughts
 from square.pictures.images import thumbnail
 from square.query import Caption, Query
 from square.sqaf import english
@@ -58,7 +59,8 @@ def describe_job(query: Query, prompts: Prompts) -> Job[Caption]:
     questions = _questions(query.references[0], aspects, prompts)
 
     def finish(answers: Sequence[Answer]) -> Caption:
-        texts = (answer.text.removeprefix(_OPENING).strip(" .").lower() for answer in answers)
+        said = (without_thoughts(answer.text) or "" for answer in answers)
+        texts = (text.removeprefix(_OPENING).strip(" .").lower() for text in said)
         return _compose(query.text, edit, dict(zip(questions, texts, strict=True)))
 
     return Job(list(questions.values()), finish)

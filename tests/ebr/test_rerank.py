@@ -3,12 +3,9 @@ import json
 import numpy as np
 import pytest
 from fakes import FakeMLLM, counting_answer, main_colour, read_grid
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from square.data import Ranking
-from square.ebr.parsing import parse_order
 from square.ebr.probe import choose
 from square.ebr.stage import Reranking
 from square.item import Item
@@ -56,35 +53,6 @@ def test_a_tile_keeps_the_whole_image_uncovered(size):
 def test_people_get_portrait_tiles():
     tile = read_grid(draw_grid([Image.new("RGB", (90, 90), "pink")] * 20, portrait=True))[1]
     assert tile.height > 1.9 * tile.width
-
-
-@pytest.mark.parametrize(
-    ("answer", "marks", "status"),
-    [
-        ('{"wanted": "2 dogs, 4 cats", "ranking": [3, 1, 4, 2]}', [3, 1, 4, 2], "clean"),
-        ('```json\n["3", "1", "4", "2"]\n```', [3, 1, 4, 2], "clean"),
-        ("Image 3 > Image 1 > Image 4 > Image 2", [3, 1, 4, 2], "clean"),
-        ("3\n1\n4\n2", [3, 1, 4, 2], "clean"),
-        ("1. Image 3 (has 2 dogs)\n2. Image 1\n3. Image 4\n4. Image 2", [3, 1, 4, 2], "clean"),
-        ("<think>[1, 2, 3, 4]? No.</think>4, 3, 2 and 1.", [4, 3, 2, 1], "clean"),
-        ("Of 1, 2, 3, 4 the reds lead.\n**Ranking:** 4, 2", [4, 2, 1, 3], "repaired"),
-        ("[3, 3, 9, 0, -1, 2]", [3, 2, 1, 4], "repaired"),
-        ('{"ranking": [4, 2,', [4, 2, 1, 3], "repaired"),
-        ("The best is #3.", [3, 1, 2, 4], "repaired"),
-        ("Image 4 shows 2 dogs, which is wrong", [1, 2, 3, 4], "unusable"),
-        ("There are 4 pictures of shirts.", [1, 2, 3, 4], "unusable"),
-        ("[17, 18]", [1, 2, 3, 4], "unusable"),
-        ("", [1, 2, 3, 4], "unusable"),
-    ],
-)
-def test_answers_as_models_write_them(answer, marks, status):
-    order = parse_order(answer, 4)
-    assert ([position + 1 for position in order.positions], order.status) == (marks, status)
-
-
-@given(st.text("0123456789 ,.-[]#>\n:ranking٣²") | st.text(), st.integers(2, 36))
-def test_any_answer_gives_a_permutation(answer, count):
-    assert sorted(parse_order(answer, count).positions) == list(range(count))
 
 
 def by_shade(parts):

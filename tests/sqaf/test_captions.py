@@ -7,7 +7,7 @@ from PIL import Image
 
 from square.errors import SquareError
 from square.item import Item
-from square.mllms.base import Answer, Failure, Job, Request
+from square.mllms.base import CUT_OFF, Answer, Failure, Job, Request
 from square.mllms.client import Client
 from square.mllms.prompts import BUILT_IN, Prompts, same_prompts
 from square.mllms.query_prompt import query_fields, task_prompt
@@ -31,6 +31,15 @@ from square.sqaf.captioning import Captioner, caption_from_row, parse_caption
         ("{'caption': 'a dog', reference_caption: 'a cat'} I hope that helps.", Caption("a dog", "a cat")),
         ('{"caption": "a dog", "reference_caption": "a cat"', Caption("a dog", "a cat")),
         ("\n" * 100_000 + "a dog", Caption("a dog")),
+        ('{"caption": "a dog"}\nI left out {the cat}. Caption: short', Caption("a dog")),
+        ('Form: {"caption": "..."} Mine: {"result": {"Target caption": "a dog"}}', Caption("a dog")),
+        ('{"reference_caption": "a cat"}\n{"caption": "a dog"}', Caption("a dog", "a cat")),
+        ('"caption": "a dog", "reference_caption": "a cat"', Caption("a dog", "a cat")),
+        ('{"caption": "a cat"}\nCorrected:\n{"caption": "a dog"}', Caption("a dog")),
+        ('{"caption": "a cat"} or {"caption": "a dog"}', Failure("the answer holds several captions")),
+        ("Caption: a cat\nCaption: a dog", Failure("the answer holds several captions")),
+        ("[THINK]A cat?[/THINK]<answer>a dog</answer>", Caption("a dog")),
+        ("◁think▷A cat?", Failure(CUT_OFF)),
         ('{"reasoning": "The cat should', Failure("the answer holds no caption")),
         ('{"caption": "...", "reference_caption": "..."}', Failure("the answer holds no caption")),
     ],
