@@ -1,5 +1,7 @@
 """Errors that a user can act on."""
 
+from square.dependencies import how_to_install
+
 
 class SquareError(Exception):
     """A mistake or a limit, told in one line that names the cause and the fix."""
@@ -19,5 +21,7 @@ class DamagedFile(SquareError):
 
 def first_line(error: BaseException) -> str:
     """The gist of a library's error, for use inside a one-line message."""
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return how_to_install(error.name)
     lines = str(error).strip().splitlines()
     return lines[0][:300] if lines else type(error).__name__

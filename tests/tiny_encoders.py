@@ -1,13 +1,47 @@
 """Tiny random-weight encoders, built from the real classes with no download."""
 
+import io
 import json
 import string
 
 import torch
 
+from square.encoders.fast import samples
+
 SIZES = {"hidden_size": 32, "intermediate_size": 37, "num_hidden_layers": 2, "num_attention_heads": 2}
 VISION = {**SIZES, "image_size": 32, "patch_size": 16, "initializer_range": 0.2}
 LENGTH = 40
+
+
+def tiny_siglip(folder):
+    """A random SigLIP whose widths are no multiples of the rotation, and whose patches leave a margin."""
+    import sentencepiece
+    import transformers
+
+    vocabulary = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(samples.TEXTS),
+        model_writer=vocabulary,
+        vocab_size=40,
+        hard_vocab_limit=False,
+        minloglevel=2,
+    )
+    (folder / "spiece.model").write_bytes(vocabulary.getvalue())
+    transformers.SiglipTokenizer(str(folder / "spiece.model")).save_pretrained(folder)
+    transformers.SiglipImageProcessor(
+        size={"height": 30, "width": 30}, image_mean=[0.4, 0.5, 0.6], image_std=[0.2, 0.3, 0.4]
+    ).save_pretrained(folder)
+    tower = {"hidden_size": 48, "intermediate_size": 75, "num_hidden_layers": 2, "num_attention_heads": 3}
+    text = {"vocab_size": 40, "max_position_embeddings": 24, "bos_token_id": 1, "eos_token_id": 2}
+    config = transformers.SiglipConfig(
+        text_config=tower | text, vision_config=tower | {"image_size": 30, "patch_size": 7}
+    )
+    torch.manual_seed(0)
+    model = transformers.SiglipModel(config)
+    for weight in model.parameters():  # Biases and gains start as zeros and ones, which would hide faults.
+        weight.data += torch.randn_like(weight) * (0.2 if weight.ndim == 1 else 0.05)
+    model.save_pretrained(folder)
+    return str(folder)
 
 
 def tiny_blip(folder):

@@ -91,6 +91,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except OSError as error:
         reason = error.strerror or first_line(error)
         _fail(f"{reason}: {error.filename}" if error.filename else reason)
+    except ModuleNotFoundError as error:
+        _fail(first_line(error))
     except sqlite3.Error as error:
         _fail(f"cannot use the cache: {first_line(error)}")
     if code == 130:

@@ -100,7 +100,7 @@ def why_unrecognised(data: bytes, formats: tuple[str, ...]) -> str:
 
 def is_transient(error: BaseException) -> bool:
     """Whether the machine failed, and not the file's content. Decoders' own OSErrors have no number."""
-    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno):
+    if isinstance(error, MemoryError | ModuleNotFoundError) or (isinstance(error, OSError) and error.errno):
         return True
     return bool(re.search("out of memory|alloc", str(error), re.IGNORECASE))
 

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from square.errors import SquareError, first_line
@@ -33,7 +34,7 @@ def best_device() -> str:
             raise SquareError(f"cannot use the device {chosen} ({fault}); try --device cpu")
         return chosen
     apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
-    if not (apple or _gpu_driver()):
+    if not (apple or _gpu_driver()) or not find_spec("torch"):
         return "cpu"
     import torch
 

@@ -13,7 +13,7 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from square.errors import SquareError
+from square.errors import SquareError, first_line
 from square.query import FIELDS
 from square.web import queries
 from square.web import schemas as s
@@ -65,7 +65,7 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
         generate_unique_id_function=lambda route: route.name,
     )
     app.add_middleware(Guard, token=token, hosts=hosts)
-    for kind in (SquareError, HTTPException, RequestValidationError):
+    for kind in (SquareError, ModuleNotFoundError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     for extension, media_type in _TYPES.items():
         mimetypes.add_type(media_type, extension)
@@ -180,6 +180,8 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail)
+    if isinstance(error, ModuleNotFoundError):
+        return problem(501, first_line(error))
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         if first["type"] == "json_invalid" or isinstance(first.get("input"), bytes):

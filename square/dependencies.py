@@ -1,0 +1,37 @@
+"""Says how to get a package that is missing, as many are from the light install.
+
+Import such a package inside the function that needs it. Commands, the server and the list of skipped files
+all word a `ModuleNotFoundError` through `errors.first_line`, which comes here.
+"""
+
+# Packages that serve one purpose, so that one command installs them all. Each is named as pip knows it.
+GROUPS = {
+    "an MLLM": ("openai", "json-repair"),
+    "a model that runs on PyTorch": (
+        "torch",
+        "torchvision",
+        "transformers",
+        "accelerate",
+        "num2words",
+        "open_clip_torch",
+        "qwen-vl-utils",
+        "json-repair",
+    ),
+    "a filter or a catalogue": ("duckdb", "babel", "python-calamine"),
+    "this kind of picture": ("tifffile", "imagecodecs", "rawpy"),
+    "a figure": ("matplotlib",),
+    "a confidence interval": ("scipy",),
+    "a video": ("av",),
+}
+_PIP_NAMES = {"open_clip": "open_clip_torch", "PIL": "pillow"}
+
+
+def how_to_install(module: str) -> str:
+    top_level = module.partition(".")[0]
+    package = _PIP_NAMES.get(top_level, top_level.replace("_", "-"))
+    for purpose, packages in GROUPS.items():
+        if package in packages:
+            return (
+                f"{purpose} needs {package}, which is not installed; run `pip install {' '.join(packages)}`"
+            )
+    return f"this needs {package}, which is not installed; run `pip install {package}`"
