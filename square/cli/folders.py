@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, ClassVar
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from square.cli import options as o
 from square.cli.groups import command, flag
 from square.errors import SquareError
-from square.system.progress import log, printable
+from square.system.progress import log, plural, printable
+
+# The usual exit code for a failure that may pass, EX_TEMPFAIL.
+TRY_LATER = 75
 
 
 @dataclass
@@ -94,6 +97,11 @@ def download(
     )
     for name, reason in done.dead.items():
         print(printable(f"dead: {name}: {reason}"))
+    for name, reason in done.later.items():
+        print(printable(f"later: {name}: {reason}"))
     print(done)
+    if done.later:
+        log.warning(f"square: {plural(len(done.later), 'picture')} left to fetch; run this again later")
+        raise Exit(TRY_LATER)
     if done.dead and not done.fetched + done.kept:
         raise SquareError("no picture could be fetched; check the addresses and the network")

@@ -3,15 +3,16 @@
 import os
 import re
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 
-import httpx
-from more_itertools import chunked
+import httpx2
 
 from square.errors import ImageError, SquareError, first_line
+from square.feeds.hosts import Failure, Host, Job, retry_after
 from square.feeds.pictures import fetched_name
 from square.feeds.variants import read_variants
 from square.pictures import images
@@ -21,7 +22,8 @@ from square.system.progress import bar, log, plural
 MAX_BYTES = 50_000_000
 # In seconds: how long a server may be silent, and how long one picture may take in all.
 TIMEOUT, MAX_SECONDS = 20.0, 120.0
-FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30.0
+FIRST_PAUSE = 0.5
+_HEADERS = {"user-agent": "square-cir", "accept": "image/*", "accept-encoding": "identity"}
 
 
 @dataclass
@@ -29,18 +31,16 @@ class Downloaded:
     fetched: int = 0
     # How many were there already.
     kept: int = 0
-    # The names that gave no picture, with the reasons.
+    # The names that gave no picture, with the reasons: those that never will, and those that may later.
     dead: dict[str, str] = field(default_factory=dict)
+    later: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        total = plural(self.fetched + self.kept + len(self.dead), "picture")
-        dead = plural(len(self.dead), "dead link")
-        return f"{total} in the feed: {self.fetched:,} fetched now, {self.kept:,} already there, {dead}."
-
-
-class _FetchError(Exception):
-    def __init__(self, reason: str, temporary: bool = False, pause: float = 0) -> None:
-        self.reason, self.temporary, self.pause = reason, temporary, pause
+        total = plural(self.fetched + self.kept + len(self.dead) + len(self.later), "picture")
+        failed = plural(len(self.dead), "dead link")
+        if self.later:
+            failed += f", {len(self.later):,} to try later"
+        return f"{total} in the feed: {self.fetched:,} fetched now, {self.kept:,} already there, {failed}."
 
 
 def download(
@@ -56,48 +56,36 @@ def download(
     feed, folder = Path(feed).expanduser(), Path(folder).expanduser()
     if not feed.is_file():
         raise SquareError(f"the feed {feed} is not a file")
-    if base_url and not _is_web(base_url):
+    if base_url and not _host_of(base_url):
         raise SquareError("--base-url starts with http:// or https://")
     with read_variants(feed, path_column) as variants:
-        names = list(dict.fromkeys(variants.pictures()))
-        base = base_url or variants.base_url
-    if not base and not any(_is_web(_address(name, "")) for name in names):
-        example = f", only names such as {names[0][:80]!r}" if names else ""
+        addresses = {name: _address(name, base_url or variants.base_url) for name in variants.pictures()}
+    if not any(map(_host_of, addresses.values())):
+        example = f", only names such as {next(iter(addresses))[:80]!r}" if addresses else ""
         raise SquareError(
             f"{feed} holds no http or https address{example}; --base-url says where such names are"
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    present = set(os.listdir(folder))
-    missing = [name for name in names if fetched_name(name) not in present]
-    result, stop = Downloaded(kept=len(names) - len(missing)), Event()
-    headers = {"user-agent": "square-cir", "accept": "image/*", "accept-encoding": "identity"}
-    limits = httpx.Limits(max_connections=concurrency)
-
-    def fetch(name: str) -> str | None:
-        return _fetch(client, _address(name, base), folder / fetched_name(name), retries, stop)
-
-    lock = folder / ".square-download"
-    with (
-        locked(lock, lambda: log.warning(f"Waiting for another download into {folder}.")),
-        httpx.Client(headers=headers, timeout=TIMEOUT, follow_redirects=True, limits=limits) as client,
-        ThreadPoolExecutor(concurrency) as pool,
-        bar("downloading", len(missing), "picture") as progress,
+    with locked(
+        folder / ".square-download", lambda: log.warning(f"Waiting for another download into {folder}.")
     ):
-        try:
-            for group in chunked(missing, 4096):
-                for name, reason in zip(group, pool.map(fetch, group), strict=True):
-                    if reason:
-                        result.dead[name] = reason
-                    else:
-                        result.fetched += 1
-                    progress.update()
-        finally:
-            stop.set()
+        # Only now, so that what the other download fetched counts.
+        present = set(os.listdir(folder))
+        jobs = [Job(name, url) for name, url in addresses.items() if fetched_name(name) not in present]
+        result = Downloaded(kept=len(addresses) - len(jobs))
+        with bar("downloading", len(jobs), "picture") as progress:
+            for job, failure in _fetch_all(jobs, folder, concurrency, retries):
+                if failure:
+                    (result.later if failure.temporary else result.dead)[job.name] = failure.reason
+                else:
+                    result.fetched += 1
+                progress.update()
     return result
 
 
-def _is_web(address: str) -> bool:
-    return address.lower().startswith(("http://", "https://"))
+def _host_of(address: str) -> str:
+    """Empty for anything but an http or https address."""
+    found = re.match(r"https?://([^/?#]+)", address.lower())
+    return found[1] if found else ""
 
 
 def _address(name: str, base: str) -> str:
@@ -106,49 +94,82 @@ def _address(name: str, base: str) -> str:
     return name if not base or re.match(r"\w+:", name) else f"{base.rstrip('/')}/{name.lstrip('/')}"
 
 
-def _fetch(client: httpx.Client, address: str, path: Path, retries: int, stop: Event) -> str | None:
-    """Downloads one picture to `path`, whole or not at all. Returns the reason if that fails."""
-    if not _is_web(address):
-        return "it is not an http or https address"
-    partial, reason, pause = path.with_name(f".{path.name}.part"), "interrupted", 0.0
-    for attempt in range(retries + 1):
-        if stop.wait(pause):
-            break
+def _fetch_all(
+    jobs: list[Job], folder: Path, concurrency: int, retries: int
+) -> Iterator[tuple[Job, Failure | None]]:
+    """Each job as it ends. No thread waits for a host, so a busy one holds up no other."""
+    hosts = {name: Host(name, retries, FIRST_PAUSE) for name in (_host_of(job.address) for job in jobs)}
+    for job in jobs:
+        hosts[_host_of(job.address)].queue.append(job)
+    running: dict[Future[Failure | None], Job] = {}
+    stop, limits = Event(), httpx2.Limits(max_connections=concurrency)
+    with (
+        httpx2.Client(headers=_HEADERS, timeout=TIMEOUT, follow_redirects=True, limits=limits) as client,
+        ThreadPoolExecutor(concurrency) as pool,
+    ):
         try:
-            _save(client, address, partial, stop)
-            partial.replace(path)
-            return None
-        except _FetchError as failure:
-            reason = failure.reason
-            pause = min(max(failure.pause, FIRST_PAUSE * 2**attempt), LONGEST_PAUSE)
-            if not failure.temporary:
-                break
+            while running or any(host.queue for host in hosts.values()):
+                pause = TIMEOUT
+                if len(running) < concurrency:
+                    host = min(hosts.values(), key=Host.next_start)
+                    pause = min(pause, host.next_start() - time.monotonic())
+                    if pause <= 0:
+                        job = host.take()
+                        running[pool.submit(_fetch, client, job, folder, stop)] = job
+                if not running:
+                    time.sleep(pause)
+                for future in wait(running, pause, FIRST_COMPLETED).done:
+                    job = running.pop(future)
+                    yield from hosts[_host_of(job.address)].settle(job, future.result())
         finally:
-            partial.unlink(missing_ok=True)
-    return reason
+            stop.set()
 
 
-def _save(client: httpx.Client, address: str, path: Path, stop: Event) -> None:
-    deadline = time.monotonic() + MAX_SECONDS
+def _fetch(client: httpx2.Client, job: Job, folder: Path, stop: Event) -> Failure | None:
+    """Downloads one picture, whole or not at all."""
+    if not _host_of(job.address):
+        return Failure("it is not an http or https address")
+    path = folder / fetched_name(job.name)
+    partial = path.with_name(f".{path.name}.part")
     try:
-        with client.stream("GET", address) as reply, path.open("wb") as file:
-            if not reply.is_success:
-                wait = reply.headers.get("retry-after", "")
-                temporary = reply.status_code in (408, 429) or reply.is_server_error
-                raise _FetchError(
-                    f"HTTP {reply.status_code}", temporary, float(wait) if wait.isdecimal() else 0
-                )
-            for chunk in reply.iter_bytes():
-                if file.tell() + len(chunk) > MAX_BYTES:
-                    raise _FetchError(f"it is larger than {MAX_BYTES // 10**6} MB")
-                if stop.is_set() or time.monotonic() > deadline:
-                    raise _FetchError(f"it took over {MAX_SECONDS:g} seconds")
-                file.write(chunk)
+        with client.stream("GET", job.address) as reply:
+            if failure := _refusal(reply) or _save(reply, partial, stop):
+                return failure
         # A shop may answer a dead link with a page, and call that a success.
-        images.load(path, side=64)
-    except (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError) as error:
-        raise _FetchError(first_line(error), temporary=True) from None
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        raise _FetchError(first_line(error)) from None
+        images.load(partial, side=64)
+        partial.replace(path)
+        return None
+    except (
+        httpx2.TimeoutException,
+        httpx2.NetworkError,
+        httpx2.RemoteProtocolError,
+        httpx2.ProxyError,
+    ) as error:
+        return Failure(first_line(error), temporary=True)
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+        return Failure(first_line(error))
     except ImageError as error:
-        raise _FetchError(f"it is no readable picture: {error.reason}") from None
+        return Failure(f"it is no readable picture: {error.reason}")
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _refusal(reply: httpx2.Response) -> Failure | None:
+    if reply.is_success:
+        return None
+    reason, pause = f"HTTP {reply.status_code}", retry_after(reply.headers)
+    if reply.status_code == 429 or (pause is not None and reply.status_code not in (404, 410)):
+        return Failure(reason, temporary=True, busy=True, pause=pause)
+    return Failure(reason, temporary=reply.status_code == 408 or reply.is_server_error)
+
+
+def _save(reply: httpx2.Response, path: Path, stop: Event) -> Failure | None:
+    deadline = time.monotonic() + MAX_SECONDS
+    with path.open("wb") as file:
+        for chunk in reply.iter_bytes():
+            if file.tell() + len(chunk) > MAX_BYTES:
+                return Failure(f"it is larger than {MAX_BYTES // 10**6} MB")
+            if stop.is_set() or time.monotonic() > deadline:
+                return Failure(f"it took over {MAX_SECONDS:g} seconds", temporary=True)
+            file.write(chunk)
+    return None

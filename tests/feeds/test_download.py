@@ -1,14 +1,19 @@
 import io
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
 from square import Index
 from square.feeds import download as downloading
+from square.feeds import hosts
+from square.feeds.hosts import Failure, Host, Job, retry_after
 
 
 def png(colour):
@@ -29,15 +34,16 @@ class Shop(BaseHTTPRequestHandler):
         with server.lock:
             server.busy -= 1
         first = server.asked[kind] == 1
-        status = {"gone": 404, "down": 500, "moved": 302, "local": 302, "busy": 429 if first else 200}.get(
-            kind, 200
-        )
+        statuses = {"gone": 404, "down": 500, "moved": 302, "local": 302, "closed": 503, "full": 429}
+        status = 429 if kind == "busy" and first else statuses.get(kind, 200)
         body = {"page": b"<html>Sold out</html>", "huge": bytes(5000)}.get(kind)
         body = body or png(kind if kind in ("red", "blue") else "green")
         self.send_response(status)
         self.send_header(
             "Location", "/red/a.png" if kind == "moved" else Path("private.png").resolve().as_uri()
         )
+        if kind == "closed":
+            self.send_header("Retry-After", "3600")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body[:20] if kind == "torn" and first else body)
@@ -46,16 +52,22 @@ class Shop(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def site(monkeypatch):
-    monkeypatch.setattr(downloading, "FIRST_PAUSE", 0.001)
-    monkeypatch.setattr(downloading, "MAX_BYTES", 4000)
+@contextmanager
+def serving():
     with ThreadingHTTPServer(("127.0.0.1", 0), Shop) as server:
         server.asked, server.lock, server.busy, server.most = Counter(), threading.Lock(), 0, 0
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def site(monkeypatch):
+    monkeypatch.setattr(downloading, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(downloading, "MAX_BYTES", 4000)
+    with serving() as server:
+        yield server
 
 
 def feed(*names):
@@ -79,13 +91,12 @@ def test_from_a_feed_to_a_search(site, cli, encoder):
 def test_passing_faults_are_retried_and_dead_links_listed(site, cli):
     kinds = ("busy", "torn", "moved", "gone", "down", "page", "huge", "local")
     Image.new("RGB", (8, 8)).save("private.png")
-    out = cli(
-        *feed(*(f"{site.url}/{kind}/a.png" for kind in kinds), Path("private.png").resolve().as_uri())
-    ).out
-    assert "3 fetched now, 0 already there, 6 dead links" in out
+    names = [*(f"{site.url}/{kind}/a.png" for kind in kinds), Path("private.png").resolve().as_uri()]
+    out = cli(*feed(*names), fails="1 picture left to fetch").out
+    assert "3 fetched now, 0 already there, 5 dead links, 1 to try later" in out
     for reason in (
         "gone/a.png: HTTP 404",
-        "HTTP 500",
+        f"later: {site.url}/down/a.png: HTTP 500",
         "no readable picture",
         "larger than",
         "not an http or https",
@@ -105,3 +116,57 @@ def test_names_without_an_address(site, cli, encoder):
     cli(*feed("/red/a.png"), "--base-url", site.url)
     assert "1 row, 0 with no image" in cli("index", "shop", "--metadata", "feed.csv").out
     cli(*feed(f"{site.url}/gone/a.png"), fails="no picture could be fetched")
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason", "most"), [("closed", "3,600 seconds", 2), ("full", "stays busy", 11)]
+)
+def test_a_host_that_stays_busy_is_left_for_later_and_holds_up_no_other(site, cli, kind, reason, most):
+    with serving() as other:
+        feed(*(f"{site.url}/{kind}/{n}.png" for n in range(30)), f"{other.url}/red/a.png")
+        done = downloading.download("feed.csv", "shop", concurrency=2)
+    assert (done.fetched, done.dead, len(done.later)) == (1, {}, 30)
+    assert all(reason in said for said in done.later.values()) and site.asked[kind] <= most
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("120", 120),
+        ("1.5", 1.5),
+        ("Wed, 21 Oct 2015 07:28:30 GMT", 30),
+        ("Wednesday, 21-Oct-15 07:29:00 GMT", 60),
+        ("Wed Oct 21 07:28:05 2015", 5),
+        ("Wed, 21 Oct 2015 07:00:00 GMT", 0),
+        ("Wed, 21 Oct 99999 07:00:00 GMT", None),
+        ("soon", None),
+        ("", None),
+    ],
+)
+def test_retry_after_in_both_forms(value, expected):
+    assert retry_after({"retry-after": value, "date": "Wed, 21 Oct 2015 07:28:00 GMT"}) == expected
+
+
+@pytest.mark.parametrize("seconds_each", [0.5, 4])
+def test_a_rate_limit_is_waited_out_and_then_mostly_kept(monkeypatch, seconds_each):
+    clock = SimpleNamespace(now=1.0)
+    monkeypatch.setattr(hosts, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    host, opens, refused, ended = Host("shop", retries=2, first_pause=0.5), 0.0, 0, []
+    host.queue.extend(Job(str(n), "") for n in range(200))
+    while host.queue:
+        clock.now = max(clock.now + 0.01, host.next_start())
+        if clock.now < opens:
+            ended += host.settle(host.take(), Failure("HTTP 429", True, busy=True, pause=seconds_each))
+            assert host.next_start() >= clock.now + seconds_each
+            refused += 1
+        else:
+            ended += host.settle(host.take(), None)
+            opens = clock.now + seconds_each
+    assert [failure for _, failure in ended] == [None] * 200 and refused < 25
+
+
+def test_two_downloads_at_once_fetch_nothing_twice(site, cli):
+    feed(*(f"{site.url}/red/{n}.png" for n in range(20)))
+    with ThreadPoolExecutor(2) as pool:
+        both = list(pool.map(lambda _: downloading.download("feed.csv", "shop", concurrency=1), range(2)))
+    assert sorted(done.fetched for done in both) == [0, 20] and site.asked["red"] == 20

@@ -30,6 +30,7 @@ MOVED = {
     "evaluation.tables:Table.laid_out": "evaluation.tables:Table.layout",
     "evaluation.trec:safe": "evaluation.trec:encode_id",
     "feeds.cells:key_of": "feeds.cells:heading_key",
+    "feeds.download:LONGEST_PAUSE": "feeds.hosts:LONGEST_PAUSE",
     "feeds.pictures:listed": "feeds.pictures:picture_list",
     "feeds.pictures:mark_in": "feeds.pictures:hash_in_name",
     "feeds.pictures:mark_of": "feeds.pictures:address_hash",
