@@ -9,7 +9,7 @@ from square.ebr.grid import ranking_request
 from square.ebr.parsing import parse_order
 from square.ebr.stage import Reranking
 from square.errors import SquareError
-from square.mllms.base import CANNOT_SCORE, Answer, Failure, Job
+from square.mllms.base import CANNOT_SCORE, Answer, Failure, Job, Request
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts, quoted
 from square.pictures.drawing import COLOURS, SHAPES, draw_shape
@@ -67,6 +67,11 @@ def choose(reranker: Reranking, client: Client, cached_only: bool = False) -> Re
         "multiply the server's calls. --method grid reranks anyway."
     )
     return replace(reranker, method="none")
+
+
+def sample_request() -> Request:
+    """One of the test grids, by which a dry run estimates what they cost."""
+    return _job(Prompts(), 0, TARGETS[0]).requests[0]
 
 
 def _job(prompts: Prompts, seed: int, target: int) -> Job[bool]:

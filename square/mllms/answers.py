@@ -9,7 +9,7 @@ from typing import Any
 
 from square.errors import DamagedFile, SquareError
 from square.mllms.base import Answer, Request
-from square.mllms.reading import without_thoughts
+from square.mllms.reading import find_json, without_thoughts
 from square.system.cache import plain_diskcache
 from square.system.files import check_format, fingerprint
 
@@ -40,8 +40,10 @@ def is_usable(answer: Answer, request: Request, identity: Mapping[str, Any]) -> 
     text = without_thoughts(answer.text)
     if reached_limit or text is None:
         return False
-    unclosed = text.count("{") > text.count("}") or text.count("[") > text.count("]")
-    return not unclosed and request.usable(text)
+    has_open_bracket = text.count("{") > text.count("}") or text.count("[") > text.count("]")
+    if has_open_bracket and not any(found.is_closed for found in find_json(text)):
+        return False
+    return request.usable(text)
 
 
 def is_refusal(text: str) -> bool:

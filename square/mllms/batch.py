@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -27,9 +27,10 @@ def export_batch(
     """Writes `path`, then `NAME.2.jsonl` and so on past the limits. Returns each file's line count."""
 
     def line_and_tokens(key: str, request: Request) -> tuple[bytes, int]:
-        body = server.body(request, "max_completion_tokens")
+        # A provider that refused the schema would fail the whole batch, and say so a day later.
+        body = server.body(replace(request, schema=None), "max_completion_tokens")
         record = {"custom_id": key, "method": "POST", "url": "/v1/chat/completions", "body": body}
-        return json_line(record), Cost.of(request).input_tokens
+        return json_line(record), Cost.of(request, server.identity).input_tokens
 
     lines = peekable(line_and_tokens(key, request) for key, request in requests)
     written: dict[Path, int] = {}

@@ -59,6 +59,9 @@ class Server:
                 detail = {"detail": self.detail} if self.detail else {}
                 content.append({"type": "image_url", "image_url": {"url": url, **detail}})
         body = {"model": self.model, "messages": [{"role": "user", "content": content}], "temperature": 0}
+        if request.schema:
+            schema = {"name": "answer", "strict": True, "schema": request.schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
         # Servers refuse both limit fields together.
         if not {"max_tokens", "max_completion_tokens"} & self.extra.keys():
             body[limit_field] = self.max_tokens

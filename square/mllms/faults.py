@@ -9,11 +9,13 @@ REFUSED = "the model refused"
 _FLAGGED = re.compile(r"content[_ ](?:filter|policy|management)|flagged|moderation|data_inspection", re.I)
 _SPENT = r"insufficient_quota|credit balance|insufficient (?:credits|balance)|hard_limit"
 _BAD_KEY = r"api[ _]key[ _](?:not valid|invalid|expired)|(?:valid|incorrect)[ _]api[ _]key"
+_SCHEMA = re.compile(r"response_format|schema|json mode|structured output|guided|grammar", re.I)
 # Errors that every later call would get too: their statuses, their wording under any status, and the advice.
 _FATAL = [
     ((402,), _SPENT, "the quota is spent"),
     ((), r"per[ _-]?day", "the day's quota is spent"),
     ((401,), _BAD_KEY, "check OPENAI_API_KEY"),
+    ((407,), None, "the proxy wants a name and a password, as in http://NAME:PASSWORD@HOST:PORT"),
     ((403,), None, "check the key's access"),
     ((404,), r"unexpected endpoint", "check --mllm and --base-url, which usually ends in /v1"),
 ]
@@ -27,6 +29,10 @@ def read_error(status: int, body: Any, text: str) -> Answer:
         if status in statuses or (wording and re.search(wording, str(body), re.IGNORECASE)):
             return Answer(error=f"{text} ({advice})", severity=Severity.FATAL)
     return Answer(error=text)
+
+
+def blames_schema(body: Any) -> bool:
+    return bool(_SCHEMA.search(str(body)))
 
 
 def inner_status(body: Any) -> int:

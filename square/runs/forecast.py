@@ -1,7 +1,7 @@
 """What a stage would cost, from the annotations alone. A blank photo stands in for every picture."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,7 +17,11 @@ from square.query import Query
 SIZE = (640, 480)
 
 
-def forecast(queries: Sequence[Query], job: Callable[[Query, Item], Job[Any]]) -> Cost:
+def forecast(
+    queries: Sequence[Query],
+    job: Callable[[Query, Item], Job[Any]],
+    identity: Mapping[str, Any] | None = None,
+) -> Cost:
     """Queries of one shape cost alike, so only the one with the middle length of text is built."""
     shapes = defaultdict(list)
     for query in sorted(queries, key=lambda query: len(query.text)):
@@ -30,12 +34,12 @@ def forecast(queries: Sequence[Query], job: Callable[[Query, Item], Job[Any]]) -
         for alike in shapes.values():
             typical = alike[len(alike) // 2]
             built = job(typical.with_pictures(lambda _: blank), blank)
-            total += job_cost(map(enlarge_small_images, built.requests), built.later) * len(alike)
+            total += job_cost(map(enlarge_small_images, built.requests), built.later, identity) * len(alike)
     return total
 
 
-def job_cost(requests: Iterable[Any], later: int) -> Cost:
+def job_cost(requests: Iterable[Any], later: int, identity: Mapping[str, Any] | None = None) -> Cost:
     """Each of the `later` requests, which wait for these, is taken to cost as much as the first."""
-    costs = list(map(Cost.of, requests))
+    costs = [Cost.of(request, identity) for request in requests]
     typical = costs[0] if costs else Cost(1)
     return sum(costs, typical * later)

@@ -10,6 +10,7 @@ from typing import Any
 from more_itertools import consume
 
 from square import pipeline
+from square.ebr.probe import sample_request
 from square.errors import SquareError
 from square.item import Item
 from square.mllms import Server
@@ -26,9 +27,6 @@ from square.runs.rows import Row, answer_status, lacks_answer
 from square.runs.state import RunState, Status
 from square.runs.writing import Writing, switch_to_matching_run, writing
 from square.system.progress import bar, log, plural
-
-# About as much as a real grid.
-TEST_GRID = Cost(1, 2500, 130)
 
 
 @dataclass(frozen=True)
@@ -57,14 +55,16 @@ class MllmPlan:
         """What `execute` would spend. Nothing is called, and the run is not written."""
         if self.client is None:
             return Cost()
-        total = TEST_GRID * self.client.skipped_probe_calls
+        identity, total = self.client.mllm.identity, Cost()
+        if self.client.skipped_probe_calls:
+            total += Cost.of(sample_request(), identity) * self.client.skipped_probe_calls
         if self.stand_in:
             log.info(
                 "The pictures or the first pass are not there yet, so this goes by the annotations alone."
             )
-            return total + forecast(self.state.dataset.queries, self.stand_in)
+            return total + forecast(self.state.dataset.queries, self.stand_in, identity)
         for requests, later in self.client.outstanding(self._jobs(self._waiting(), "counting")):
-            total += job_cost(requests.values(), later)
+            total += job_cost(requests.values(), later, identity)
         return total
 
     def export(self, path: Path, max_tokens: int | None = None) -> dict[Path, int]:

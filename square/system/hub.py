@@ -1,5 +1,6 @@
 """Finds a model's files and its exact revision, without loading it and, once cached, without a network."""
 
+import re
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -38,15 +39,23 @@ class Checkpoint:
             if not self.local and (folder := self._downloaded(loader)):
                 with suppress(OSError, ValueError):
                     return loader.from_pretrained(folder, **options)
-            revision = None if self.local else self.revision
-            return loader.from_pretrained(self.name, revision=revision, **options)
+            if self.local:
+                return loader.from_pretrained(self.name, **options)
+            _prepare_download()
+            return loader.from_pretrained(self.name, revision=self.revision, **options)
+        except ImportError as error:
+            # transformers names the package that a quantised or unusual checkpoint needs.
+            reason = " ".join(str(error).split())[:300]
+            raise SquareError(f"cannot load model {self.name}, for want of a package: {reason}") from None
         except (OSError, ValueError) as error:
             raise SquareError(f"cannot load model {self.name}: {first_line(error)}{_advice(error)}") from None
         except Exception as error:
             # The hub's HTTP client has errors of its own, which are no OSErrors.
             if not type(error).__module__.startswith(("httpx", "httpcore", "huggingface_hub")):
                 raise
-            raise SquareError(f"cannot download model {self.name}: {first_line(error)}") from None
+            raise SquareError(
+                f"cannot download model {self.name}: {first_line(error)}{_advice(error)}"
+            ) from None
 
     def _downloaded(self, loader: Any) -> Path | None:
         """The model's folder in the hub's cache, or None if its tokenizer may not be downloaded yet."""
@@ -89,6 +98,7 @@ def hub_file(repo: str, name: str, revision: str) -> Path:
         return cached
     from huggingface_hub import hf_hub_download
 
+    _prepare_download()
     try:
         return Path(hf_hub_download(repo, name, revision=revision))
     except Exception as error:  # The client's errors share no base class.
@@ -98,6 +108,24 @@ def hub_file(repo: str, name: str, revision: str) -> Path:
         ) from None
 
 
+def _prepare_download() -> None:
+    from huggingface_hub import constants
+
+    from square.system import proxies
+
+    if not constants.HF_HUB_OFFLINE:
+        proxies.check_proxy_settings()
+        proxies.exempt_if_local(constants.ENDPOINT)
+
+
 def _advice(error: Exception) -> str:
-    gated = "gated" in f"{type(error).__name__} {error}".lower()
-    return "; it is gated, so accept its terms on its hub page, then run `hf auth login`" if gated else ""
+    from huggingface_hub import constants
+
+    from square.system.proxies import proxy_setting
+
+    said = f"{type(error).__name__} {error}".lower()
+    if "gated" in said:
+        return "; it is gated, so accept its terms on its hub page, then run `hf auth login`"
+    if re.search("connect|proxy", said) and (setting := proxy_setting(constants.ENDPOINT)):
+        return f"; check the proxy in {setting}"
+    return ""

@@ -37,7 +37,11 @@ def test_settings_reach_the_server_and_the_key_is_never_written(cli, caption, se
     result = caption("--max-tokens", 99, "--detail", "low", "--extra", '{"seed": 1, "temperature": null}')
     assert "44 tokens in and 20 out" in result.err
     body = server.bodies[0]
-    assert {k: v for k, v in body.items() if k != "messages"} == {"model": "big", "max_tokens": 99, "seed": 1}
+    assert {k: v for k, v in body.items() if k not in ("messages", "response_format")} == {
+        "model": "big",
+        "max_tokens": 99,
+        "seed": 1,
+    }
     assert body["messages"][0]["content"][0]["image_url"]["detail"] == "low"
     assert set(server.keys) == {"Bearer sk-secret"}
     cli("retrieve")
