@@ -8,6 +8,7 @@ from square import _compat
 if TYPE_CHECKING:
     from square.assistant import Assistant as Assistant
     from square.datasets import Source as Source
+    from square.ebr.candidate import Candidate as Candidate
     from square.errors import SquareError as SquareError
     from square.feeds.download import download as download
     from square.gallery.scoring import Scorer as Scorer
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 # The public names. Each is imported when first used, so that the command line starts quickly.
 _HOMES = {
     "Assistant": "assistant",
+    "Candidate": "ebr.candidate",
     "Caption": "query",
     "Evidence": "sqaf.evidence",
     "Experiment": "papers.experiment",

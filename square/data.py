@@ -1,6 +1,7 @@
 """The plain values that stages pass to one another."""
 
 import hashlib
+import inspect
 import json
 from dataclasses import dataclass
 from enum import StrEnum
@@ -53,6 +54,17 @@ def own_settings(stage: object) -> dict[str, Any] | None:
         return None if settings is None else {"settings": json.loads(json.dumps(settings))}
     except (TypeError, ValueError):
         raise SquareError(f"the settings of {own_name(stage)} must be plain JSON values") from None
+
+
+def check_arguments(function: Any, kind: str, *names: str) -> None:
+    """Raises unless a user's function can be called with these arguments."""
+    try:
+        inspect.signature(function).bind(*names)
+    except TypeError:
+        name = own_name(function)
+        raise SquareError(f"the {kind} {name} must be callable as {name}({', '.join(names)})") from None
+    except ValueError:
+        pass  # A function that is written in C may have no signature.
 
 
 def tie_key(item_id: str) -> bytes:

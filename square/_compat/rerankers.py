@@ -9,10 +9,11 @@ from PIL.Image import Image
 from square.ebr.grid import are_tall
 from square.ebr.stage import MAX_PASSES, METHODS, Reranked
 from square.ebr.stage import Reranking as Reranker
-from square.mllms.base import Request
+from square.mllms.base import Answer, Request
 from square.mllms.prompts import Prompts
 from square.pictures.tiling import draw_grid
 from square.query import Query
+from square.system.files import fingerprint
 
 __all__ = ["MAX_PASSES", "METHODS", "Reranked", "Reranker", "grid_request"]
 
@@ -44,6 +45,13 @@ def accept_released_answers(
     released_grid = draw_grid(tiles, portrait=True) if person and not are_tall(tiles) else grid
     released = _released_request(prompts, fields, released_grid, len(tiles))
     return replace(request, equivalents=(released,)), grid
+
+
+def accept_released_order(
+    stored_order: Callable[..., Answer | None], reranker: Any, key: str, asked: list[Any]
+) -> Answer | None:
+    """A reranker whose order was stored under the shorter key could read no score and no caption."""
+    return stored_order(reranker, key, asked) or stored_order(reranker, fingerprint(asked), asked)
 
 
 def _released_request(prompts: Prompts, fields: Mapping[str, Any], grid: Image, count: int) -> Request:

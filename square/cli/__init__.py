@@ -64,12 +64,12 @@ def _common(
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and record.exc_info[1]:
+            _print_user_traceback(record.exc_info[1])
         print(printable(record.getMessage()), file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    import sqlite3
-
     log.handlers, log.propagate = [_Notes()], False
     log.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -88,16 +88,35 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
-    except OSError as error:
-        reason = error.strerror or first_line(error)
-        _fail(f"{reason}: {error.filename}" if error.filename else reason)
-    except ModuleNotFoundError as error:
-        _fail(first_line(error))
-    except sqlite3.Error as error:
-        _fail(f"cannot use the cache: {first_line(error)}")
+    except Exception as error:
+        if (message := _explain(error)) is None:
+            raise
+        _fail(message)
     if code == 130:
         _fail("interrupted; the same command goes on from here", 130)
     sys.exit(code or 0)
+
+
+def _explain(error: Exception) -> str | None:
+    """One line for an error that is no bug of square's."""
+    import sqlite3
+
+    if _print_user_traceback(error):
+        return f"your code raised {type(error).__name__}; its traceback is above"
+    if isinstance(error, OSError):
+        reason = error.strerror or first_line(error)
+        return f"{reason}: {error.filename}" if error.filename else reason
+    if isinstance(error, sqlite3.Error):
+        return f"cannot use the cache: {first_line(error)}"
+    return first_line(error) if isinstance(error, ModuleNotFoundError) else None
+
+
+def _print_user_traceback(error: BaseException) -> bool:
+    from square.user_code import user_traceback
+
+    text = user_traceback(error)
+    print(text, end="", file=sys.stderr)
+    return bool(text)
 
 
 def _fail(message: str, code: int = 1) -> NoReturn:

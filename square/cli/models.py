@@ -7,7 +7,7 @@ from typing import Any
 
 from square.assistant import Assistant
 from square.cli.groups import given
-from square.ebr.stage import Reranking
+from square.ebr.stage import Method, Reranking
 from square.errors import SquareError
 from square.mllms import Local, Server, default_model
 from square.mllms.prompts import Prompts
@@ -40,7 +40,7 @@ def model(
     return Local(local if isinstance(local, str) else local.model, max_tokens)
 
 
-def needs_mllm(method: str | None) -> bool:
+def needs_mllm(method: Method | None) -> bool:
     return Reranking(Prompts(), method or "auto").needs_mllm
 
 
@@ -56,7 +56,7 @@ def assistant(
     mllm: str | None,
     style: str | None,
     topk: int | None,
-    method: str | None,
+    method: Method | None,
     passes: int | None,
     prompts: Path | None,
     cache: Path | None,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from typer import Argument
 
@@ -29,7 +29,7 @@ NoUpdate = Annotated[bool, flag("Use the index as it is.", None, "--no-update")]
 Encoder = Annotated[
     str | None,
     flag(
-        "A hub id, a folder, open_clip's ARCH:PRETRAINED, or an .npz file of vectors. "
+        "A hub id, a folder, open_clip's ARCH:PRETRAINED, an .npz file of vectors, or your FILE.py:NAME. "
         f"Default: the index's or run's own, else {defaults.ENCODER}.",
         "MODEL",
     ),
@@ -115,8 +115,13 @@ class IndexFlags:
 
     def open(self, folder: Path, task: str | None = None) -> "Index":
         from square.index import Index
+        from square.user_code import load_encoder
 
-        options = {"encoder": self.encoder, "precision": self.precision, "exclude": self.exclude}
+        options = {
+            "encoder": load_encoder(self.encoder),
+            "precision": self.precision,
+            "exclude": self.exclude,
+        }
         return Index(folder, cache=self.cache, task=task, **given(**options))
 
 
@@ -141,16 +146,20 @@ class CatalogueFlags:
 @dataclass
 class FusionFlags:
     heading: ClassVar[str] = "Fusion"
-    fusion: Annotated[str | None, flag("default, sum or sqaf.", "NAME")] = None
+    fusion: Annotated[
+        str | None,
+        flag("default, sum, sqaf, image, text, caption, product, slerp, or your FILE.py:NAME.", "NAME"),
+    ] = None
     alpha: Annotated[
-        float | None, flag("The text's weight against the image, in sum (0.8) and sqaf (0.7).", "A")
+        float | None, flag("The text's weight against the image, in sum, slerp (0.8) and sqaf (0.7).", "A")
     ] = None
     beta: Annotated[float | None, flag("The caption's weight, in sqaf (0.6).", "B")] = None
 
     def chosen(self) -> "FusionLike":
         from square.sqaf.custom import as_fusion
+        from square.user_code import load_stage
 
-        return as_fusion(**vars(self)) if given(**vars(self)) else None
+        return as_fusion(load_stage(self.fusion), self.alpha, self.beta) if given(**vars(self)) else None
 
 
 @dataclass
@@ -179,11 +188,17 @@ class RerankFlags:
         flag(f"Rerank this many results, 2 to {defaults.MAX_TOPK}. A run's default: {defaults.TOPK}.", "K"),
     ] = None
     method: Annotated[
-        str | None, flag("grid, pointwise, or auto (the default), which tests the model.", "NAME")
+        str | None,
+        flag("grid, pointwise, auto (the default), which tests the model, or your FILE.py:NAME.", "NAME"),
     ] = None
     passes: Annotated[
         int | None, flag("Rerank this many shuffled grids and take the consensus. Default: 1.", "N")
     ] = None
+
+    def chosen(self) -> dict[str, Any]:
+        from square.user_code import load_stage
+
+        return vars(self) | {"method": load_stage(self.method)}
 
 
 @dataclass
@@ -220,7 +235,7 @@ class AssistantFlags:
     def open(self, cache: Path | None) -> "Assistant | None":
         from square.cli.models import assistant
 
-        flags = vars(self.model) | vars(self.captions) | vars(self.reranking) | vars(self.server)
+        flags = vars(self.model) | vars(self.captions) | self.reranking.chosen() | vars(self.server)
         return assistant(cache=cache, **flags)
 
 

@@ -95,6 +95,8 @@ def retrieve(
     label: o.Label = None,
 ) -> None:
     """Rank the gallery for each query."""
+    from square.user_code import load_encoder
+
     if captions and no_captions:
         raise SquareError("give --captions or --no-captions, not both")
     run, fields = data.open(), given_fields(query)
@@ -103,7 +105,7 @@ def retrieve(
     if _only_relabel(run, "retrieve", label, vars(fusion) | fields | flags):
         return
     shared: dict[str, Any] = {
-        "encoder": encoder,
+        "encoder": load_encoder(encoder),
         "precision": precision,
         "captions": captions or not no_captions,
     }
@@ -111,7 +113,7 @@ def retrieve(
         if fusion.fusion not in (None, "sum", "sqaf") or fields:
             raise SquareError("--sweep varies the weights of sum and sqaf, and takes no flag of a query's")
         return _sweep(run, fusion.alpha, 0.0 if fusion.fusion == "sum" else fusion.beta, shared)
-    run.retrieve(**vars(fusion), **fields, **shared, label=label)
+    run.retrieve(fusion=fusion.chosen(), **fields, **shared, label=label)
     show_metrics(run, "retrieve")
 
 
@@ -125,7 +127,7 @@ def rerank(
     save_grids: Annotated[bool, flag("Keep each grid in the run's grids/.", None, "--save-grids")] = False,
     label: o.Label = None,
 ) -> None:
-    """Have an MLLM reorder each query's top results."""
+    """Have an MLLM, or your own function, reorder each query's top results."""
     from square.cli import models
 
     run = data.open(calls.dry_run)
@@ -133,11 +135,12 @@ def rerank(
     if _only_relabel(run, "rerank", label, flags):
         return
     chosen = models.model(model.mllm, run.model("rerank"), calls.batch, **vars(server))
-    if models.needs_mllm(reranking.method):
+    options = reranking.chosen()
+    if models.needs_mllm(options["method"]):
         log.info(models.describe_model(chosen))
     plan = run.plan_rerank(
         chosen,
-        **vars(reranking),
+        **options,
         prompts=model.prompts,
         save_grids=save_grids,
         max_calls=calls.max_calls,

@@ -7,11 +7,20 @@ from typing import Any, Protocol
 
 from PIL.Image import Image
 
+from square.data import Vectors
 from square.ebr.parsing import Order
+from square.errors import SquareError
 from square.item import Item
 from square.mllms.base import Job
 from square.mllms.prompts import Prompts
 from square.query import Caption, Query
+
+# Gives the first pass's vector of each item.
+VectorsOf = Callable[[Sequence[Item]], Vectors]
+
+
+def no_vectors(items: Sequence[Item]) -> Vectors:
+    raise SquareError("this ranking came without its vectors")
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,7 @@ class Shortlist:
     scores: Sequence[float]
     # Call it with each picture that a model is shown, and a suffix that tells the pictures apart.
     show: Callable[[str, Image], None]
+    vectors: VectorsOf = no_vectors
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,21 @@
 """Reranks by a plain function, which gives each candidate a number and asks no MLLM."""
 
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from square.data import own_name, own_settings
+from square.data import Vectors, check_arguments, own_name, own_settings
 from square.ebr.base import Options, Shortlist
+from square.ebr.candidate import Candidate
 from square.ebr.parsing import Order
 from square.errors import SquareError
-from square.item import Item
 from square.mllms.answers import AnswerCache
 from square.mllms.base import Answer, Job
 from square.query import Query
@@ -23,7 +24,7 @@ from square.store.query_keys import further_keys, picture_keys
 from square.system.files import fingerprint
 
 # Gives one number for each candidate. Higher is better.
-Score = Callable[[Query, Sequence[Item]], ArrayLike]
+Score = Callable[[Query, Sequence[Candidate]], ArrayLike]
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Scored:
     score: Score
     options: Options
     needs_mllm: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        check_arguments(self.score, "reranker", "query", "candidates")
 
     @property
     def label(self) -> str:
@@ -48,12 +52,17 @@ class Scored:
         settings = own_settings(self.score)
         if settings is None or self.options.cache is None:
             return self._order(shortlist)
-        key = fingerprint([own_name(self.score), settings, _all_it_sees(shortlist, self.options.cache)])
-        answer = self._answers.get(key)
+        asked = [own_name(self.score), settings, _query_and_pictures(shortlist, self.options.cache)]
+        key = fingerprint([*asked, list(shortlist.scores), shortlist.written and asdict(shortlist.written)])
+        answer = self.stored_order(key, asked)
         if answer is None:
             answer = Answer(json.dumps(self._order(shortlist)))
             self._answers.put(key, answer)
         return list(json.loads(answer.text))
+
+    def stored_order(self, key: str, asked: list[Any]) -> Answer | None:
+        # `_compat` wraps this: before rerankers saw scores and captions, `asked` alone made the key.
+        return self._answers.get(key)
 
     @cached_property
     def _answers(self) -> AnswerCache:
@@ -61,7 +70,10 @@ class Scored:
         return AnswerCache(self.options.cache)
 
     def _order(self, shortlist: Shortlist) -> list[int]:
-        given: Any = self.score(shortlist.query, list(shortlist.items))
+        query = replace(shortlist.query, caption=shortlist.written or shortlist.query.caption)
+        given: Any = self.score(query, _candidates(shortlist))
+        if isinstance(given, Iterator):
+            given = list(given)  # An error in a generator is the user's to see.
         try:
             numbers = np.array([float(number) for number in given])
         except (TypeError, ValueError):
@@ -74,7 +86,20 @@ class Scored:
         return np.argsort(-numbers, kind="stable").tolist()
 
 
-def _all_it_sees(shortlist: Shortlist, cache: Path) -> list[Any]:
+def _candidates(shortlist: Shortlist) -> list[Candidate]:
+    all_vectors = cache(partial(shortlist.vectors, shortlist.items))
+
+    def vector_at(place: int) -> Vectors:
+        return all_vectors()[place]
+
+    scores = shortlist.scores or [math.nan] * len(shortlist.items)
+    return [
+        Candidate.of(item, scores[place], place + 1, partial(vector_at, place))
+        for place, item in enumerate(shortlist.items)
+    ]
+
+
+def _query_and_pictures(shortlist: Shortlist, cache: Path) -> list[Any]:
     query = shortlist.query
     pictures = picture_keys([*query.references, *shortlist.items], cache)
     seen: list[Any] = [

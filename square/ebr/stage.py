@@ -10,7 +10,7 @@ from PIL.Image import Image
 
 from square import defaults
 from square.data import AnswerStatus, Ranking, own_name
-from square.ebr.base import Options, Reranker, Shortlist
+from square.ebr.base import Options, Reranker, Shortlist, VectorsOf, no_vectors
 from square.ebr.grid import Grid
 from square.ebr.parsing import Order, worst_status
 from square.ebr.pointwise import Pointwise
@@ -50,7 +50,7 @@ class Reranking:
         if not callable(self.method) and self.method not in ("auto", "none", *RERANKERS):
             raise SquareError(
                 f"unknown method {self.method}; choose from {', '.join(METHODS)}, "
-                "or in Python give a function of a query and its candidates"
+                "or give your own: FILE.py:NAME in a command, or the function itself in Python"
             )
         if not 2 <= self.topk <= defaults.MAX_TOPK:
             raise SquareError(f"--topk must be from 2 to {defaults.MAX_TOPK}, not {self.topk}")
@@ -80,7 +80,12 @@ class Reranking:
         return self.reranker.settings(queries) if self.reranker else {"prompts": {}}
 
     def job(
-        self, query: Query, written: Caption | None, first: Ranking, item: Callable[[str], Item]
+        self,
+        query: Query,
+        written: Caption | None,
+        first: Ranking,
+        item: Callable[[str], Item],
+        vectors: VectorsOf = no_vectors,
     ) -> Job[Reranked]:
         """The top K in a new order, then the untouched tail. A subset is reranked on its own."""
 
@@ -92,7 +97,8 @@ class Reranking:
             if len(ids) < 2 or self.reranker is None:
                 return done(Order(list(range(len(ids)))))
             items = [item(name) for name in ids]
-            return self.reranker.job(Shortlist(query, written, items, (scores or [])[: len(ids)], show))
+            scores = (scores or [])[: len(ids)]
+            return self.reranker.job(Shortlist(query, written, items, scores, show, vectors))
 
         top = job_for(first.ranking[: self.topk], first.scores, "")
         subset = job_for((first.subset_ranking or [])[: defaults.ONE_GRID], first.subset_scores, "-subset")

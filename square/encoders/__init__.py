@@ -26,6 +26,10 @@ def load_encoder(name: str, precision: str, cache: Path) -> Encoder:
     """`name` is a hub id, a local folder, a short name or `ARCH:PRETRAINED`. No weights load yet."""
     if precision not in PRECISIONS:
         raise SquareError(f"unknown precision {precision}; choose from {', '.join(PRECISIONS)}")
+    if name.rpartition(":")[0].endswith(".py"):
+        raise SquareError(
+            f"the encoder {name} is code, which only --encoder or an experiment's file may load"
+        )
     name = SHORT_NAMES.get(name.lower().replace("/", "-"), name)
     if precision in ("exact", "fast") and best_device() != "cpu":
         precision = "fp16"

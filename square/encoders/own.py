@@ -58,7 +58,8 @@ class OwnEncoder(Encoder):
     def _call(self, method: str, *inputs: Sequence[Any]) -> Vectors:
         if self.model is None:
             raise SquareError(
-                f"{self.info.name} is an encoder of your own; pass it as `encoder` in Python, or name another"
+                f"{self.info.name} is an encoder of your own, and a record loads no code; "
+                "give it again, as --encoder FILE.py:NAME or as `encoder` in Python"
             )
         rows = getattr(self.model, method)(*map(list, inputs))
         return checked_rows(rows, len(inputs[0]), f"{self.info.name}.{method}")

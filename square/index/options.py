@@ -13,6 +13,7 @@ from square.item import View
 from square.query import TASKS
 from square.store import open_embedder
 from square.store.embedder import Embedder
+from square.system.progress import log
 from square.values import as_list, as_task
 
 
@@ -84,4 +85,6 @@ class IndexOptions:
             if remember:
                 names_revision = "@" in self._encoder
                 changes["encoder"] = self._encoder if names_revision else encoder.info.name
+        elif remember and not isinstance(self._encoder, str):
+            log.info("A folder does not remember an encoder of your own, so give it to each search too.")
         self.settings.save(**changes)

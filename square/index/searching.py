@@ -89,7 +89,11 @@ class Searcher:
         if reranking:
             stages.append(
                 pipeline.RerankStage(
-                    client, reranking, lambda _, name: collection.item(name), keep_grids=True
+                    client,
+                    reranking,
+                    lambda _, name: collection.item(name),
+                    keep_grids=True,
+                    vectors=collection.vectors,
                 )
             )
         stages.append(pipeline.CutStage(collection, self.top))

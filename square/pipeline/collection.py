@@ -1,11 +1,13 @@
 """What is searched: a folder, or a part of a data set."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from square.catalogue.selection import Selection
+from square.data import Vectors
 from square.folder.copies import leaders
 from square.gallery.exact import Gallery, Mask, Positions
 from square.gallery.scope import Scope
@@ -28,6 +30,9 @@ class Collection(ABC):
     @abstractmethod
     def selection(self) -> Selection:
         """What filters know of the items: their photos' facts, and a catalogue if there is one."""
+
+    def vectors(self, items: Sequence[Item]) -> Vectors:
+        return self.gallery.vectors(self.gallery.find([item.id for item in items]))
 
     def scope(self, query: Query) -> Scope:
         """Which items may be this query's results."""

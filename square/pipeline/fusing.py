@@ -14,6 +14,7 @@ from square.gallery.scoring import Scorer
 from square.pipeline.collection import Collection
 from square.pipeline.driver import for_each
 from square.pipeline.outcome import Outcome
+from square.sqaf.baselines import OnePart
 from square.sqaf.evidence import Evidence, Fusion
 from square.sqaf.feedback import with_feedback
 
@@ -65,6 +66,8 @@ class FuseStage:
                 borrowed = {respect: images([item])[0] for respect, item in query.borrowed.items()}
                 evidence = Evidence(query, outcome.caption, images(query.references), sample, texts, borrowed)
                 scorer = self.fusion(evidence)
+                if isinstance(self.fusion, OnePart) and not self.fusion.has_part(query, outcome.caption):
+                    outcome = outcome.with_note(self.fusion.note("this query"))
             scorer = with_feedback(scorer, images(query.liked), images(query.unliked), sample)
             return replace(outcome, evidence=evidence, scorer=scorer)
 

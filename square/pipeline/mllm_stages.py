@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from square.data import AnswerStatus
+from square.ebr.base import VectorsOf, no_vectors
 from square.ebr.stage import Reranked, Reranking
 from square.errors import SquareError
 from square.item import Item
@@ -67,12 +68,14 @@ class RerankStage(MllmStage):
     item: Callable[[Query, str], Item]
     # Whether each outcome keeps the grids that were drawn for it.
     keep_grids: bool = False
+    vectors: VectorsOf = no_vectors
 
     def job(self, outcome: Outcome) -> Job[Reranked]:
         reranking = self.reranking
         if self.keep_grids:
             reranking = replace(reranking, on_grid=lambda query, suffix, grid: outcome.grids.append(grid))
-        return reranking.job(outcome.query, outcome.caption, outcome.first, partial(self.item, outcome.query))
+        item = partial(self.item, outcome.query)
+        return reranking.job(outcome.query, outcome.caption, outcome.first, item, self.vectors)
 
     def apply(self, outcome: Outcome, reply: Reranked | Failure) -> Outcome:
         if isinstance(reply, Failure):

@@ -3,6 +3,7 @@
 from square.query import RUN_FIELDS
 from square.runs.state import RunState
 from square.sqaf.custom import described_weights
+from square.sqaf.fusions import ignores_captions
 
 
 def method_label(state: RunState, stage: str) -> str:
@@ -44,4 +45,6 @@ def models_used(state: RunState, stage: str) -> dict[str, str]:
 
 def _used_captions(state: RunState) -> bool:
     settings = state.settings("retrieve")
-    return bool(settings["captions"]) and settings["fusion"] != "sum"
+    # A user's function may have the name of a fusion of ours, but never a numbered version.
+    is_ours = isinstance(settings.get("fusion_version"), int)
+    return bool(settings["captions"]) and not (is_ours and ignores_captions(settings["fusion"]))

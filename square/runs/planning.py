@@ -9,6 +9,7 @@ from PIL.Image import Image
 
 from square import defaults, pipeline
 from square.data import Ranking, tie_key
+from square.ebr.base import VectorsOf, no_vectors
 from square.ebr.stage import Reranked, Reranking
 from square.errors import SquareError
 from square.item import Item
@@ -41,7 +42,13 @@ def caption_plan(state: RunState, client: Client, captioner: Captioner) -> MllmP
     return replace(plan, stand_in=lambda query, blank: work.job(Outcome.of(query)))
 
 
-def rerank_plan(state: RunState, client: Client | None, reranker: Reranking, save_grids: bool) -> MllmPlan:
+def rerank_plan(
+    state: RunState,
+    client: Client | None,
+    reranker: Reranking,
+    save_grids: bool,
+    vectors: VectorsOf = no_vectors,
+) -> MllmPlan:
     state.require_data()
     if save_grids and reranker.method != "grid":
         log.warning("This reranker draws no grids, so there are none to save.")
@@ -70,7 +77,9 @@ def rerank_plan(state: RunState, client: Client | None, reranker: Reranking, sav
     return MllmPlan(
         state,
         "rerank",
-        pipeline.RerankStage(client, reranker, lambda query, name: part_of[query.id].item(name)),
+        pipeline.RerankStage(
+            client, reranker, lambda query, name: part_of[query.id].item(name), vectors=vectors
+        ),
         _settings(state, "rerank", client, options | (own_settings or {})),
         facts,
         start,

@@ -1,6 +1,7 @@
 """A data set taken through the three stages, with every result kept in a folder."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ from square.runs.results import evaluate_run, unanswered_queries
 from square.runs.rows import answer_status
 from square.runs.state import Status, with_run_fields
 from square.runs.writing import writing
+from square.sqaf.baselines import OnePart
 from square.sqaf.captioning import Captioner, caption_from_row, read_caption_rows
 from square.sqaf.custom import FusionLike, as_fusion, fusion_for
 from square.store import open_embedder
@@ -141,7 +143,10 @@ class Run:
                 chosen.texts(query, None)  # Raises on a field that this fusion cannot obey.
             else:
                 refuse_steering(query)
-        first_pass.retrieve(self.state, embedder, chosen, self._captions(captions) if chosen else {}, fields)
+        written = self._captions(captions) if chosen else {}
+        if isinstance(chosen, OnePart) and (note := chosen.check(self.dataset.queries, written)):
+            log.warning(note)
+        first_pass.retrieve(self.state, embedder, chosen, written, fields)
         self.label(label, "retrieve")
 
     def sweep(
@@ -205,7 +210,9 @@ class Run:
                 self.state.resumed_options("rerank", client.mllm.identity["model"], batch, **given)
             )
             chosen = choose(chosen, client, dry_run)
-        return rerank_plan(self.state, client, chosen, save_grids and not dry_run)
+        embedder = cache(self.embedder)  # It is opened only if a reranker asks for a vector.
+        save_grids = save_grids and not dry_run
+        return rerank_plan(self.state, client, chosen, save_grids, lambda items: embedder().images(items))
 
     def evaluate(self) -> dict[str, Result]:
         """The metrics of `retrieve` and, if it is current, `rerank`. They also go to metrics.json."""
@@ -306,7 +313,7 @@ class Run:
             )
         written = self.state.captions() if captions else {}
         if not any(written.values()):
-            log.info("No captions, so this uses the image and the text alone.")
+            log.info("No captions are used.")
         return written
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from square.data import Vectors, own_name, own_settings, unit
+from square.data import Vectors, check_arguments, own_name, own_settings, unit
 from square.errors import SquareError
 from square.gallery.scoring import Scorer
 from square.query import Caption, Query
@@ -21,6 +21,9 @@ FusionLike = str | Fusion | Callable[[Evidence], Vectors | Scorer] | None
 class Custom:
     function: Callable[[Evidence], Vectors | Scorer]
 
+    def __post_init__(self) -> None:
+        check_arguments(self.function, "fusion", "evidence")
+
     def texts(self, query: Query, written: Caption | None) -> Sequence[str]:
         return []
 
@@ -28,8 +31,11 @@ class Custom:
         result = self.function(evidence)
         if isinstance(result, Scorer):
             return result
-        if np.shape(result) != evidence.sample.mean.shape or not np.isfinite(result).all():
-            raise SquareError(f"a fusion must return a Scorer or {len(evidence.sample.mean)} finite numbers")
+        width = len(evidence.sample.mean)
+        if np.shape(result) != (width,) or not np.isfinite(np.asarray(result, np.float32)).all():
+            raise SquareError(
+                f"the fusion {own_name(self.function)} must return a Scorer or {width} finite numbers"
+            )
         return Scorer(unit(result)[None])
 
 
@@ -37,7 +43,7 @@ def as_fusion(fusion: FusionLike, alpha: float | None = None, beta: float | None
     if fusion is None or isinstance(fusion, str):
         return make_fusion(fusion, alpha, beta)
     if alpha is not None or beta is not None:
-        raise SquareError("alpha and beta go with the fusions sum and sqaf")
+        raise SquareError("alpha and beta go with the fusions sum, slerp and sqaf")
     return fusion if hasattr(fusion, "texts") else Custom(fusion)  # type: ignore[return-value]
 
 

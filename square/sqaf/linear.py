@@ -13,53 +13,69 @@ from square.query import Caption, Query
 from square.sqaf.evidence import Evidence
 
 
+class Published:
+    """A fusion from the literature. It refuses the fields that only the default fusion obeys."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    reads_captions: ClassVar[bool] = False
+
+    def texts(self, query: Query, written: Caption | None) -> Sequence[str]:
+        self._refuse_steering(query)
+        caption = written.caption if written and self.reads_captions else ""
+        return [text for text in (query.text, caption) if text.strip()]
+
+    def __call__(self, evidence: Evidence) -> Scorer:
+        self._refuse_steering(evidence.query)
+        return self.scorer(evidence)
+
+    def scorer(self, evidence: Evidence) -> Scorer:
+        raise NotImplementedError
+
+    def _refuse_steering(self, query: Query) -> None:
+        if query.avoid or query.keep is not None or query.borrowed:
+            raise SquareError(
+                f"the {self.name} fusion has no avoid, keep or borrow; "
+                "leave them out or use the default fusion"
+            )
+
+
 @dataclass(frozen=True)
-class Sum:
+class Sum(Published):
     """(1 - alpha) * image + alpha * text."""
 
     name: ClassVar[str] = "sum"
-    version: ClassVar[int] = 1
     alpha: float = 0.8
 
     def __post_init__(self) -> None:
-        _check_weight("alpha", self.alpha)
+        check_weight("alpha", self.alpha)
 
-    def texts(self, query: Query, written: Caption | None) -> Sequence[str]:
-        _refuse_steering(self.name, query)
-        return [query.text] if query.text.strip() else []
-
-    def __call__(self, evidence: Evidence) -> Scorer:
-        _refuse_steering(self.name, evidence.query)
-        return _cosine(_pair(evidence, self.alpha))
+    def scorer(self, evidence: Evidence) -> Scorer:
+        return cosine_to_sum(weighted_pair(evidence, self.alpha))
 
 
 @dataclass(frozen=True)
-class Sqaf:
+class Sqaf(Published):
     """(1 - beta) * ((1 - alpha) * image + alpha * text) + beta * caption."""
 
     name: ClassVar[str] = "sqaf"
-    version: ClassVar[int] = 1
+    reads_captions: ClassVar[bool] = True
     alpha: float = 0.7
     beta: float = 0.6
 
     def __post_init__(self) -> None:
-        _check_weight("alpha", self.alpha)
-        _check_weight("beta", self.beta)
+        check_weight("alpha", self.alpha)
+        check_weight("beta", self.beta)
 
-    def texts(self, query: Query, written: Caption | None) -> Sequence[str]:
-        _refuse_steering(self.name, query)
-        return [text for text in (query.text, written.caption if written else "") if text.strip()]
-
-    def __call__(self, evidence: Evidence) -> Scorer:
-        _refuse_steering(self.name, evidence.query)
-        parts = _pair(evidence, self.alpha)
+    def scorer(self, evidence: Evidence) -> Scorer:
+        parts = weighted_pair(evidence, self.alpha)
         if (caption := evidence.caption) is not None:
             parts = {name: (1 - self.beta) * part for name, part in parts.items()}
             parts["caption"] = self.beta * caption
-        return _cosine(parts)
+        return cosine_to_sum(parts)
 
 
-def _pair(evidence: Evidence, alpha: float) -> dict[str, Vectors]:
+def weighted_pair(evidence: Evidence, alpha: float) -> dict[str, Vectors]:
     parts = {"image": (1 - alpha, evidence.image), "text": (alpha, evidence.text)}
     present = {name: (weight, vector) for name, (weight, vector) in parts.items() if vector is not None}
     # A lone part counts even at weight 0, which would otherwise rank at random.
@@ -68,7 +84,7 @@ def _pair(evidence: Evidence, alpha: float) -> dict[str, Vectors]:
     return {name: weight * vector for name, (weight, vector) in present.items()}
 
 
-def _cosine(parts: dict[str, Vectors]) -> Scorer:
+def cosine_to_sum(parts: dict[str, Vectors]) -> Scorer:
     stacked = np.stack(list(parts.values())).astype(np.float32)
     total = stacked.sum(axis=0)
     length = max(float(np.linalg.norm(total)), 1e-12)
@@ -76,13 +92,6 @@ def _cosine(parts: dict[str, Vectors]) -> Scorer:
     return Scorer(unit(total)[None], detail=detail)
 
 
-def _check_weight(name: str, value: float) -> None:
+def check_weight(name: str, value: float) -> None:
     if not 0 <= value <= 1:
         raise SquareError(f"{name} must be between 0 and 1, not {value}")
-
-
-def _refuse_steering(name: str, query: Query) -> None:
-    if query.avoid or query.keep is not None or query.borrowed:
-        raise SquareError(
-            f"the {name} fusion has no avoid, keep or borrow; leave them out or use the default fusion"
-        )

@@ -91,7 +91,7 @@ class Guard:
                 early_reply = problem(413, too_large)
             await (early_reply or self.app)(scope, receive_limited, send_with_headers)
         except Exception as error:
-            log.warning(f"{scope['path']} failed: {type(error).__name__}: {first_line(error)}")
+            log.warning(f"{scope['path']} failed: {type(error).__name__}: {first_line(error)}", exc_info=True)
             if not started:
                 failure = problem(500, "the server failed; its terminal says why")
                 await failure(scope, receive, send_with_headers)

@@ -17,7 +17,7 @@ from square.gallery.exact import Gallery, Positions
 from square.index import Index
 from square.sqaf.custom import FusionLike, fusion_for
 from square.sqaf.default import Default
-from square.sqaf.linear import Sqaf, Sum
+from square.sqaf.linear import Published
 from square.system.progress import log, printable
 from square.web import queries, searching
 from square.web import schemas as s
@@ -79,7 +79,7 @@ class Service:
             name=readable(self.index.folder.resolve().name),
             images=len(self.index.gallery),
             columns=self.index.columns,
-            steering=not isinstance(self.fusion, Sum | Sqaf | None),
+            steering=not isinstance(self.fusion, Published | None),
             captions=self.captions,
             topk=self.assistant.topk if self.assistant else None,
             downloads=bool(self.downloads),
@@ -145,7 +145,7 @@ class Service:
             except _Stopped:
                 return
             except Exception as error:  # Whatever it is, the page must not wait for ever.
-                log.warning(f"Indexing stopped: {first_line(error)}")
+                log.warning(f"Indexing stopped: {first_line(error)}", exc_info=True)
                 self._progress.update(state=IndexState.FAILED, message=printable(first_line(error)))
             self._progress["version"] += 1
 

@@ -64,6 +64,7 @@ RETIRED = {
 }
 ADAPTED = {
     "ebr.grid:ranking_request": "_compat.rerankers:accept_released_answers",
+    "ebr.scored:Scored.stored_order": "_compat.rerankers:accept_released_order",
     "encoders.own:as_encoder": "_compat.encoders:accept_released_protocol",
     "store.embedder:Embedder.embed": "_compat.stores:read_passing_suffix",
     "store.file_cache:open_file_cache": "_compat.stores:take_over_loose_files",
