@@ -70,10 +70,11 @@ def writing(
         stack.enter_context(state.folder.lock())
         state.folder.refresh()
         if _must_fork(state, stage, settings, fresh):
+            reason = _what_changed(state.settings(stage), settings)
             old, state.folder = state.folder, state.folder.fork(stage)
             stack.close()
             stack.enter_context(state.folder.lock())
-            log.info(f"New settings, so {old.path} is kept and this is the new run {state.folder.path}.")
+            log.info(f"{reason}, so {old.path} is kept and this is the new run {state.folder.path}.")
         rows = {} if fresh else state.resumable(stage, settings)
         entry = _new_entry(state, stage, settings, facts or {}, is_resumed=bool(rows))
         _begin(state, stage, entry, rows)
@@ -122,6 +123,16 @@ def _must_fork(state: RunState, stage: str, settings: Mapping[str, Any], fresh: 
     # Captions from a file are a setting of `retrieve` too.
     affected = ("caption", "retrieve") if stage == "caption" and "file" in settings else (stage,)
     return any(state.folder.stage(name).get("finished") for name in affected)
+
+
+def _what_changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """Why a run forks. After an upgrade, the user may have changed nothing."""
+    changed = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+    if "fusion_version" in changed and "fusion" not in changed:
+        return f"The {new['fusion']} fusion has changed since this run was made"
+    if old and changed:
+        return f"New settings ({', '.join(name for name in changed if name != 'fusion_version')})"
+    return "New settings"
 
 
 def _new_entry(

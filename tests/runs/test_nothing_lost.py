@@ -134,3 +134,13 @@ def test_json_past_pythons_limits_gets_one_line(cli, line):
 
 def test_a_caption_is_found_among_many_blank_lines():
     assert parse_caption("\n" * 200_000 + "Caption: a dog").caption == "a dog"
+
+
+def test_a_fork_says_what_changed(cli, shapes, encoder):
+    cli("retrieve", "--dataset", shapes, "--fusion", "sum")
+    assert "New settings (alpha), so" in cli("retrieve", "--fusion", "sum", "--alpha", 0.5).err
+    record = Path("runs/shapes-002/run.json")
+    earlier_release = json.loads(record.read_text())
+    earlier_release["stages"]["retrieve"]["settings"]["fusion_version"] = 0
+    record.write_text(json.dumps(earlier_release))
+    assert "The sum fusion has changed" in cli("retrieve", "--fusion", "sum", "--alpha", 0.5).err
