@@ -7,6 +7,7 @@ import re
 import threading
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -178,6 +179,17 @@ def completion(text, finish="stop", **message):
         "choices": [{"message": {"role": "assistant", "content": text, **message}, "finish_reason": finish}],
         "usage": {"prompt_tokens": 11, "completion_tokens": 5},
     }
+
+
+def answer_batch(source, target, answer=colour_answer):
+    """Writes the output of a batch file, as a provider would. Returns how many requests it held."""
+    requests = [json.loads(line) for line in Path(source).read_text().splitlines()]
+    answers = [
+        {"custom_id": one["custom_id"], "response": {"body": completion(answer(parts_of(one["body"])))}}
+        for one in requests
+    ]
+    Path(target).write_text("\n".join(map(json.dumps, answers)))
+    return len(requests)
 
 
 class ScriptedServer(ThreadingHTTPServer):

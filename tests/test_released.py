@@ -13,6 +13,7 @@ from functools import reduce
 from pathlib import Path
 
 import pytest
+from fakes import answer_batch
 
 import square
 from square._compat.tables import ADAPTED, MOVED, RETIRED
@@ -133,6 +134,11 @@ CAPTION = ["caption", "--dataset", "shapes", "--mllm", "a/model"]
 RERANK = ["rerank", "--topk", "9"]
 SEARCH = ["search", "shapes/images", "--image", "shapes/images/red-star.png", "--text", "in green", "--json"]
 SEARCH += ["--where", "price < 30", "--fusion", "sqaf", "--mllm", "a/model", "--topk", "5"]
+EXPORTS = [
+    ["caption", "--dataset", "shapes", "--run", "sent", "--mllm", "big", "--export-batch", "caption.jsonl"],
+    ["retrieve", "--fusion", "sum", "--no-captions"],
+    [*RERANK, "--export-batch", "rerank.jsonl"],
+]
 
 
 def test_what_it_stored_opens_and_nothing_is_paid_for_again(released, cli, shapes, encoder, mllm):
@@ -141,7 +147,7 @@ def test_what_it_stored_opens_and_nothing_is_paid_for_again(released, cli, shape
     commands = [["index", "shapes/images", "--metadata", "shop.csv"], CAPTION, ["retrieve"], RERANK, SEARCH]
     path = os.pathsep.join([str(released), str(released / "tests")])
     printed = subprocess.check_output(
-        [sys.executable, "-c", WRITER, released, json.dumps(commands)],
+        [sys.executable, "-c", WRITER, released, json.dumps(EXPORTS + commands)],
         env={**os.environ, "PYTHONPATH": path},
         text=True,
     )
@@ -158,6 +164,10 @@ def test_what_it_stored_opens_and_nothing_is_paid_for_again(released, cli, shape
     cli(*CAPTION, "--run", "new")
     cli("retrieve")
     assert square.Run().captions()["q0"].caption == "a blue thing"
+    # The batches that it sent off come back after the upgrade.
+    for stage, result in [("caption", "4 captions"), ("rerank", "grid@9; 0 queries without")]:
+        answer_batch(f"{stage}.jsonl", "output.jsonl")
+        assert result in cli(stage, "--run", "sent", "--import-batch", "output.jsonl").out
     assert (mllm.requests, encoder.embedded()) == ([], 0)
 
 

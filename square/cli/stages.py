@@ -52,7 +52,7 @@ class CallFlags:
         elif not self.import_batch:
             plan.execute()
         plan.state.annotate(plan.stage, title=label)
-        return not self.export_batch
+        return not self.export_batch and plan.state.folder.stage(plan.stage).get("finished", False)
 
 
 @command

@@ -84,6 +84,8 @@ class Failure:
     reason: str
     # Whether nothing was asked, because the answer is to come from a batch file.
     awaits_batch: bool = False
+    # How many rounds of the job were answered before that, as a grid's heats are before its final.
+    rounds_answered: int = 0
 
 
 @dataclass(frozen=True)

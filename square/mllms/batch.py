@@ -11,7 +11,7 @@ from more_itertools import peekable
 
 from square.errors import SquareError
 from square.mllms.answers import AnswerCache
-from square.mllms.base import Answer, Request
+from square.mllms.base import Answer, Request, Severity
 from square.mllms.chat import Server, read_completion
 from square.mllms.cost import Cost
 from square.mllms.faults import error_message
@@ -76,6 +76,10 @@ def _numbered(path: Path, number: int) -> Path:
 class Imported:
     answers: int = 0
     errors: list[str] = field(default_factory=list)
+    # The key of every answer that was read.
+    keys: set[str] = field(default_factory=set)
+    # What did not go into the cache, by its key: an error, or a second answer to the same request.
+    uncached: dict[str, Answer] = field(default_factory=dict)
 
 
 def import_batch(paths: Sequence[Path], cache: AnswerCache) -> Imported:
@@ -91,10 +95,15 @@ def import_batch(paths: Sequence[Path], cache: AnswerCache) -> Imported:
             answer = _read_answer(line)
             if answer.error:
                 imported.errors.append(answer.error)
+                imported.uncached.setdefault(key, Answer(error=answer.error, severity=Severity.QUERY))
                 continue
             # An answer that a run may already have used is never replaced.
-            if cache.get(key) is None:
+            stored = cache.get(key)
+            if stored is None:
                 cache.put(key, answer)
+            elif stored.text != answer.text:
+                imported.uncached[key] = answer
+            imported.keys.add(key)
             imported.answers += 1
     return imported
 

@@ -42,6 +42,9 @@ class Client:
         self.usage = Usage()
         # When set, only cached answers are used.
         self.offline = False
+        # While offline: what a batch gave besides the cached answers, and the keys that were looked up.
+        self.from_batch: dict[str, Answer] = {}
+        self.needed_keys: set[str] = set()
         # Calls for the test grids, which a dry run skipped and must still count.
         self.skipped_probe_calls = 0
 
@@ -80,12 +83,14 @@ class Client:
         # An equivalent's answer was written under that request's own token limit.
         equivalents = ((self.key(other), other.max_tokens) for other in request.equivalents)
         for candidate, max_tokens in chain([(key, request.max_tokens)], equivalents):
+            if self.offline:
+                self.needed_keys.add(candidate)
             if answer := self.answers.get(candidate):
                 if is_usable(answer, replace(request, max_tokens=max_tokens), self.mllm.identity):
                     return answer
                 # An earlier release or an import stored it. Dropping it lets the model be asked again.
                 self.answers.drop(candidate)
-                if self.offline:
+                if self.offline and key not in self.from_batch:
                     return answer
         return None
 
@@ -95,8 +100,10 @@ class Client:
             batch = {key: request for key, request in requests.items() if request.operation == operation}
             if not batch:
                 continue
-            sent = [self._as_sent(request) for request in batch.values()]
-            answers = [NOT_ASKED] * len(batch) if self.offline else call(sent)
+            if self.offline:
+                answers = [self.from_batch.get(key, NOT_ASKED) for key in batch]
+            else:
+                answers = call([self._as_sent(request) for request in batch.values()])
             for (key, request), answer in zip(batch.items(), answers, strict=True):
                 if not answer.error and is_usable(answer, request, self.mllm.identity):
                     self.answers.put(key, answer)
@@ -113,6 +120,7 @@ class _Task:
     job: Job[Any] | None = None
     keys: list[str] = field(default_factory=list)
     answers: dict[str, Answer] = field(default_factory=dict)
+    rounds_answered: int = 0
     result: Any = None
 
 
@@ -179,8 +187,14 @@ class _Scheduler:
             return  # It gets no result, so the next run begins with it.
         self.usage.input_tokens += sum(answer.input_tokens for answer in answers)
         self.usage.output_tokens += sum(answer.output_tokens for answer in answers)
-        result = Failure(errors[0], NOT_ASKED in answers) if errors else task.job.finish(answers)
+        if errors:
+            # A request that failed says more than one that was not asked yet.
+            failed = [error for error in errors if error != NOT_ASKED.error]
+            task.job, task.result = None, Failure((failed or errors)[0], not failed, task.rounds_answered)
+            return
+        result = task.job.finish(answers)
         if isinstance(result, Job):
+            task.rounds_answered += 1
             self._start(task, result)
         else:
             task.job, task.result = None, result
@@ -210,7 +224,7 @@ class _Scheduler:
 
     def _receive(self, key: str, answer: Answer) -> None:
         self.in_flight -= 1
-        if answer is not NOT_ASKED:
+        if answer is not NOT_ASKED and not self.client.offline:
             self.usage.calls += 1
         if not answer.error:
             self.failures_in_a_row = 0

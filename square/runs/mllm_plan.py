@@ -1,20 +1,23 @@
 """A run's captioning or reranking, which can be counted, exported as a batch, or carried out."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from more_itertools import consume
+from more_itertools import consume, side_effect
 
 from square import pipeline
+from square.data import AnswerStatus
 from square.ebr.probe import sample_request
+from square.ebr.stage import Reranked
 from square.errors import SquareError
 from square.item import Item
 from square.mllms import Server
-from square.mllms.base import Failure, Job
+from square.mllms.base import Failure, Job, Request
 from square.mllms.batch import check_replaceable, export_batch, import_batch
 from square.mllms.client import Client, Usage
 from square.mllms.cost import Cost
@@ -27,6 +30,26 @@ from square.runs.rows import Row, answer_status, lacks_answer
 from square.runs.state import RunState, Status
 from square.runs.writing import Writing, switch_to_matching_run, writing
 from square.system.progress import bar, log, plural
+
+
+@dataclass
+class _Lacking:
+    """The queries that one pass over a stage left without a usable answer."""
+
+    # The ids of those that wait for a batch: for their first answers, and for their finals.
+    unasked: list[str] = field(default_factory=list)
+    finalists: list[str] = field(default_factory=list)
+    # Why each of the others has none.
+    reasons: list[str] = field(default_factory=list)
+
+    def note(self, outcome: Outcome) -> None:
+        reply = outcome.reply
+        if isinstance(reply, Failure) and reply.awaits_batch:
+            (self.finalists if reply.rounds_answered else self.unasked).append(outcome.query.id)
+        elif isinstance(reply, Failure):
+            self.reasons.append(reply.reason)
+        elif isinstance(reply, Reranked) and reply.status is AnswerStatus.UNUSABLE:
+            self.reasons.append("the answer held no clear ranking")
 
 
 @dataclass(frozen=True)
@@ -73,62 +96,101 @@ class MllmPlan:
         check_replaceable(path)
         switch_to_matching_run(self.state, self.stage, self.settings)
         if self.state.status(self.stage) is Status.CURRENT and not self._waiting():
+            log.info("Every query has its answer, so there is nothing to send.")
             return export_batch([], server, path)
+        with_finals = 0
+
+        def requests(queries: list[Query]) -> Iterator[tuple[str, Request]]:
+            nonlocal with_finals
+            for unanswered, later in client.outstanding(self._jobs(queries, "exporting")):
+                with_finals += bool(later)
+                yield from unanswered.items()
+
         with self._writing() as out:
-            jobs = self._jobs(self._waiting(out.rows), "exporting")
-            return export_batch(client.unanswered(jobs), server, path, max_tokens)
+            written = export_batch(requests(self._waiting(out.rows)), server, path, max_tokens)
+        if any(written.values()):
+            log.info(f"Send the requests to the provider, then run {self._command('--import-batch OUTPUT')}.")
+        else:
+            log.info(f"The cache has every answer, so there is nothing to send. Run {self._command()}.")
+        if with_finals:
+            log.info(f"For {_queries(with_finals)} these are the heats. The finals will be a second batch.")
+        return written
 
     def import_answers(self, paths: Sequence[Path]) -> None:
-        """Caches a batch's answers, and completes the stage from the cache alone."""
+        """Caches a batch's answers, and takes the stage as far as the cache allows."""
         client, _ = self._server()
         switch_to_matching_run(self.state, self.stage, self.settings)
         imported = import_batch(paths, client.answers)
         log.info(f"Read {plural(imported.answers, 'answer')} from the batch.")
         if imported.errors:
             log.warning(f"{plural(len(imported.errors), 'line')} failed; the first: {imported.errors[0]}")
-        client.offline = True
+        client.offline, client.from_batch = True, imported.uncached
         waiting = self._waiting()
-        self.execute()
-        if imported.answers and waiting and not client.usage.cached:
-            raise SquareError("the batch answers none of this stage's requests; is it from another run?")
+        lacking = self._record()
+        if imported.answers and waiting and not imported.keys & client.needed_keys:
+            raise SquareError(
+                "the batch answers none of this stage's requests that were still open; "
+                "was it imported before, or is it from another stage or run?"
+            )
+        self._report(client, lacking)
 
     def execute(self) -> None:
+        lacking = self._record()
+        if self.client:
+            self._report(self.client, lacking)
+
+    def _record(self) -> _Lacking:
+        """Writes the rows of the queries that wait."""
         usage = self.client.usage if self.client else Usage()
-        failures: list[Failure] = []
-
-        def row(outcome: Outcome) -> Row:
-            if isinstance(outcome.reply, Failure):
-                failures.append(outcome.reply)
-            return self.row(outcome)
-
+        lacking = _Lacking()
         with self._writing() as out:
             if self.redraw:
                 consume(self._jobs([q for q in self.state.dataset.queries if q.id in out.rows], "drawing"))
             queries = self._waiting(out.rows)
             try:
-                out.record(pipeline.run_stages(map(self.start, queries), [self.work]), row, len(queries))
+                outcomes = pipeline.run_stages(map(self.start, queries), [self.work])
+                out.record(side_effect(lacking.note, outcomes), self.row, len(queries))
             finally:
+                # A stage that still waits for its finals, or for all its answers, is unfinished.
+                has_nothing = len(lacking.unasked) == len(self.state.dataset.queries)
+                for key in lacking.unasked if has_nothing else lacking.finalists:
+                    out.rows.pop(key, None)
                 earlier = out.facts.get("usage", {})
                 out.facts["usage"] = {name: n + earlier.get(name, 0) for name, n in asdict(usage).items()}
                 out.facts["answers"] = dict(Counter(map(answer_status, out.rows.values())))
-        if self.client:
-            self._report(usage, failures)
+        return lacking
 
-    def _report(self, usage: Usage, failures: list[Failure]) -> None:
+    def _report(self, client: Client, lacking: _Lacking) -> None:
+        usage = client.usage
         log.info(
             f"{self.stage}: {plural(usage.calls, 'call')} to the model, {plural(usage.cached, 'answer')} "
             f"from the cache, {usage.input_tokens:,} tokens in and {usage.output_tokens:,} out."
         )
-        if unasked := [failure for failure in failures if failure.awaits_batch]:
+        export = self._command("--export-batch FILE")
+        if lacking.reasons:
+            mllm = client.mllm
+            by_batch = client.offline or (isinstance(mllm, ServerMLLM) and not mllm.server.base_url)
+            again = f"{export} asks again" if by_batch else f"{self._command()} tries again"
+            first, *others = dict.fromkeys(lacking.reasons)
+            reason = f"{first}, among other causes" if others else first
+            log.warning(f"{_queries(len(lacking.reasons))} went on without an answer ({reason}). {again}.")
+        if lacking.unasked:
             log.warning(
-                f"Answers are still needed for {plural(len(unasked), 'query', 'queries')}. "
-                f"`square {self.stage} --export-batch FILE` writes the requests."
+                f"Answers are still needed for {_queries(len(lacking.unasked))}. Import any output that is "
+                f"still to come, or else {export} writes the requests."
             )
-        if failed := [failure for failure in failures if not failure.awaits_batch]:
+        if lacking.finalists:
             log.warning(
-                f"{plural(len(failed), 'query', 'queries')} went on without an answer ({failed[0].reason}). "
-                f"`square {self.stage}` tries again."
+                f"The heats are answered for {_queries(len(lacking.finalists))}, and the finals are next: "
+                f"{export} writes them."
             )
+
+    def _command(self, flags: str = "") -> str:
+        """The command that goes on with this stage of this run."""
+        words = ["square", self.stage, *flags.split()]
+        if self.state.in_place:
+            words += ["--run", str(self.state.folder.path)]
+        return f"`{shlex.join(words)}`"
 
     def _writing(self) -> AbstractContextManager[Writing]:
         return writing(self.state, self.stage, self.settings, self.fresh, self.facts)
@@ -151,3 +213,7 @@ class MllmPlan:
         if not self.client or not isinstance(self.client.mllm, ServerMLLM):
             raise SquareError("batch files are for a model on a server; pass it as a square.Server")
         return self.client, self.client.mllm.server
+
+
+def _queries(count: int) -> str:
+    return plural(count, "query", "queries")

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from fakes import FakeMLLM, colour_answer, completion, main_colour, parts_of, read_grid
+from fakes import FakeMLLM, answer_batch, main_colour, read_grid
 from PIL import Image
 
 from square import Assistant, Index, Run, Server
@@ -126,31 +126,39 @@ def deep(shapes, encoder):
     return ["--dataset", "shapes", "--fusion", "sum", "--alpha", 0]
 
 
-def answer_batch(source, target):
-    requests = [json.loads(line) for line in Path(source).read_text().splitlines()]
-    answers = [
-        {
-            "custom_id": one["custom_id"],
-            "response": {"body": completion(colour_answer(parts_of(one["body"])))},
-        }
-        for one in requests
-    ]
-    Path(target).write_text("\n".join(map(json.dumps, answers)))
-    return len(requests)
-
-
 def test_batch_files_take_two_rounds(cli, deep):
-    cli("retrieve", *deep)
+    cli("retrieve", *deep, "--run", "my run")
     assert Run().evaluate()["retrieve"].scores.overall["R@10"] == 0
-    cli("rerank", "--mllm", "big", "--topk", 67, "--export-batch", "heats.jsonl")
+    exported = cli("rerank", "--mllm", "big", "--topk", 67, "--export-batch", "heats.jsonl")
+    assert "--import-batch OUTPUT" in exported.err and "finals will be a second batch" in exported.err
     assert answer_batch("heats.jsonl", "out.jsonl") == 6
-    assert "--export-batch" in cli("rerank", "--import-batch", "out.jsonl").err
+    # The output may come in parts.
+    Path("part.jsonl").write_text(Path("out.jsonl").read_text().rpartition("\n")[0])
+    said = cli("rerank", "--import-batch", "part.jsonl").err
+    assert "still needed for 1 query" in said and "heats are answered for 1 query" in said
+    imported = cli("rerank", "--import-batch", "out.jsonl", "--run", "my run")
+    assert "the finals are next: `square rerank --export-batch FILE --run 'my run'`" in imported.err
+    assert imported.out == "" and "without" not in imported.err and "still needed" not in imported.err
+    assert "rerank" not in Run().evaluate()
     assert "2 calls to make" in cli("rerank", "--dry-run").out
-    cli("rerank", "--export-batch", "finals.jsonl")
+    assert "heats" not in cli("rerank", "--export-batch", "finals.jsonl").err
     assert answer_batch("finals.jsonl", "out.jsonl") == 2
-    assert "grid@67" in cli("rerank", "--import-batch", "out.jsonl").out
+    assert "grid@67; 0 queries without" in cli("rerank", "--import-batch", "out.jsonl").out
     assert Run().evaluate()["rerank"].scores.overall["R@1"] == 100
     assert Run().rankings()["blue"].fits[0] == "blue-star.png"
+
+
+def test_an_import_names_what_is_wrong_and_takes_a_second_answer(cli, shapes, encoder):
+    cli("retrieve", "--dataset", "shapes")
+    cli("rerank", "--mllm", "big", "--topk", 4, "--export-batch", "in.jsonl")
+    answer_batch("in.jsonl", "unclear.jsonl", lambda parts: "Either [1, 3, 2, 4] or [2, 1, 3, 4].")
+    said = cli("rerank", "--import-batch", "unclear.jsonl")
+    assert "no clear ranking). `square rerank --export-batch FILE` asks again" in said.err
+    assert "4 queries without" in said.out
+    answer_batch("in.jsonl", "clear.jsonl")
+    both = ["--import-batch", "unclear.jsonl", "--import-batch", "clear.jsonl"]
+    assert "0 queries without" in cli("rerank", *both).out
+    assert "nothing to send" in cli("rerank", "--export-batch", "in.jsonl").err
 
 
 def test_a_deep_rerank_is_counted_capped_and_paid_for_once(cli, deep, server):

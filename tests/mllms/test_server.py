@@ -192,7 +192,8 @@ def test_batches_come_back_in_any_order_failed_or_missing(cli):
     failed = {"custom_id": b["custom_id"], "response": None, "error": {"message": "expired"}}
     write("out.jsonl", [answered(d), failed, answered(a)])
     result = cli("caption", "--import-batch", "out.jsonl")
-    assert "2 captions" in result.out and "expired" in result.err
+    assert "2 captions" in result.out and "still needed for 1 query" in result.err
+    assert "1 query went on without an answer (expired)" in result.err
     cli("caption", "--export-batch", "in.jsonl")
     assert lines("in.jsonl") == [b, c]
     cli("caption", "--import-batch", "in.jsonl", fails="import the batch's output file")
@@ -204,6 +205,7 @@ def test_batches_come_back_in_any_order_failed_or_missing(cli):
     cli("retrieve", "--fusion", "sum", "--alpha", 0)
     cli("rerank", "--topk", 23, "--export-batch", "grids.jsonl")
     cli("rerank", "--import-batch", "out.jsonl", fails="answers none of this stage's requests")
+    assert "rerank is unfinished" in cli("evaluate").err
     write("out.jsonl", map(answered, reversed(lines("grids.jsonl"))))
     assert "grid@23" in cli("rerank", "--import-batch", "out.jsonl").out
     assert json.loads((RUN / "metrics.json").read_text())["rerank"]["scores"]["R@1"] == 100
