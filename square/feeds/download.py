@@ -18,6 +18,7 @@ from square.feeds.variants import read_variants
 from square.pictures import images
 from square.system.files import locked
 from square.system.progress import bar, log, plural
+from square.system.proxies import http_client
 
 MAX_BYTES = 50_000_000
 # In seconds: how long a server may be silent, and how long one picture may take in all.
@@ -102,9 +103,11 @@ def _fetch_all(
     for job in jobs:
         hosts[_host_of(job.address)].queue.append(job)
     running: dict[Future[Failure | None], Job] = {}
-    stop, limits = Event(), httpx2.Limits(max_connections=concurrency)
+    stop, addresses = Event(), (job.address for job in jobs)
     with (
-        httpx2.Client(headers=_HEADERS, timeout=TIMEOUT, follow_redirects=True, limits=limits) as client,
+        http_client(
+            addresses, concurrency, headers=_HEADERS, timeout=TIMEOUT, follow_redirects=True
+        ) as client,
         ThreadPoolExecutor(concurrency) as pool,
     ):
         try:

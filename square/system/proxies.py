@@ -23,9 +23,11 @@ def http_client(urls: Iterable[str], connections: int | None = None, **options: 
     import httpx2
 
     limits = httpx2.Limits(max_connections=connections)
-    hosts = {_host(url) for url in urls} if getproxies().keys() & _SCHEMES else set()
+    if not getproxies().keys() & _SCHEMES:
+        return httpx2.Client(limits=limits, **options)
+    hosts = {_host(url) for url in urls} - {""}
     local = {host for host in hosts if is_this_machine(host)}
-    if local and local == hosts:
+    if local == hosts:
         # With a transport of its own, a client does not read the proxy settings, which may be broken.
         return httpx2.Client(transport=httpx2.HTTPTransport(limits=limits), **options)
     check_proxy_settings()
