@@ -24,7 +24,11 @@ def model(
             options["extra"] = {**json.loads(options["extra"])}
         except (ValueError, TypeError):
             raise SquareError("""--extra takes a JSON object, such as '{"seed": 1}'""") from None
-    if isinstance(previous, Server) and name in (None, previous.model):
+    thinking = options.pop("thinking", None)
+    is_previous_server = isinstance(previous, Server) and name in (None, previous.model)
+    if thinking is not None and (is_previous_server or batch or "base_url" in options):
+        raise SquareError("--thinking is for a local model; give a server its own switch with --extra")
+    if isinstance(previous, Server) and is_previous_server:
         return replace(previous, **options)
     if "base_url" in options and not name:
         raise SquareError("--base-url needs --mllm, the name of the model on that server")
@@ -33,11 +37,13 @@ def model(
     max_tokens = options.pop("max_tokens", None)
     if options:
         flag = next(iter(options)).replace("_", "-")
-        raise SquareError(f"--{flag} is for a model on a server; add --base-url")
+        hint = ", or use --thinking" if "think" in str(options.get("extra")) else ""
+        raise SquareError(f"--{flag} is for a model on a server; add --base-url{hint}")
     local = name or previous or default_model()
-    if not max_tokens:
+    changes = given(max_tokens=max_tokens, thinking=thinking)
+    if not changes:
         return local
-    return Local(local if isinstance(local, str) else local.model, max_tokens)
+    return replace(local if isinstance(local, Local) else Local(str(local)), **changes)
 
 
 def needs_mllm(method: Method | None) -> bool:

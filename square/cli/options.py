@@ -169,6 +169,10 @@ class MllmFlags:
     prompts: Annotated[
         Path | None, flag("Files here replace the built-in prompts of the same name.", "DIR")
     ] = None
+    thinking: Annotated[
+        bool | None,
+        flag("Have a local model reason before it answers. Default: no.", None, "--thinking/--no-thinking"),
+    ] = None
 
 
 @dataclass

@@ -70,7 +70,9 @@ def caption(
     run = data.open(calls.dry_run)
     if _only_relabel(run, "caption", label, vars(model) | vars(captions) | vars(server) | vars(calls)):
         return
-    chosen = models.model(model.mllm, run.model("caption"), calls.batch, **vars(server))
+    chosen = models.model(
+        model.mllm, run.model("caption"), calls.batch, thinking=model.thinking, **vars(server)
+    )
     log.info(models.describe_model(chosen))
     plan = run.plan_caption(
         chosen, style=captions.style, prompts=model.prompts, max_calls=calls.max_calls, batch=calls.batch
@@ -134,7 +136,9 @@ def rerank(
     flags = vars(reranking) | vars(model) | vars(server) | vars(calls) | {"save_grids": save_grids}
     if _only_relabel(run, "rerank", label, flags):
         return
-    chosen = models.model(model.mllm, run.model("rerank"), calls.batch, **vars(server))
+    chosen = models.model(
+        model.mllm, run.model("rerank"), calls.batch, thinking=model.thinking, **vars(server)
+    )
     options = reranking.chosen()
     if models.needs_mllm(options["method"]):
         log.info(models.describe_model(chosen))

@@ -7,7 +7,7 @@ from square import defaults
 from square.mllms.base import MLLM, Answer, Request
 from square.mllms.chat import Server
 from square.mllms.server import ServerMLLM
-from square.mllms.wrappers import LimitedMLLM, as_mllm
+from square.mllms.wrappers import LimitedMLLM, ThinkingMLLM, as_mllm
 from square.system.devices import gpu_memory
 
 __all__ = ["MLLM", "Answer", "Local", "Model", "Request", "Server", "default_model", "load_mllm"]
@@ -15,10 +15,13 @@ __all__ = ["MLLM", "Answer", "Local", "Model", "Request", "Server", "default_mod
 
 @dataclass(frozen=True)
 class Local:
-    """A hub id or a local folder, with a limit on each answer that includes its reasoning."""
+    """A hub id or a local folder, with options."""
 
     model: str
-    max_tokens: int
+    # The limit on each answer, its reasoning included.
+    max_tokens: int | None = None
+    # Whether a model that can answer with or without reasoning is to reason first.
+    thinking: bool = False
 
 
 # A hub id or a local folder, a model on a server, or an object of the user's own.
@@ -35,7 +38,10 @@ def load_mllm(model: Model | None, cache: Path, interactive: bool = False) -> ML
     if isinstance(model, Server):
         return ServerMLLM(model, interactive)
     if isinstance(model, Local):
-        return LimitedMLLM(load_mllm(model.model, cache), model.max_tokens)
+        loaded = load_mllm(model.model, cache)
+        if model.thinking:
+            loaded = ThinkingMLLM(loaded)
+        return LimitedMLLM(loaded, model.max_tokens) if model.max_tokens else loaded
     if model is None or isinstance(model, str):
         from square.mllms.local import load_local
 

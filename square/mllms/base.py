@@ -42,6 +42,8 @@ class Request:
     usable: Callable[[str], bool] | None = field(default=None, compare=False)
     # The further tokens that a local model may spend on reasoning.
     thinking: int = 2048
+    # Whether a local model that can answer with or without reasoning is to reason first.
+    enable_thinking: bool = False
     # The JSON schema of the answer, for a server that takes one. It only enforces what the prompt asks
     # for, so it is no part of the cache key.
     schema: Mapping[str, Any] | None = field(default=None, compare=False)

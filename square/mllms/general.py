@@ -49,7 +49,9 @@ class General(Runner):
         tokens = [self.tokenizer.eos_token or "</s>", *self.tokenizer.all_special_tokens]
         tokens += [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         self._control_token = re.compile("|".join(map(re.escape, tokens)))
-        self.thinks = any(tag in str(self.processor.chat_template) for tag in THOUGHTS)
+        template = str(self.processor.chat_template)
+        self._has_thinking_switch = "enable_thinking" in template
+        self.thinks = self._has_thinking_switch or any(tag in template for tag in THOUGHTS)
 
     def prepare(self, request: Request) -> Prompt:
         inputs = self._processed(request)
@@ -60,7 +62,8 @@ class General(Runner):
         if opened and request.is_brief:
             closing = self.tokenizer.encode(f"\n{THOUGHTS[opened]}\n\n", add_special_tokens=False)
             answer_start, opened = closing + answer_start, ""
-        if self.thinks and not request.is_brief:
+        is_switched_off = self._has_thinking_switch and not request.enable_thinking and not opened
+        if self.thinks and not request.is_brief and not is_switched_off:
             room = max(0, self.context - ids.shape[1] - request.max_tokens)
             request = replace(request, max_tokens=request.max_tokens + min(request.thinking, room))
 
@@ -84,7 +87,7 @@ class General(Runner):
         for part in turn[0]["content"]:
             if "text" in part:
                 part["text"] = self._control_token.sub(lambda found: " ".join(found[0]), part["text"])
-        options = {"enable_thinking": False} if self.thinks and request.is_brief else {}
+        options = {"enable_thinking": request.enable_thinking and not request.is_brief} if self.thinks else {}
         return self.processor.apply_chat_template(
             turn,
             add_generation_prompt=True,

@@ -24,6 +24,10 @@ FAMILIES = {
     "qwen3": ("qwen", "Qwen"),
     "": ("general", "General"),
 }
+# Model types that transformers is known to chat with. Asking it about them would import torch.
+KNOWN_TYPES = ("idefics3", "smolvlm", "qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe", "qwen3_5")
+# The activations of these overflow float16.
+WIDE_RANGE_TYPES = ("gemma3", "shieldgemma2", "t5gemma2")
 # Raise it when the same request would get another answer: it retires cached answers and image tokens.
 RECIPE = 1
 SMALL_PARAMETERS = 2e9
@@ -35,8 +39,7 @@ def load_local(name: str, cache: Path) -> "LocalMLLM":
         raise SquareError(f"unknown model {name}: give a hub id such as OWNER/NAME, a folder, or --base-url")
     checkpoint = locate(name, cache)
     kind = checkpoint.config.get("model_type")
-    has_own_family = any(str(kind).startswith(start) for start in FAMILIES if start)
-    if not has_own_family and not _is_chat_model(kind):
+    if kind not in KNOWN_TYPES and not _is_chat_model(kind):
         raise SquareError(
             f"cannot run {name} (model type {kind}) as a local MLLM: choose a vision model that transformers "
             "can chat with, or serve it and pass --base-url"
@@ -67,7 +70,7 @@ class LocalMLLM(MLLM):
         return {
             "model": self._checkpoint.name,
             "revision": self._checkpoint.revision,
-            "dtype": _dtype(),
+            "dtype": _dtype(self._checkpoint.config),
             "recipe": RECIPE,
         }
 
@@ -133,12 +136,16 @@ def _language_parameters(config: dict[str, Any]) -> int:
     return (text.get("num_hidden_layers") or 32) * per_layer
 
 
-def _dtype() -> str:
+def _dtype(config: dict[str, Any]) -> str:
     if best_device() == "cpu":
         return "float32"
     import torch
 
-    # These models were trained in bfloat16, and float16 can overflow, but older cards only emulate it.
-    if best_device().startswith("cuda") and not torch.cuda.is_bf16_supported(including_emulation=False):
+    # These models were trained in bfloat16, but older cards only emulate it, which is slow.
+    if not best_device().startswith("cuda") or torch.cuda.is_bf16_supported(including_emulation=False):
+        return "bfloat16"
+    # Another model type may be built on such a language model.
+    types = [str(part.get("model_type")) for part in (config, config.get("text_config") or {})]
+    if not any(kind.startswith(WIDE_RANGE_TYPES) for kind in types):
         return "float16"
-    return "bfloat16"
+    return "bfloat16" if torch.cuda.is_bf16_supported() else "float32"

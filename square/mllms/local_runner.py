@@ -13,7 +13,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from square.errors import SquareError, first_line
 from square.mllms.base import CUT_OFF, Answer, Operation, Request
-from square.system.devices import best_device
+from square.system.devices import best_device, may_use_several_gpus
 from square.system.files import encodable
 from square.system.hub import Checkpoint
 
@@ -30,13 +30,11 @@ class Runner(ABC):
             )
         self.tokenizer = self.processor.tokenizer
         try:
-            # Converting weights while placing them on an Apple GPU is reported to crash.
-            device = "cpu" if best_device() == "mps" else best_device()
             self.model = checkpoint.load(
-                AutoModelForImageTextToText, dtype=getattr(torch, dtype), device_map=device
+                AutoModelForImageTextToText, dtype=getattr(torch, dtype), device_map=_device_map()
             ).eval()
-            if device != best_device():
-                self.model.to(best_device())
+            if best_device() == "mps":
+                self.model.to("mps")
         except (RuntimeError, MemoryError) as error:
             raise SquareError(
                 f"cannot load model {checkpoint.name} ({first_line(error)}); "
@@ -89,7 +87,7 @@ class Runner(ABC):
     def scores_from_states(self, states: Any, input_tokens: Sequence[int]) -> list[Answer]:
         """Scores from each request's last hidden state, using only the output layer's rows for yes and no."""
         weight = self.model.get_output_embeddings().weight
-        yes, no = (states.float() @ weight[ids].float().T for ids in (self.yes, self.no))
+        yes, no = (states.to(weight.device).float() @ weight[ids].float().T for ids in (self.yes, self.no))
         return self.scores_from_logits(yes, no, input_tokens)
 
     def scores_from_logits(self, yes: Any, no: Any, input_tokens: Sequence[int]) -> list[Answer]:
@@ -104,6 +102,13 @@ class Runner(ABC):
         """The single tokens that spell a word, with or without a capital and a leading space."""
         forms = [self.plain_ids(space + form) for space in ("", " ") for form in (word, word.title())]
         return sorted({ids[0] for ids in forms if len(ids) == 1})
+
+
+def _device_map() -> str:
+    # Converting weights while placing them on an Apple GPU is reported to crash, so they are moved later.
+    if best_device() == "mps":
+        return "cpu"
+    return "auto" if may_use_several_gpus() else best_device()
 
 
 def checked_logits(logits: Any) -> Any:

@@ -67,7 +67,7 @@ class SmolVLM(Runner):
         embeddings = self._embed([self._image if name else token for name, token in names])
         if pictures:
             places = [place for place, (name, _) in enumerate(names) if name]
-            embeddings[places] = torch.cat([rows for _, rows in pictures])
+            embeddings[places] = torch.cat([rows for _, rows in pictures]).to(embeddings.device)
         return Prompt(request, names, embeddings)
 
     def batches(self, prepared: Mapping[int, Prompt]) -> Iterator[list[int]]:

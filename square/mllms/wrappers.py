@@ -1,4 +1,4 @@
-"""MLLMs that stand in front of another object: a user's own model, or one with a limit on its answers."""
+"""MLLMs that stand in front of another object: a user's own model, or a local one with options."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,6 +26,17 @@ class WrappedMLLM(MLLM):
 
     def score(self, requests: Sequence[Request]) -> list[Answer]:
         return self.model.score(requests)
+
+
+class ThinkingMLLM(WrappedMLLM):
+    """Has the model reason before it answers. Its answers are cached apart from those without."""
+
+    def __init__(self, model: MLLM) -> None:
+        super().__init__(model)
+        self.identity = {**model.identity, "thinking": True}
+
+    def generate(self, requests: Sequence[Request]) -> list[Answer]:
+        return super().generate([replace(request, enable_thinking=True) for request in requests])
 
 
 class LimitedMLLM(WrappedMLLM):

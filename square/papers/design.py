@@ -75,15 +75,19 @@ class MllmSpec(_Strict):
     max_tokens: int | None = Field(default=None, ge=1)
     # Further fields of each request to a server.
     extra: dict[str, Any] = {}
+    # Whether a local model reasons before it answers.
+    thinking: bool = False
     style: str | None = None
     method: str = "auto"
 
     def model(self, base: Path) -> str | Local | Server:
+        if self.base_url and self.thinking:
+            raise SquareError("thinking is for a local model; give a server its own switch with extra")
         if self.base_url:
             limit: dict[str, Any] = {"max_tokens": self.max_tokens} if self.max_tokens else {}
             return Server(self.name, self.base_url, extra=self.extra, **limit)
         name = resolve_model(base, self.name)
-        return Local(name, self.max_tokens) if self.max_tokens else name
+        return Local(name, self.max_tokens, self.thinking) if self.max_tokens or self.thinking else name
 
 
 class Design(_Strict):

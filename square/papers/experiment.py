@@ -142,7 +142,9 @@ class Experiment:
     def _settings_key(self, data: DatasetSpec, encoder: str, method: FusionSpec) -> str:
         captions: Any = None
         if self._uses_captions(data, method):
-            captions = data.captions or self._mllm_spec.model_dump(exclude={"method"})
+            # Without thinking, the key is the one that runs had before that setting existed.
+            left_out = {"method"} if self._mllm_spec.thinking else {"method", "thinking"}
+            captions = data.captions or self._mllm_spec.model_dump(exclude=left_out)
         return fingerprint([encoder, self.design.precision, method.name, method.alpha, method.beta, captions])
 
     def _reranking(self, run: Run, topk: int, method: str, dry_run: bool = False) -> MllmPlan:

@@ -133,5 +133,6 @@ def _facts(label: str, client: Client | None, options: dict[str, Any], prompts: 
     elif client:
         identity = client.mllm.identity
         name, limit = pinned(identity["model"], identity.get("revision")), identity.get("max_tokens")
-        facts["mllm"] = {"local": name, "max_tokens": limit} if limit else name
+        local = {"local": name, "max_tokens": limit, "thinking": identity.get("thinking", False)}
+        facts["mllm"] = local if limit or local["thinking"] else name
     return facts

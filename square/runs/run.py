@@ -286,7 +286,7 @@ class Run:
         if not isinstance(record, dict):
             return record
         if "local" in record:
-            return mllms.Local(record["local"], record["max_tokens"])
+            return mllms.Local(record["local"], record["max_tokens"], record.get("thinking", False))
         return mllms.Server(**record)
 
     def client(self, stage: str, mllm: mllms.Model | None = None, max_calls: int | None = None) -> Client:

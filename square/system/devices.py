@@ -24,7 +24,7 @@ def use_device(name: str) -> None:
 @cache
 def best_device() -> str:
     """`cuda`, `cuda:N`, `mps` or `cpu`. Importing torch takes seconds, so a machine with no GPU skips it."""
-    chosen = os.environ.get("SQUARE_DEVICE", "").strip().lower() or "auto"
+    chosen = _chosen_device()
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", chosen):
         raise SquareError(f"unknown device {chosen}; choose auto, cpu, cuda, cuda:N or mps")
     if chosen == "cpu":
@@ -39,12 +39,25 @@ def best_device() -> str:
     import torch
 
     if not (torch.cuda.is_available() or torch.backends.mps.is_available()):
+        log.warning(
+            "This machine has a GPU driver, but PyTorch finds no GPU, so this runs on the CPU. Install the "
+            "build for your card from https://pytorch.org/get-started/locally/, or choose --device cpu."
+        )
         return "cpu"
     found = "cuda" if torch.cuda.is_available() else "mps"
     if fault := _fault(found):
         log.warning(f"The GPU cannot be used ({fault}), so this runs on the CPU.")
         return "cpu"
     return found
+
+
+def may_use_several_gpus() -> bool:
+    """Whether there is more than one card, and the user named no device."""
+    if _chosen_device() != "auto" or best_device() != "cuda":
+        return False
+    import torch
+
+    return bool(torch.cuda.device_count() > 1)
 
 
 def gpu_memory() -> int:
@@ -65,6 +78,10 @@ def within_memory() -> Iterator[None]:
         if "out of memory" not in str(error).lower():
             raise
         raise SquareError("the GPU is out of memory; free some, or use --device cpu") from None
+
+
+def _chosen_device() -> str:
+    return os.environ.get("SQUARE_DEVICE", "").strip().lower() or "auto"
 
 
 def _fault(device: str) -> str | None:

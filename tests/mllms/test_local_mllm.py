@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -217,6 +219,22 @@ def test_a_thinking_model_has_room_and_its_reasoning_is_no_answer(
     assert prompt.count("<think>") == prompt.count("</think>")
 
 
+def test_thinking_is_off_unless_it_is_asked_for(tmp_path, cache, monkeypatch):
+    # As in Qwen3.5's template.
+    switch = "{% if enable_thinking is false %}<think></think>{% else %}<think>{% endif %}"
+    name = tiny_mllms.build("qwen3_vl", tmp_path / "model", switch)
+    plain, thinking = load_mllm(name, cache), load_mllm(Local(name, thinking=True), cache)
+    request = Request((A, "Rank them."), max_tokens=40, usable=bool)
+    prompt = plain.runner.prepare(request)
+    assert plain.runner.tokenizer.decode(prompt.tokens["input_ids"]).endswith("</think>")
+    assert prompt.request.max_tokens == 40
+    saying(thinking.model.runner, monkeypatch, "Hmm. " * 30 + "</think>[2, 1]")
+    assert thinking.generate([request])[0].text == "[2, 1]"
+    # The default's identity is that of earlier releases, so their answers are still found.
+    assert plain.identity == {"model": name, "revision": ANY, "dtype": ANY, "recipe": 1}
+    assert thinking.identity == {**plain.identity, "thinking": True}
+
+
 def test_max_tokens_limits_a_local_answer_and_is_part_of_its_identity(tmp_path, cache, monkeypatch):
     name = tiny_mllms.build("gemma3", tmp_path / "model")
     short, roomy = load_mllm(Local(name, 5), cache), load_mllm(Local(name, 200), cache)
@@ -254,9 +272,39 @@ def test_identity_needs_no_torch_on_a_cpu(tmp_path, cache):
     assert subprocess.check_output(command, text=True).split() == ["float32", "False", "False"]
 
 
-def test_an_unsupported_model_is_named(tmp_path, cache):
-    with pytest.raises(SquareError, match=r"model type siglip.*--base-url"):
-        load_local(folder_with(tmp_path, model_type="siglip"), cache)
+@pytest.mark.parametrize("kind", ["siglip", "qwen3", "qwen2_audio", "qwen3_moe", "smolvlm_vision", None])
+def test_an_unsupported_model_is_named(tmp_path, cache, kind):
+    with pytest.raises(SquareError, match=rf"model type {kind}.*--base-url"):
+        load_local(folder_with(tmp_path, model_type=kind), cache)
+    assert all(map(local._is_chat_model, local.KNOWN_TYPES))
+
+
+@pytest.mark.parametrize(("method", "package"), [("awq", "gptqmodel"), ("bitsandbytes", "bitsandbytes")])
+def test_a_quantised_model_names_the_package_that_it_needs(tmp_path, cache, method, package):
+    if find_spec(package):
+        pytest.skip(f"{package} is installed")
+    name, config = tiny_mllms.build("qwen3_vl", tmp_path / "model"), tmp_path / "model" / "config.json"
+    quantised = {"quantization_config": {"quant_method": method, "load_in_4bit": method != "awq"}}
+    config.write_text(json.dumps(json.loads(config.read_text()) | quantised))
+    with pytest.raises(SquareError, match=rf"^cannot load model.*pip install.*{package}.*$"):
+        load_local(name, cache).generate([Request(("?",))])
+
+
+@pytest.mark.parametrize(
+    ("config", "emulates", "dtype"),
+    [
+        ({"model_type": "qwen3_vl"}, True, "float16"),
+        ({"model_type": "gemma3"}, True, "bfloat16"),
+        ({"model_type": "gemma3n"}, False, "float32"),
+        ({"model_type": "llava", "text_config": {"model_type": "gemma3_text"}}, True, "bfloat16"),
+    ],
+)
+def test_gemma_3_never_runs_in_float16(tmp_path, cache, monkeypatch, config, emulates, dtype):
+    monkeypatch.setattr(local, "best_device", lambda: "cuda")
+    monkeypatch.setattr(
+        torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation and emulates
+    )
+    assert load_local(folder_with(tmp_path, **config), cache).identity["dtype"] == dtype
 
 
 def test_damaged_weights_are_named(tmp_path, cache):

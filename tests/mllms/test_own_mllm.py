@@ -58,3 +58,13 @@ def test_a_limit_on_tokens_keeps_the_models_capabilities(cache, mllm):
     mllm.small = True
     limited = load_mllm(Local("a/model", 5), cache)
     assert (limited.small, limited.local, limited.batch_size) == (True, True, FakeMLLM.batch_size)
+
+
+def test_a_run_remembers_the_thinking_switch(cli, shapes, encoder, mllm):
+    cli("caption", "--dataset", shapes, "--mllm", "a/model", "--thinking")
+    cli("retrieve")
+    cli("rerank", "--method", "grid", "--topk", 2, "--max-tokens", 900)
+    assert [request.enable_thinking for request in mllm.requests] == [True] * 8
+    cli("caption", "--no-thinking")
+    assert [request.enable_thinking for request in mllm.requests[8:]] == [False] * 4
+    cli("caption", "--mllm", "big", "--thinking", "--export-batch", "in.jsonl", fails="with --extra")

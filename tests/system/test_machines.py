@@ -17,6 +17,7 @@ from PIL import Image
 
 from square import Index, SquareError
 from square.encoders import load_encoder, openclip
+from square.mllms import local_runner
 from square.mllms.base import Request
 from square.mllms.local import load_local
 from square.system import devices, files, hub
@@ -108,6 +109,29 @@ def test_a_card_with_no_kernels_gives_way_to_the_cpu(fresh_device, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "ones", no_kernel)
     assert devices.best_device() == "cpu"
+
+
+def test_a_driver_that_torch_cannot_use_gets_a_note(cli, shapes, encoder, fresh_device, monkeypatch):
+    monkeypatch.setattr(devices, "_gpu_driver", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    assert "pytorch.org/get-started" in cli("index", shapes / "images", "--device", "auto").err
+    assert "GPU" not in cli("index", shapes / "images", "--device", "cpu").err
+
+
+@pytest.mark.parametrize(
+    ("chosen", "cards", "device_map"),
+    [("", 2, "auto"), ("", 1, "cuda"), ("cuda", 2, "cuda"), ("cuda:1", 2, "cuda:1"), ("cpu", 2, "cpu")],
+)
+def test_an_mllm_is_spread_over_the_cards_unless_one_is_named(
+    fresh_device, monkeypatch, chosen, cards, device_map
+):
+    monkeypatch.setenv("SQUARE_DEVICE", chosen)
+    monkeypatch.setattr(devices, "_gpu_driver", lambda: True)
+    monkeypatch.setattr(devices, "_fault", lambda device: None)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
+    assert local_runner._device_map() == device_map
 
 
 def test_a_full_gpu_gets_one_line(tmp_path, cache, monkeypatch):
