@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # A product file; None for the one remembered; False for none.
 Source = str | Path | Literal[False] | None
-_FEEDS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+_FEEDS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".xml")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ class CatalogueSummary(Summary):
     products: int | None = None
     # What became of the names that matched no image, in words.
     unmatched: str = ""
+    # The drafts and hidden products, and all the hidden variants. A search leaves them out.
+    hidden_products: int = 0
+    hidden_variants: int = 0
+    # For price, in_stock and published, where some variants lack them, a sentence with the cause and the fix.
+    unfilled: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
         pictures = self.images - self.images_without_row
@@ -40,10 +45,18 @@ class CatalogueSummary(Summary):
             counts = f"a {self.platform} export of {products} in {plural(self.rows, 'variant')}"
         one_picture_each = not self.platform and pictures == self.rows - self.rows_without_image
         matched = "" if one_picture_each else f" {plural(pictures, 'picture')} matched;"
-        return (
+        sentences = [
             f"{super().__str__()} Catalogue: {counts}, {self.rows_without_image:,} with no image;{matched}"
             f" {plural(self.images_without_row, 'image')} with no row{self.unmatched}."
-        )
+        ]
+        if self.hidden_variants:
+            hidden = (
+                f"{plural(self.hidden_products, 'product')} and {plural(self.hidden_variants, 'variant')}"
+            )
+            sentences.append(
+                f"Drafts or hidden: {hidden}, which only a filter such as `not published` finds."
+            )
+        return " ".join([*sentences, *self.unfilled.values()])
 
 
 def feed_in(folder: Path) -> Path | None:
@@ -65,7 +78,11 @@ class Metadata:
         self._opening = threading.RLock()
 
     def update(
-        self, source: Source, path_column: str | None, images: Callable[[], Sequence[str]]
+        self,
+        source: Source,
+        path_column: str | None,
+        images: Callable[[], Sequence[str]],
+        layout: str | Path | None = None,
     ) -> Path | None:
         """Reads the product file if it changed, and returns its path. `images` lists the folder."""
         if source is False:
@@ -73,11 +90,11 @@ class Metadata:
             self._memo.unlink(missing_ok=True)
             self.settings.save(catalogue=None)
             source = None
-        if source is None and not path_column and not self.settings.get("catalogue"):
+        if source is None and not (path_column or layout) and not self.settings.get("catalogue"):
             return None
         from square.catalogue.source import refresh
 
-        return refresh(self.settings, self.copy, source, path_column, images)
+        return refresh(self.settings, self.copy, source, path_column, images, layout)
 
     def counted(self, summary: Summary, csv: Path, gallery: Gallery) -> Summary:
         """The summary with the catalogue's counts added, if there is a catalogue."""
@@ -100,6 +117,12 @@ class Metadata:
             platform=table.platform,
             products=table.products,
             unmatched=unmatched,
+            hidden_products=catalogue.hidden_products,
+            hidden_variants=catalogue.hidden_variants,
+            unfilled={
+                name.lower(): f"{name} is unknown for {plural(count, 'variant')}. {reason}"
+                for name, (count, reason) in table.unfilled.items()
+            },
         )
 
     def table(self) -> "Table | None":

@@ -30,6 +30,11 @@ class Pairs:
         mask = chosen < len(self.images)
         return mask, np.where(mask, chosen, self.first)
 
+    def by_image(self, verdicts: Mask) -> Positions:
+        """The pairs that passed, in the order of their images and then of preference."""
+        passed = self._order[(verdicts & (self.images >= 0))[self._order]]
+        return passed[np.argsort(self.images[passed], kind="stable")]
+
     def _first_of(self, allowed: Mask, count: int) -> Positions:
         """Each image's first allowed pair. An image with none gets the number after the last pair."""
         places = np.flatnonzero(allowed[self._order])

@@ -10,9 +10,9 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from square.catalogue.filters import EXAMPLE, check_dates, parse_filter
 from square.errors import SquareError, first_line
 from square.feeds.sql import ISO_DATE, find_column, has_rows, quoted
+from square.filters import EXAMPLE, check_dates, parse_filter
 
 # What one filter may take, beyond the table itself.
 MAX_SECONDS = 5.0
@@ -31,7 +31,7 @@ class QueryableTable:
         self._db, self.columns, self.notes, self.undated = db, list(columns), notes, undated
         # One query at a time, so that a slow filter's interruption hits no other.
         self._lock = threading.Lock()
-        self.matches = lru_cache(16)(self._matches)
+        self._verdicts = lru_cache(16)(self._apply)
         self.groups = lru_cache(4)(self._groups)
         self._holds_dates = lru_cache(64)(self._is_date_column)
         self.named = lru_cache(16)(self._named)
@@ -54,8 +54,15 @@ class QueryableTable:
         )
         return np.asarray(groups, np.int64)
 
-    def _matches(self, where: str) -> NDArray[np.bool_]:
+    def matches(self, where: str) -> NDArray[np.bool_]:
         """Whether each row meets the condition."""
+        return self._verdicts(where)[0]
+
+    def undecided(self, where: str) -> NDArray[np.bool_]:
+        """The rows that fail the condition only because a cell is empty."""
+        return self._verdicts(where)[1]
+
+    def _apply(self, where: str) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         with self._lock:
             statement, names = parse_filter(self._db, where)
             names = [find_column(n, self.columns, ". In a filter, text goes in single quotes") for n in names]
@@ -77,7 +84,7 @@ class QueryableTable:
         if verdicts.dtype.kind not in "biu" or not np.isin(np.ma.filled(verdicts, 0), (0, 1)).all():
             note = f"; {self.notes[names[0]]}" if names and names[0] in self.notes else ""
             raise SquareError(f"a filter must be true or false of each row, as {EXAMPLE} is{note}")
-        return np.asarray(np.ma.filled(verdicts, 0), bool)
+        return np.asarray(np.ma.filled(verdicts, 0), bool), np.ma.getmaskarray(verdicts)
 
     def _evaluate(self, statement: str, date_columns: set[str], names_time: bool) -> Any:
         """Runs a filter. Dates are stored as text, so it casts them to days, or to times if it names one."""

@@ -1,6 +1,7 @@
 """`--where` and `--group-by` for one state of a folder. DuckDB is imported only once one of them is used."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -11,16 +12,28 @@ from square.catalogue.pairs import Pairs, split_ungrouped
 from square.errors import SquareError
 from square.folder.facts import COLUMNS, UNREAD, Facts
 from square.gallery.exact import Mask, Positions
+from square.gallery.scope import Scope
+from square.gallery.sharing import Sharing
+from square.query import Query
+from square.system.progress import plural
 
 if TYPE_CHECKING:
     from square.catalogue.lookup import Catalogue
     from square.catalogue.photos import PhotoTable
+    from square.catalogue.queryable import QueryableTable
 
 
 class Selection:
     def __init__(self, ids: Sequence[str], facts: Facts, catalogue: "Catalogue | None") -> None:
         self.ids, self.facts, self.catalogue = ids, facts, catalogue
-        self._passing = lru_cache(16)(self._apply_filter)
+        self._passing = lru_cache(16)(lambda where: self._pairs.passing(self._verdicts(where)))
+        self._sharing = lru_cache(4)(self._shared_pairs)
+        self.notes = lru_cache(16)(self._notes)
+
+    @cached_property
+    def hides(self) -> bool:
+        """Whether some products are results only if a filter asks for them."""
+        return bool(self.catalogue and self.catalogue.hidden_variants)
 
     def mask(self, where: str) -> Mask:
         return self._passing(where)[0]
@@ -35,10 +48,78 @@ class Selection:
 
     def records(self, positions: Positions, where: str = "") -> list[dict[str, Any]]:
         """For each of these pictures, the columns of the variant that passed the filter."""
+        return self.records_of(self.links(positions, where))
+
+    def links(self, positions: Positions, where: str = "") -> list[int]:
+        """For each of these pictures, its link to the variant that passed the filter."""
         if not self.catalogue:
-            return [{} for _ in positions]
-        links = self._pairs.links[self._chosen_pairs(where)[positions]]
-        return self.catalogue.table.records(links.tolist())
+            return [-1] * len(positions)
+        return list(self._pairs.links[self._chosen_pairs(where)[positions]].tolist())
+
+    def records_of(self, links: Sequence[int]) -> list[dict[str, Any]]:
+        return self.catalogue.table.records(links) if self.catalogue else [{} for _ in links]
+
+    def sharing(self, query: Query) -> Sharing | None:
+        """The pairs to choose among, if this query groups or excludes products that share a picture."""
+        if not self.catalogue:
+            return None
+        return self._sharing(query.where, query.group_by, len(self.catalogue.marked_links(query.exclude)) > 0)
+
+    def with_sharing(self, scope: Scope, query: Query) -> Scope:
+        if not (self.catalogue and (sharing := self.sharing(query))):
+            return scope
+        links = self.catalogue.marked_links(query.exclude)
+        # A product's picture is still a result for another product, even if it is the reference.
+        named = [at for at in scope.excluded if self.ids[at] in query.exclude]
+        pictures = np.union1d(np.setdiff1d(scope.excluded, self.catalogue.images[links]), named).astype(
+            np.intp
+        )
+        groups = np.empty(0, np.int64)
+        if query.group_by and scope.groups is not None:
+            groups = np.concatenate([scope.groups[pictures], self._groups_of_links(query.group_by, links)])
+        sharing = replace(sharing, excluded_pictures=pictures, excluded_links=links, excluded_groups=groups)
+        return replace(scope, sharing=sharing)
+
+    def _shared_pairs(self, where: str, column: str, always: bool) -> Sharing | None:
+        """None if each picture is in one group alone, unless `always`."""
+        assert self.catalogue
+        by_catalogue = bool(column) and not self._names_photo_column([column])
+        if not always and not (by_catalogue and self.catalogue.table.shares_pictures):
+            return None
+        passed = self._pairs.by_image(self._verdicts(where))
+        pictures, links = self._pairs.images[passed], self._pairs.links[passed]
+        if by_catalogue:
+            groups = self.catalogue.table.groups(column)[links]
+            groups = np.where(groups < 0, -1 - pictures, groups)
+        else:
+            groups = self.groups(column, where)[pictures] if column else pictures
+        is_shared = (np.diff(pictures) == 0) & (np.diff(groups) != 0)
+        return Sharing(pictures, links, groups) if always or is_shared.any() else None
+
+    def _groups_of_links(self, column: str, links: Positions) -> NDArray[np.int64]:
+        if not self.catalogue or self._names_photo_column([column]):
+            return np.empty(0, np.int64)
+        groups = self.catalogue.table.groups(column)[links]
+        return groups[groups >= 0]
+
+    def _notes(self, where: str) -> list[str]:
+        """Says which variants a filter leaves out only because their stock or price is unknown."""
+        if not (self.catalogue and where):
+            return []
+        table, notes = self.catalogue.table, []
+        count = len(self.catalogue.images)
+        undecided = self._table_for(where).undecided(where)[:count] & (self.catalogue.images >= 0)
+        for name in self.named(where):
+            if name.lower() == "in_stock" or name in table.unfilled:
+                is_empty = table.matches(f'"{name}" is null')[:count]
+                links = np.flatnonzero(undecided & is_empty & self._shown(where)[:count])
+                if left_out := len(np.unique(table.variants_of(links))):
+                    reason = f" {table.unfilled[name][1]}" if name in table.unfilled else ""
+                    notes.append(
+                        f"The filter leaves out {plural(left_out, 'variant')} whose {name} is unknown. "
+                        f"To keep them, ask `{name} is null` too.{reason}"
+                    )
+        return notes
 
     def named(self, where: str) -> list[str]:
         """The catalogue's columns that a filter names."""
@@ -50,13 +131,30 @@ class Selection:
 
     def _chosen_pairs(self, where: str) -> Positions:
         """For each picture, its pair with the variant that passed the filter."""
-        return self._passing(where)[1] if where else self._pairs.first
+        return self._passing(where)[1] if where or self.hides else self._pairs.first
 
-    def _apply_filter(self, where: str) -> tuple[Mask, Positions]:
+    def _verdicts(self, where: str) -> Mask:
+        """Whether each pair passes the filter, and is not hidden from it."""
+        if not where:
+            return self._shown(where)
+        table = self._table_for(where)
+        is_catalogue = self.catalogue and table is self.catalogue.table
+        rows = self._pairs.links if is_catalogue else slice(len(self._pairs.links))
+        return table.matches(where)[rows] & self._shown(where)
+
+    def _shown(self, where: str) -> Mask:
+        """Whether each pair is on sale, unless the filter names a column that tells it."""
+        if self.catalogue and self.hides:
+            table = self.catalogue.table
+            if not any(name.lower() in table.publishing for name in self.named(where)):
+                return table.shown[self._pairs.links]
+        return np.ones(len(self._pairs.links), bool)
+
+    def _table_for(self, where: str) -> "QueryableTable":
         if self.catalogue and not self._names_photo_column(self.catalogue.table.named(where)):
-            return self.catalogue.passing(where)
+            return self.catalogue.table
         self._check_photo_columns(self._photos.named(where))
-        return self._pairs.passing(self._photos.matches(where)[: len(self._pairs.links)])
+        return self._photos
 
     def _names_photo_column(self, names: Sequence[str]) -> bool:
         """Whether any name is that of a photo's own fact. A catalogue's column of the same name wins."""

@@ -16,6 +16,7 @@ from more_itertools import map_reduce
 from numpy.typing import NDArray
 
 from square.catalogue import queryable
+from square.catalogue.computed import FIELDS, compute_columns
 from square.catalogue.queryable import QueryableTable, lock_down
 from square.errors import SquareError, first_line
 from square.feeds.cells import heading_key
@@ -25,13 +26,15 @@ from square.feeds.values import PRICE, TypedColumn
 from square.feeds.variants import Variants
 from square.system.files import check_format, replacing
 
-FORMAT = 2
+FORMAT = 3
 MAX_SECONDS = queryable.MAX_SECONDS
 _FAST_WRITE = "WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 512"
 _TITLE_KEYS = ("title", "name", "productname", "producttitle", "titel", "titre", "nom", "nombre")
 
 
 def store(path: Path, variants: Variants, columns: Mapping[str, TypedColumn]) -> None:
+    db, computed = variants.cells.db, compute_columns(variants, dict(columns))
+    columns = {name: column for name, column in computed.columns.items() if not variants.is_internal(name)}
     about = {
         "format": FORMAT,
         "names": list(columns),
@@ -41,18 +44,21 @@ def store(path: Path, variants: Variants, columns: Mapping[str, TypedColumn]) ->
         "of_picture": variants.of_picture,
         "platform": variants.platform,
         "products": variants.products,
+        "keys": variants.export.headings.keys if variants.export else {},
+        "reasons": {name: why for name, why in computed.reasons.items() if name.lower() in FIELDS},
+        "publishing": computed.about_publishing if variants.export else [],
     }
     values = ", ".join(f"{column.sql} AS c{n}" for n, column in enumerate(columns.values()))
     # A variant with no picture still has one link, so that a filter sees every row.
     rows = f"SELECT if(len(pictures) > 0, pictures, [NULL]) AS pictures, ids, {values} FROM variants"
-    write_parquet(variants.cells.db, rows, about, path)
+    write_parquet(db, rows, about, path, variants.cells.scratch)
 
 
-def write_parquet(db: Any, rows: str, about: dict[str, Any], path: Path) -> None:
+def write_parquet(db: Any, rows: str, about: dict[str, Any], path: Path, scratch: str | None = None) -> None:
     """The columns are called `c0`, `c1` and so on. The file's metadata holds their names."""
     described = literal(json.dumps({**about, "id": uuid.uuid4().hex}))
-    with tempfile.TemporaryDirectory() as scratch:
-        packed = Path(scratch, "packed.parquet")
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        packed = Path(folder, "packed.parquet")
         db.execute(f"COPY ({rows}) TO {literal(packed)} ({_FAST_WRITE}, KV_METADATA {{square: {described}}})")
         with packed.open("rb") as source, replacing(path) as file:
             shutil.copyfileobj(source, file)
@@ -80,11 +86,19 @@ class Table(QueryableTable):
             raise SquareError(
                 f"cannot read the stored catalogue {path} ({first_line(error)}); give --metadata again"
             ) from None
+        # In an earlier format, a picture stands for one product alone, and so the results stay the same.
+        self.shares_pictures: bool = about["format"] >= 3
         self.id: str = about["id"]
         self.platform: str = about.get("platform", "")
         self.products: int | None = about.get("products")
         self._currencies: dict[str, str] = about.get("currencies", {})
         self._of_picture: list[str] = about.get("of_picture", [])
+        # Each column's `heading_key`, which for a translated heading is that of the English one.
+        self._keys: dict[str, str] = {name: heading_key(name) for name in about["names"]}
+        self._keys |= {name: key for name, key in about.get("keys", {}).items() if name in self._keys}
+        self._reasons: dict[str, str] = about.get("reasons", {})
+        # The columns by which a filter asks for hidden products. With none, nothing is hidden.
+        self.publishing: list[str] = about.get("publishing", [])
         self.count: int = db.execute("SELECT count(*) FROM stored").fetchall()[0][0]
         db.execute("INSERT INTO stored (pictures) VALUES ([NULL])")
         values = [
@@ -131,7 +145,7 @@ class Table(QueryableTable):
     @cached_property
     def by_id(self) -> dict[str, list[int]]:
         """The variants that each id names."""
-        own_ids = [f"c{n}::VARCHAR" for n, name in enumerate(self.columns) if heading_key(name) in IDS]
+        own_ids = [f"c{n}::VARCHAR" for n, name in enumerate(self.columns) if self._keys[name] in IDS]
         found: dict[str, list[int]] = {}
         # Later sources win: any id of its product, then its own ids, then the product's main id.
         for source in ("unnest(ids)", *reversed(own_ids), "ids[1]"):
@@ -145,9 +159,24 @@ class Table(QueryableTable):
         return list(self._arrays("SELECT ids[1] FROM stored")[0].tolist())
 
     @cached_property
+    def shown(self) -> NDArray[np.bool_]:
+        """Whether each link may be a result when no filter asks for hidden products."""
+        return self.matches("published is not false")
+
+    @cached_property
+    def unfilled(self) -> dict[str, tuple[int, str]]:
+        """For a layout's price, stock and publishing, how many variants lack it, and why."""
+        found = {}
+        for name, reason in self._reasons.items():
+            (filled,) = self._arrays(f"SELECT count(c{self.columns.index(name)}) FROM stored")
+            if lacking := self.count - int(filled[0]):
+                found[name] = lacking, reason
+        return found
+
+    @cached_property
     def title(self) -> str | None:
         """The column that holds the products' names."""
-        by_key = {heading_key(name): name for name in self.columns}
+        by_key = {key: name for name, key in self._keys.items()}
         return next((by_key[key] for key in _TITLE_KEYS if key in by_key), None)
 
     @cached_property

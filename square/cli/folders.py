@@ -74,6 +74,7 @@ def index(
         metadata=catalogue.source,
         path_column=catalogue.path_column,
         search=scale.search,
+        layout=catalogue.layout,
     )
     for name, reason in summary.skipped.items():
         log.warning(f"Skipped {name}: {reason}")
@@ -85,6 +86,7 @@ def download(
     feed: Annotated[Path, Argument(help="The product file.", metavar="FEED")],
     folder: Annotated[Path, Argument(help="Where its pictures go.", metavar="FOLDER")],
     path_column: o.PathColumn = None,
+    layout: Annotated[Path | None, flag("How to read the product file.", "FILE.toml")] = None,
     base_url: Annotated[str | None, flag("Where the pictures are that have no full address.", "URL")] = None,
     concurrency: Annotated[int, flag("Pictures at once. Default: 8.", "N", min=1, max=64)] = 8,
     retries: Annotated[int, flag("Retries of a passing failure. Default: 2.", "N", min=0, max=10)] = 2,
@@ -93,7 +95,13 @@ def download(
     from square.feeds.download import download as fetch
 
     done = fetch(
-        feed, folder, path_column=path_column, base_url=base_url, concurrency=concurrency, retries=retries
+        feed,
+        folder,
+        path_column=path_column,
+        base_url=base_url,
+        concurrency=concurrency,
+        retries=retries,
+        layout=layout,
     )
     for name, reason in done.dead.items():
         print(printable(f"dead: {name}: {reason}"))

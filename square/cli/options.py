@@ -129,14 +129,17 @@ class IndexFlags:
 class CatalogueFlags:
     heading: ClassVar[str] = "Catalogue"
     metadata: Annotated[
-        Path | None, flag("A product file: CSV, TSV, JSONL, Parquet or XLSX. It is remembered.", "FILE")
+        Path | None, flag("A product file: CSV, JSON, XML, Parquet or XLSX. It is remembered.", "FILE")
     ] = None
     path_column: PathColumn = None
+    layout: Annotated[
+        Path | None, flag("How to read the product file. It is remembered; auto forgets it.", "FILE.toml")
+    ] = None
     no_metadata: Annotated[bool, flag("Forget the product file.", None, "--no-metadata")] = False
 
     def __post_init__(self) -> None:
-        if self.no_metadata and (self.metadata or self.path_column):
-            raise SquareError("--no-metadata goes without --metadata and --path-column")
+        if self.no_metadata and (self.metadata or self.path_column or self.layout):
+            raise SquareError("--no-metadata goes without --metadata, --path-column and --layout")
 
     @property
     def source(self) -> Path | Literal[False] | None:

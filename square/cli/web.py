@@ -50,8 +50,8 @@ def serve(
         # This also names a wrong encoder now, in the terminal.
         if not len(index.gallery) and no_update:
             raise SquareError(f"nothing in {folder} is indexed yet; leave out --no-update")
-        if catalogue.source is not None or catalogue.path_column:
-            index.use_catalogue(catalogue.source, catalogue.path_column)
+        if catalogue.source is not None or catalogue.path_column or catalogue.layout:
+            index.use_catalogue(catalogue.source, catalogue.path_column, catalogue.layout)
         elif not index.options.settings.get("catalogue") and (feed := feed_in(index.folder)):
             log.info(f"To filter by the products in {feed.name}, add --metadata {shlex.quote(str(feed))}")
         service = Service(index, chosen, assistant, update=not no_update, downloads=allow_downloads or None)

@@ -3,6 +3,7 @@
 import csv
 import glob
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from typing import Any
 import duckdb
 
 from square.errors import SquareError, first_line
+from square.feeds.nested import flat_rows, is_wrapped, json_records, xml_records
 from square.feeds.records import SAVE_AS, BadQuotes, Records, csv_records, no_products, workbook_records
 from square.feeds.sql import NULL_TEXT, connect, has_rows, literal, quoted
 
@@ -24,6 +26,7 @@ MAX_COLUMNS = 1000
 MEMORY = "2GB"
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON = (".jsonl", ".ndjson", ".json")
+XML = (".xml", ".rss", ".atom")
 PARQUET = (".parquet", ".pq")
 # How many of a column's first cells are used to guess what it holds.
 SAMPLE = 100
@@ -40,10 +43,12 @@ class Cells:
     db: Any
     # For each heading, its column in the table: c0, c1 and so on.
     columns: dict[str, str]
+    # The only folder that the database can still reach.
+    scratch: str | None = None
 
     @property
     def is_csv(self) -> bool:
-        return self.path.suffix.lower() not in (*WORKBOOKS, *JSON, *PARQUET)
+        return self.path.suffix.lower() not in (*WORKBOOKS, *JSON, *XML, *PARQUET)
 
     def heading(self, *keys: str) -> str | None:
         """The heading for the first of these keys that the file has. See `heading_key`."""
@@ -82,29 +87,43 @@ class Cells:
 
 def heading_key(heading: str) -> str:
     """Reduces `image_link`, `Image Link` and `g:image_link` to one spelling: `imagelink`."""
-    return re.sub(r"^g:|[\W_]", "", heading.lower())
+    return re.sub(r"^g:|[\W_]", "", unicodedata.normalize("NFKD", heading.lower()))
+
+
+def check_size(path: Path, size: int | None = None) -> None:
+    if (size or path.stat().st_size) > MAX_BYTES:
+        raise SquareError(f"{path} holds more than {MAX_BYTES >> 30} GiB; leave out some columns")
+
+
+def first_record(path: Path) -> dict[str, Any]:
+    """The first record of a JSON file. Any other file has none."""
+    check_size(path)
+    return next(json_records(path), {}) if path.suffix.lower() in JSON else {}
 
 
 @contextmanager
-def read_cells(path: Path) -> Iterator[Cells]:
+def read_cells(path: Path, nesting: tuple[str, str] | None = None) -> Iterator[Cells]:
+    """`nesting` is a layout's word on where the records are in JSON or XML, and the variants in a record."""
     suffix = path.suffix.lower()
     if suffix == ".numbers":
         raise SquareError(f"{path} is a Numbers document; {SAVE_AS}")
     with TemporaryDirectory() as scratch, connect(temp_directory=scratch, memory_limit=MEMORY) as db:
         try:
-            if _unpacked_size(db, path) > MAX_BYTES:
-                raise SquareError(f"{path} holds more than {MAX_BYTES >> 30} GiB; leave out some columns")
+            check_size(path, _unpacked_size(db, path))
             if suffix in WORKBOOKS:
                 header = _load_records(db, path, workbook_records(path), Path(scratch))
+            elif suffix in XML or (suffix in JSON and nesting) or (suffix == ".json" and is_wrapped(path)):
+                header = _load_nested(db, path, *(nesting or ("", "")), Path(scratch, "flat.jsonl"))
             elif suffix in JSON:
-                header = _load_json(db, path)
+                header = _load_json(db, path, path)
             elif suffix in PARQUET:
                 header = _load_parquet(db, path)
             else:
                 header = _load_csv(db, path, Path(scratch))
             if not has_rows(db, "FROM cells"):
                 raise no_products(path)
-            yield Cells(path, db, _columns_by_heading(db, header))
+            db.execute(f"SET allowed_directories=[{literal(scratch)}]; SET enable_external_access=false")
+            yield Cells(path, db, _columns_by_heading(db, header), scratch)
         except duckdb.Error as error:
             raise SquareError(f"cannot read {path}: {first_line(error).partition('Error: ')[2]}") from None
 
@@ -156,9 +175,17 @@ def _load_tidy_csv(db: Any, path: Path, tidy: Path, header: list[str], options: 
     return _create_cells(db, path, header, list(types), rows)
 
 
-def _load_json(db: Any, path: Path) -> list[str]:
-    layout = "auto" if path.suffix.lower() == ".json" else "newline_delimited"
-    rows = f"read_json_objects({_path_literal(path)}, format='{layout}', hive_partitioning=false)"
+def _load_nested(db: Any, path: Path, where: str, variants: str, flat: Path) -> list[str]:
+    records = xml_records if path.suffix.lower() in XML else json_records
+    with flat.open("w", encoding="utf-8", errors="replace") as file:
+        for record in records(path, where):
+            file.writelines(flat_rows(record, variants))
+    return _load_json(db, path, flat)
+
+
+def _load_json(db: Any, path: Path, source: Path) -> list[str]:
+    layout = "auto" if source.suffix.lower() == ".json" else "newline_delimited"
+    rows = f"read_json_objects({_path_literal(source)}, format='{layout}', hive_partitioning=false)"
     keys = f"SELECT unnest(json_keys(json)) AS key FROM {rows}"
     found = db.execute(f"""SELECT key FROM (SELECT key, row_number() OVER () AS place FROM ({keys}))
         GROUP BY key ORDER BY min(place) LIMIT {MAX_COLUMNS + 1}""")

@@ -52,6 +52,7 @@ def download(
     base_url: str | None = None,
     concurrency: int = 8,
     retries: int = 2,
+    layout: str | Path | None = None,
 ) -> Downloaded:
     """Fetches what the folder lacks. `base_url` goes before the names that are not addresses."""
     feed, folder = Path(feed).expanduser(), Path(folder).expanduser()
@@ -59,7 +60,7 @@ def download(
         raise SquareError(f"the feed {feed} is not a file")
     if base_url and not _host_of(base_url):
         raise SquareError("--base-url starts with http:// or https://")
-    with read_variants(feed, path_column) as variants:
+    with read_variants(feed, path_column, layout=Path(layout).expanduser() if layout else None) as variants:
         addresses = {name: _address(name, base_url or variants.base_url) for name in variants.pictures()}
     if not any(map(_host_of, addresses.values())):
         example = f", only names such as {next(iter(addresses))[:80]!r}" if addresses else ""

@@ -41,7 +41,7 @@ def picture_list(cell: str) -> str:
     # chr(31) replaces each separator that comes before an address or after an extension.
     marked = rf"regexp_replace({cell}, '(?i)[,;|\s]+(https?://)', chr(31) || '\1', 'g')"
     marked = rf"regexp_replace({marked}, '(?i)({_EXTENSION}) *[,;|\r\n][,;|\s]*', '\1' || chr(31), 'g')"
-    may_hold_several = " OR ".join(f"contains({cell}, {literal(sign)})" for sign in ",;| [\n")
+    may_hold_several = " OR ".join(f"contains({cell}, {literal(sign)})" for sign in ",;| [\n\x1f")
     return f"""CASE WHEN {cell} IS NULL THEN {NO_PICTURES}
         WHEN NOT ({may_hold_several}) THEN [{cell}]
         WHEN regexp_matches({cell}, '^[\\[{{].*[\\]}}]$') THEN regexp_extract_all({cell}, {in_quotes}, 1)

@@ -1,89 +1,100 @@
-"""Works out the variants of a platform's export, in which one product takes several rows."""
+"""Works out the variants of an export, in which one product may take several rows."""
 
 import re
 
-from square.feeds.cells import Cells, heading_key
-from square.feeds.pictures import without_version
-from square.feeds.platforms import Layout
-from square.feeds.sql import literal
+from square.feeds.export import Export, replaced
+from square.feeds.options import create_options, option_columns
+from square.feeds.pictures import picture_list, without_version
+from square.feeds.rows import assign_rows
+from square.feeds.sql import NO_PICTURES, has_rows
 
 # The keys of the columns that hold an id of a product or a variant.
-IDS = ("id", "sku", "handle", "urlhandle", "handleid", "variantsku", "productid", "itemid", "product")
-MAX_OPTIONS = 50
-_COLOUR = "(?i)colou?r|farbe|couleur|kleur|^cor$|färg|farve|kolor"
-_SIZE = "(?i)size|grö(ß|ss)e|taille|talla|taglia|maat|length|width"
+IDS = ["id", "sku", "handle", "urlhandle", "handleid", "variantsku", "productid", "itemid", "product"]
+IDS += ["variantid"]
 
 
-def create_variants(cells: Cells, layout: Layout) -> tuple[dict[str, str], int]:
-    """Creates the table `variants`. Returns its columns by heading, and the number of products."""
-    _find_variant_rows(cells, layout)
-    _find_variant_pictures(cells, layout)
-    values = _variant_values(cells, layout)
-    ids = ", ".join(["r.product", *(cells.column(key, of="p") for key in IDS if cells.heading(key))])
-    cells.db.execute(f"""CREATE TABLE variants AS SELECT coalesce(variant_pictures.pictures, []) AS pictures,
-            variant_pictures.row IS NOT NULL AS pictured, [{ids}] AS ids,
+def create_variants(export: Export) -> tuple[dict[str, str], list[str]]:
+    """Creates the table `variants`. Returns its columns by heading, and those that describe a picture."""
+    for name, replacements in export.layout.replace.items():
+        with export.blaming(f"replace.{name}"):
+            for column in (export.cells.columns[heading] for heading in export.find(name)):
+                export.db.execute(f"UPDATE cells SET {column} = {replaced(column, replacements)}")
+    assign_rows(export)
+    create_options(export)
+    with export.blaming("pictures"):
+        _list_pictures(export)
+        details = _picture_details(export)
+    _assign_pictures(export, details)
+    values = _variant_values(export, list(details))
+    ids = ["r.product", *(export.column(heading, "p") for heading in export.headings.all(*IDS))]
+    export.db.execute(f"""CREATE TABLE variants AS SELECT coalesce(variant_pictures.pictures, []) AS pictures,
+            variant_pictures.row IS NOT NULL AS pictured, [{", ".join(ids)}] AS ids,
             {", ".join(f"{value} AS c{n}" for n, value in enumerate(values.values()))}
         FROM variant_rows r JOIN cells v ON v.rowid = r.row LEFT JOIN cells p ON p.rowid = r.product_row
-        LEFT JOIN variant_pictures USING (row) ORDER BY r.row""")
-    (products,) = cells.db.execute("SELECT count(DISTINCT product) FROM variant_rows").fetchone()
-    return {name: f"c{n}" for n, name in enumerate(values)}, products
+        LEFT JOIN options USING (row) LEFT JOIN variant_pictures USING (row) ORDER BY r.row""")
+    return {name: f"c{n}" for n, name in enumerate(values)}, list(details)
 
 
-def _find_variant_rows(cells: Cells, layout: Layout) -> None:
-    """Creates `all_rows` and `variant_rows`. A product that has no variants counts as one itself."""
-    cells.db.execute(f"""
-        CREATE TABLE all_rows AS
-        SELECT v.rowid AS row, coalesce({layout.product}, 'row ' || v.rowid) AS product,
-            coalesce({layout.heads}, false) AS is_product, coalesce({layout.varies}, false) AS is_variant,
-            {layout.own} AS own, {layout.further} AS further, {layout.shared} AS shared
-        FROM cells v {layout.joins};
-
-        CREATE TABLE variant_rows AS
-        WITH products AS (
-            SELECT product, min(row) FILTER (is_product) AS product_row, bool_or(is_variant) AS has_variants
-            FROM all_rows GROUP BY product
-        ), with_options AS (
-            SELECT all_rows.row, all_rows.product, product_row,
-                list_filter({layout.options}, lambda opt: opt.name || opt.value IS NOT NULL) AS options
-            FROM all_rows JOIN products USING (product) JOIN cells v ON v.rowid = all_rows.row
-            LEFT JOIN cells p ON p.rowid = product_row {layout.joins}
-            WHERE is_variant OR (is_product AND NOT has_variants)
-        )
-        -- Variants look alike if they have the same colour or, with no colour, differ only in size.
-        SELECT *, coalesce(
-            list_filter(options, lambda opt: regexp_matches(opt.name, '{_COLOUR}'))[1].value,
-            list_filter(options, lambda opt: NOT regexp_matches(opt.name, '{_SIZE}'))::VARCHAR
-        ) AS look FROM with_options""")
+def _list_pictures(export: Export) -> None:
+    """Creates `own_pictures`, `further_pictures` and `shared_pictures`, with a row for each name."""
+    pictures = export.layout.pictures
+    own = _pictures_in(export, pictures.own)
+    lists = {
+        "own": f"if(is_variant, {own}, [])",
+        "further": _pictures_in(export, pictures.further),
+        "shared": f"if(is_variant, [], {own}) || {_pictures_in(export, pictures.shared)}",
+    }
+    for kind, names in lists.items():
+        export.db.execute(f"""CREATE TABLE {kind}_pictures AS
+            WITH lists AS (
+                SELECT row, product, {names} AS names, {export.sql(pictures.main)} IS TRUE AS is_main
+                FROM all_rows JOIN cells v ON v.rowid = row
+            )
+            SELECT row, product, is_main, picture, {without_version("picture")} AS name, n
+            FROM (SELECT *, unnest(names) AS picture, generate_subscripts(names, 1) AS n FROM lists)""")
 
 
-def _find_variant_pictures(cells: Cells, layout: Layout) -> None:
+def _pictures_in(export: Export, names: list[str]) -> str:
+    """SQL for the list of the pictures under these headings."""
+    separator = export.layout.pictures.separator
+    marks = {rf"\s*{re.escape(separator)}\s*": chr(31)} if separator else {}
+    cells = [replaced(export.column(heading), marks) for heading in export.find(*names)]
+    return f"flatten([{', '.join(map(picture_list, cells))}])" if cells else NO_PICTURES
+
+
+def _picture_details(export: Export) -> dict[str, str]:
+    """SQL for the columns that describe a picture and not its variant, from the row that names it."""
+    pictures = export.layout.pictures
+    # The first is the picture's name, which a variant's own picture has too.
+    details = dict.fromkeys(export.find(*pictures.shared)[:1], "picture") if pictures.details else {}
+    for heading in export.find(*pictures.details):
+        cell = export.column(heading, "source")
+        is_text = has_rows(export.db, rf"FROM cells source WHERE NOT regexp_full_match({cell}, '\d{{1,9}}')")
+        details[heading] = cell if is_text else f"{cell}::BIGINT"
+    return details
+
+
+def _assign_pictures(export: Export, details: dict[str, str]) -> None:
     """Creates `variant_pictures`, which lists each variant's pictures in order.
 
     First come its own, or if it has none, those of a variant that looks alike. Then come its further ones
     and its product's, without any that are some variant's own.
     """
-    for kind in ("own", "further", "shared"):
-        each = f"SELECT row, product, unnest({kind}) AS picture, generate_subscripts({kind}, 1) AS n"
-        cells.db.execute(f"""CREATE TABLE {kind}_pictures AS
-            SELECT *, {without_version("picture")} AS name FROM ({each} FROM all_rows)""")
-    lists: list[str] = []
-    for heading, sql_type in layout.of_picture.items():
-        column = cells.columns[heading]
-        # The first of these columns is the picture's name, which a variant's own picture has too.
-        value = f"try_cast(source.{column} AS {sql_type})" if lists else "picture"
-        lists.append(f"list({value} ORDER BY place) AS {column}")
-    cells.db.execute(f"""CREATE TABLE variant_pictures AS
-        WITH by_look AS (
+    lists = [f"list({sql} ORDER BY place) AS {export.cells.columns[name]}" for name, sql in details.items()]
+    export.db.execute(f"""CREATE TABLE variant_pictures AS
+        WITH lacking AS (
+            SELECT row, product, look FROM options ANTI JOIN own_pictures USING (row)
+        ), by_look AS (
             SELECT product, look, picture, name, min(row) AS first_row
-            FROM own_pictures JOIN variant_rows USING (row, product) GROUP BY ALL
+            FROM own_pictures SEMI JOIN lacking USING (product) JOIN options USING (row, product) GROUP BY ALL
         ), links AS (
             SELECT row, product, picture, name, (0, row, n) AS place FROM own_pictures
             UNION ALL SELECT row, product, picture, name, (1, first_row, 0)
-                FROM variant_rows ANTI JOIN own_pictures USING (row) JOIN by_look USING (product, look)
+                FROM lacking JOIN by_look USING (product, look)
             UNION ALL SELECT row, product, picture, name, (2, row, n)
                 FROM further_pictures ANTI JOIN own_pictures USING (product, name)
-            UNION ALL SELECT variant_rows.row, product, picture, name, (3, shared_pictures.row, n)
-                FROM shared_pictures ANTI JOIN own_pictures USING (product, name)
+            UNION ALL SELECT variant_rows.row, product, picture, name, (if(is_main, 3, 4), shared.row, n)
+                FROM shared_pictures shared ANTI JOIN own_pictures USING (product, name)
                 JOIN variant_rows USING (product)
         ), sources AS (
             SELECT product, name, min(row) AS source_row FROM shared_pictures GROUP BY ALL
@@ -94,28 +105,21 @@ def _find_variant_pictures(cells: Cells, layout: Layout) -> None:
         GROUP BY row""")
 
 
-def _variant_values(cells: Cells, layout: Layout) -> dict[str, str]:
-    """SQL for each column of a variant, from its cells `v`, its product's `p` and its `variant_rows` `r`."""
-    values = {}
-    for name, column in cells.columns.items():
-        inherited = not re.match(layout.not_inherited, heading_key(name))
-        values[name] = f"coalesce(v.{column}, p.{column})" if inherited else f"v.{column}"
-    values |= {heading: sql for key, sql in layout.corrected.items() if (heading := cells.heading(key))}
-    values |= {name: f"variant_pictures.{cells.columns[name]}" for name in layout.of_picture}
-    # Options and the layout's additions become columns too, unless the file has one of that name.
-    added = layout.added | {"product": "r.product"}
-    options = {name: sql for name, sql in _option_values(cells).items() if name.lower() not in added}
-    taken = {name.lower() for name in values}
-    return values | {name: sql for name, sql in (options | added).items() if name.lower() not in taken}
-
-
-def _option_values(cells: Cells) -> dict[str, str]:
-    """SQL for the values of the most common options, such as Colour, by their most common spellings."""
-    key = "replace(lower({}), 'colour', 'color')".format
-    found = cells.db.execute(f"""SELECT mode(opt.name) AS name
-        FROM (SELECT unnest(options) AS opt FROM variant_rows)
-        GROUP BY {key("opt.name")} ORDER BY count(*) DESC, name LIMIT {MAX_OPTIONS}""")
-    return {
-        name: f"list_filter(r.options, lambda opt: {key('opt.name')} = {key(literal(name))})[1].value"
-        for (name,) in found.fetchall()
-    }
+def _variant_values(export: Export, of_picture: list[str]) -> dict[str, str]:
+    """SQL for each column of a variant, and for each `product.NAME` that the layout's expressions read."""
+    layout, values = export.layout, {}
+    with export.blaming("not_inherited"):
+        not_inherited = export.find(*layout.not_inherited)
+    for name, column in export.cells.columns.items():
+        if name in of_picture:
+            values[name] = f"variant_pictures.{column}"
+        elif name != layout.variants:
+            values[name] = f"v.{column}" if name in not_inherited else f"coalesce(v.{column}, p.{column})"
+    values |= option_columns(export, taken=[*values, *layout.computed, "product"])
+    if "product" not in map(str.lower, values):
+        values["product"] = "r.product"
+    for key, expression in layout.computed.items():
+        with export.blaming(key):
+            names = [name for qualifier, name in export.define(expression)[1] if qualifier == "product"]
+            values |= {f"product.{heading}": export.column(heading, "p") for heading in export.find(*names)}
+    return values

@@ -1,17 +1,21 @@
 """Turns a file's rows into variants, each with all its columns and all its pictures."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from square.errors import SquareError
-from square.feeds.cells import Cells, read_cells
+from square.feeds.cells import Cells, first_record, read_cells
+from square.feeds.export import Export
+from square.feeds.headings import shipped_layout
 from square.feeds.pictures import picture_columns, picture_list
-from square.feeds.platforms import PLATFORMS, Layout
 from square.feeds.products import create_variants
 from square.feeds.sql import NO_PICTURES, find_column, has_rows
+
+if TYPE_CHECKING:
+    from square.feeds.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -25,11 +29,17 @@ class Variants:
     columns: dict[str, str]
     # The headings of the columns that name pictures.
     picture_columns: list[str]
+    # The layout's name.
     platform: str = ""
     products: int | None = None
     # These columns hold a list, with a value for each of `pictures`.
     of_picture: list[str] = field(default_factory=list)
     base_url: str = ""
+    export: Export | None = None
+
+    def is_internal(self, name: str) -> bool:
+        """Whether this column is the product's own cell, which only a layout's expressions read."""
+        return name.startswith("product.") and name not in self.cells.columns
 
     def pictures(self) -> Iterator[str]:
         """Every picture's name, as often as it is used."""
@@ -40,46 +50,62 @@ class Variants:
 
 @contextmanager
 def read_variants(
-    path: Path, path_column: str | None = None, remembered: str | None = None
+    path: Path, path_column: str | None = None, remembered: str | None = None, layout: Path | None = None
 ) -> Iterator[Variants]:
-    """Reads the file by its platform's layout if it has one, and otherwise as one variant for each row.
+    """Reads the file by this layout, or by a shipped one that fits, or else as one variant for each row.
 
     `path_column` names the pictures' column. Without it, the `remembered` one does, if it is still there.
     """
-    with read_cells(path) as cells:
-        if not path_column and remembered in cells.columns:
+    layout = layout or shipped_layout(list(first_record(path)), nested=True)
+    rules = _read(layout) if layout else None
+    with read_cells(path, (rules.records, rules.variants) if rules else None) as cells:
+        if not path_column and (remembered or "").lower() in map(str.lower, cells.columns):
             path_column = remembered
         chosen = [find_column(path_column, list(cells.columns))] if path_column else []
-        layout = next(filter(None, (platform(cells) for platform in PLATFORMS)), None)
-        in_layout = _picture_headings(cells, layout) if layout else []
-        if layout and set(chosen) <= set(in_layout) and _has_any_cell(cells, in_layout):
-            columns, products = create_variants(cells, layout)
-            of_picture = list(layout.of_picture)
-            yield Variants(cells, columns, in_layout, layout.name, products, of_picture, layout.base_url)
+        if layout := layout or shipped_layout(list(cells.columns)):
+            yield _variants_of(Export(cells, rules or _read(layout), layout), chosen)
         else:
             yield variants_from_rows(cells, chosen or picture_columns(cells.samples()))
 
 
-def _picture_headings(cells: Cells, layout: Layout) -> list[str]:
-    """The headings of the columns from which the layout takes pictures."""
-    used = re.findall(r"\bc\d+\b", layout.own + layout.further + layout.shared)
-    return [name for name, column in cells.columns.items() if column in used]
+def _read(path: Path) -> "Layout":
+    from square.feeds.layout import read_layout
+
+    return read_layout(path)
 
 
-def _has_any_cell(cells: Cells, headings: list[str]) -> bool:
-    columns = ", ".join(cells.columns[name] for name in headings)
-    return has_rows(cells.db, f"FROM cells WHERE coalesce({columns}) IS NOT NULL")
+def _variants_of(export: Export, chosen: list[str]) -> Variants:
+    cells, pictures = export.cells, export.layout.pictures
+    with export.blaming("pictures"):
+        named = export.find(*pictures.own, *pictures.shared, *pictures.further)
+    if not set(chosen) <= set(named) or not has_rows(
+        cells.db, f"FROM cells WHERE {_any_filled(cells, named)}"
+    ):
+        named = _required(cells, chosen or picture_columns(cells.samples()))
+        pictures.own, pictures.further, pictures.shared, pictures.details = named, [], [], []
+    columns, of_picture = create_variants(export)
+    (products,) = cells.db.execute("SELECT count(DISTINCT product) FROM variant_rows").fetchone()
+    return Variants(
+        cells, columns, named, export.layout.name, products, of_picture, pictures.base_url, export
+    )
 
 
 def variants_from_rows(cells: Cells, named: list[str]) -> Variants:
     """Each row is one variant, with the pictures in the `named` columns."""
-    if not named:
+    pictures = " || ".join(picture_list(cells.columns[name]) for name in _required(cells, named))
+    cells.db.execute(f"""CREATE VIEW variants AS SELECT {pictures} AS pictures,
+        {_any_filled(cells, named)} AS pictured, {NO_PICTURES} AS ids, * FROM cells""")
+    return Variants(cells, cells.columns, named)
+
+
+def _any_filled(cells: Cells, headings: list[str]) -> str:
+    return " OR ".join(f"{cells.columns[name]} IS NOT NULL" for name in headings) or "false"
+
+
+def _required(cells: Cells, picture_headings: list[str]) -> list[str]:
+    if not picture_headings:
         raise SquareError(
             f"cannot tell which column of {cells.path} names the images; "
             f"give --path-column one of {', '.join(cells.columns)}"
         )
-    pictures = " || ".join(picture_list(cells.columns[name]) for name in named)
-    pictured = f"coalesce({', '.join(cells.columns[name] for name in named)}) IS NOT NULL"
-    cells.db.execute(f"""CREATE VIEW variants AS
-        SELECT {pictures} AS pictures, {pictured} AS pictured, {NO_PICTURES} AS ids, * FROM cells""")
-    return Variants(cells, cells.columns, named)
+    return picture_headings

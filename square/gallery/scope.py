@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from square.data import Vectors
 from square.gallery.exact import Gallery, Mask, Positions
 from square.gallery.scoring import Scorer
+from square.gallery.sharing import Sharing
 from square.query import Query
 
 # How many pictures are looked at first, for each group that is wanted.
@@ -26,6 +27,8 @@ class Scope:
     candidates: Positions | None = None
     # A number for each item. Each group gives one result, and an excluded item's group gives none.
     groups: NDArray[np.int64] | None = None
+    # Where an item may be in several groups, this takes the place of `excluded` and `groups`.
+    sharing: Sharing | None = None
 
     @staticmethod
     def of(query: Query, gallery: Gallery) -> "Scope":
@@ -42,6 +45,9 @@ def search_within(
     depth = k + max((len(scope.excluded) for scope in scopes), default=0)
     results = _search_together(gallery, scorers, scopes, depth)
     for scorer, scope, (positions, scores) in zip(scorers, scopes, results, strict=True):
+        if scope.sharing:
+            yield scope.sharing.best(gallery, scorer, k, scope.mask, positions, scope.candidates is None)
+            continue
         if scope.groups is None:
             kept = np.flatnonzero(~np.isin(positions, scope.excluded))[:k]
             yield positions[kept], scores[kept]

@@ -54,17 +54,21 @@ class Index:
         metadata: Source = None,
         path_column: str | None = None,
         search: str | None = None,
+        layout: str | Path | None = None,
     ) -> Summary:
         """Embeds what is new or changed. With `remember`, these settings become the folder's own.
 
         `metadata` is a product file, which every later update reads again if it changed. False drops it.
+        `layout` is a TOML file that says how to read it. It is remembered until "auto" is given.
         `search` is "exact" or "approximate", and is remembered too.
         """
-        return self.storage.update(on_progress, compute, remember, metadata, path_column, search)
+        return self.storage.update(on_progress, compute, remember, metadata, path_column, search, layout)
 
-    def use_catalogue(self, metadata: Source, path_column: str | None = None) -> Path | None:
+    def use_catalogue(
+        self, metadata: Source, path_column: str | None = None, layout: str | Path | None = None
+    ) -> Path | None:
         """Reads a product file as `update` does, and leaves the pictures for later. Gives the file's path."""
-        return self.storage.use_catalogue(metadata, path_column)
+        return self.storage.use_catalogue(metadata, path_column, layout)
 
     @takes_fields(FIELDS)
     def search(

@@ -30,15 +30,19 @@ class FolderCollection(Collection):
     def selection(self) -> Selection:
         return self._selection
 
+    @property
+    def hides(self) -> bool:
+        return self._selection.hides
+
     def item(self, name: str) -> Item:
         return Item(name, self.folder / name, self.view)
 
     def scope(self, query: Query) -> Scope:
         """A picture that the query names is no result, under any name that the folder has for it."""
         scope = super().scope(query)
-        if not query.pictures:
-            return scope
-        own_rows = self.embedder.rows_of(query.pictures, self.view)
-        is_excluded = np.isin(self.gallery.rows, own_rows)
-        is_excluded[scope.excluded] = True
-        return replace(scope, excluded=np.flatnonzero(is_excluded))
+        if query.pictures:
+            own_rows = self.embedder.rows_of(query.pictures, self.view)
+            is_excluded = np.isin(self.gallery.rows, own_rows)
+            is_excluded[scope.excluded] = True
+            scope = replace(scope, excluded=np.flatnonzero(is_excluded))
+        return self._selection.with_sharing(scope, query)

@@ -51,26 +51,30 @@ class FolderFinder:
         return None
 
     def find_product(self, name: str) -> Found:
-        """Its main picture. No picture of the product, in any variant, is a result."""
+        """Its main picture. The product is no result, in any variant."""
         pictures = self._product_pictures(name)
         if pictures is None:
             raise SquareError(f"no product has the id {name[:200]!r}")
         if not pictures:
             raise SquareError(f"no picture is indexed for the product {name[:200]!r}")
-        return Found(self.collection.item(pictures[0]), self._product_pictures(name, whole=True) or ())
+        return Found(self.collection.item(pictures[0]), self._to_exclude(name, whole=True))
 
     def ids_of(self, name: str) -> list[str]:
         if name in self.collection.gallery.positions:
             return [name]
-        return self._product_pictures(name) or []
+        return self._to_exclude(name, whole=False)
 
     def file(self, path: Path) -> Found:
         """It is seen as the folder's own pictures were."""
         return Found(Item(str(path), Path(os.path.expanduser(path)), self.collection.view))
 
-    def _product_pictures(self, name: str, whole: bool = False) -> list[str] | None:
+    def _to_exclude(self, name: str, whole: bool) -> list[str]:
         catalogue = self.collection.selection.catalogue
-        positions = catalogue.pictures(name, whole) if catalogue else None
+        return catalogue.to_exclude(name, self.collection.gallery.ids, whole) if catalogue else []
+
+    def _product_pictures(self, name: str) -> list[str] | None:
+        catalogue = self.collection.selection.catalogue
+        positions = catalogue.pictures(name) if catalogue else None
         return None if positions is None else [self.collection.gallery.ids[at] for at in positions]
 
     def _as_path(self, picture: object) -> Path:

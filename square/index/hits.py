@@ -7,9 +7,6 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from more_itertools import map_reduce
-
 from square.errors import ImageError
 from square.folder.facts import as_dict
 from square.index.collection import FolderCollection
@@ -69,27 +66,37 @@ class Hits(list[Hit]):
         return f'<div style="display:flex;flex-wrap:wrap">{figures}</div>{more}'
 
 
-def as_hits(outcomes: Sequence[Outcome], collection: FolderCollection) -> Iterator[Hits]:
+def as_hits(
+    outcomes: Sequence[Outcome], collection: FolderCollection, top: int | None = None
+) -> Iterator[Hits]:
     selection = collection.selection
-    # The catalogue is asked once for all the queries that share a filter.
-    records, filtered = {}, {}
-    for where, alike in map_reduce(outcomes, lambda outcome: outcome.query.where).items():
-        positions = np.concatenate([outcome.positions for outcome in alike])
-        records[where] = iter(selection.records(positions, where))
-        filtered[where] = selection.named(where)
-    for outcome in outcomes:
+    shown = [_places_and_links(outcome, collection)[:top] for outcome in outcomes]
+    # The catalogue is asked once for all the queries.
+    records = iter(selection.records_of([link for pairs in shown for _, link in pairs]))
+    for outcome, pairs in zip(outcomes, shown, strict=True):
         scores = dict(zip(outcome.first.ranking, outcome.first.scores or (), strict=True))
-        hits = [
-            Hit(
+        hits = []
+        for place, _ in pairs:
+            name = outcome.order[place]
+            hit = Hit(
                 id=name,
                 path=collection.item(name).path,
                 score=scores[name],
-                terms=terms,
-                columns=next(records[outcome.query.where]),
+                terms=outcome.terms[place],
+                columns=next(records),
                 fits=outcome.fits.get(name),
                 others=outcome.others.get(name, []),
-                photo=as_dict(selection.facts[position]),
+                photo=as_dict(selection.facts[outcome.positions[place]]),
             )
-            for name, terms, position in zip(outcome.order, outcome.terms, outcome.positions, strict=True)
-        ]
-        yield Hits(hits, outcome, filtered[outcome.query.where])
+            hits.append(hit)
+        yield Hits(hits, outcome, selection.named(outcome.query.where))
+
+
+def _places_and_links(outcome: Outcome, collection: FolderCollection) -> list[tuple[int, int]]:
+    """Each hit's place in the order, and its variant. A picture is a hit for each group that it leads."""
+    selection, query = collection.selection, outcome.query
+    if not (selection.sharing(query) and (sharing := collection.scope(query).sharing)):
+        return list(enumerate(selection.links(outcome.positions, query.where)))
+    ranking = outcome.first.ranking
+    links = dict(zip(ranking, sharing.assign(collection.gallery.find(ranking)), strict=True))
+    return [(place, link) for place, name in enumerate(outcome.order) for link in links[name]]

@@ -72,7 +72,7 @@ class Searcher:
         outcomes = list(pipeline.run_stages(map(pipeline.Outcome.of, queries), self._stages(collection)))
         for note in dict.fromkeys(note for outcome in outcomes for note in outcome.notes):
             log.warning(note)
-        hits = as_hits([outcome for outcome in outcomes if not outcome.error], collection)
+        hits = as_hits([outcome for outcome in outcomes if not outcome.error], collection, self.top)
         for outcome in outcomes:
             yield outcome.error or next(hits)
 

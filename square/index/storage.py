@@ -57,6 +57,7 @@ class IndexStorage:
         metadata: Source,
         path_column: str | None,
         search: str | None,
+        layout: str | Path | None = None,
     ) -> Summary:
         """Does the work of `Index.update`."""
         options = self.options
@@ -67,7 +68,7 @@ class IndexStorage:
             self.settings.reload()
             options.save(remember)
             # First, so that a mistake in it does not wait for the images.
-            product_file = self.use_catalogue(metadata, path_column)
+            product_file = self.use_catalogue(metadata, path_column, layout)
             is_approximate = (search or self.settings.get("search")) == "approximate"
             if is_approximate:
                 approximate.require()
@@ -84,9 +85,11 @@ class IndexStorage:
             options.embedder.warm(Default.vocabulary())
         return self.metadata.counted(summary, product_file, self.gallery) if product_file else summary
 
-    def use_catalogue(self, metadata: Source, path_column: str | None) -> Path | None:
+    def use_catalogue(
+        self, metadata: Source, path_column: str | None, layout: str | Path | None = None
+    ) -> Path | None:
         folder, exclude = self.options.folder, self.options.exclude
-        return self.metadata.update(metadata, path_column, lambda: scan(folder, exclude).names)
+        return self.metadata.update(metadata, path_column, lambda: scan(folder, exclude).names, layout)
 
     def _update_manifest(self, compute: Compute, on_progress: OnProgress) -> Summary:
         options = self.options

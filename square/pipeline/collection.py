@@ -34,6 +34,11 @@ class Collection(ABC):
     def vectors(self, items: Sequence[Item]) -> Vectors:
         return self.gallery.vectors(self.gallery.find([item.id for item in items]))
 
+    @property
+    def hides(self) -> bool:
+        """Whether some items are results only if a filter asks for them."""
+        return False
+
     def scope(self, query: Query) -> Scope:
         """Which items may be this query's results."""
         allowed = self.filtered(query.under, query.where, query.group_by)
@@ -44,7 +49,7 @@ class Collection(ABC):
         key = under, where, group_by
         if self._last_filter is None or self._last_filter[0] != key:
             mask = subfolder_mask(self.gallery, under)
-            if where:
+            if where or self.hides:
                 passing = self.selection.mask(where)
                 mask = passing if mask is None else mask & passing
             groups = self.selection.groups(group_by, where) if group_by else None

@@ -60,6 +60,8 @@ class SearchStage:
                 first = replace(
                     first, subset_ranking=gallery.names(inner), subset_scores=inner_scores.tolist()
                 )
+            for note in self.collection.selection.notes(query.where) if query.where else ():
+                outcome = outcome.with_note(note)
             yield replace(outcome, first=first, order=first.ranking, positions=positions, others=others)
 
     def _without_copies(

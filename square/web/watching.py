@@ -75,10 +75,11 @@ def _wakings(index: Index, stop: Event) -> Iterator[bool]:
 def _listing(options: IndexOptions) -> tuple[list[str], object]:
     """The files' names, and a value that changes whenever the files, the task or the catalogue do."""
     options.settings.reload()
-    catalogue = (options.settings.get("catalogue") or {}).get("file")
+    catalogue = options.settings.get("catalogue") or {}
+    sources = [options.folder / catalogue[key] for key in ("file", "layout") if catalogue.get(key)]
     try:
         found = scan(options.folder, options.exclude)
     except SquareError as error:
         return [], str(error)
     files = hash((tuple(found.names), tuple(found.sizes), tuple(found.mtimes), tuple(found.unreadable)))
-    return found.names, (files, options.task, catalogue and file_version(options.folder / catalogue))
+    return found.names, (files, options.task, list(map(file_version, sources)))

@@ -273,7 +273,7 @@ def test_mistakes_with_a_catalogue(shop, cli):
 
 def test_a_newer_or_damaged_copy_is_named(shop, cli, cache, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(tables, "FORMAT", 3)
+        patch.setattr(tables, "FORMAT", tables.FORMAT + 1)
         cli("index", "shop", "--metadata", "products.csv")
     cli("search", "shop", "--text", "red", fails="upgrade square")
     next((cache / "catalogues").glob("*.parquet")).write_bytes(b"damaged")

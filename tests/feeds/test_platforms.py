@@ -95,10 +95,10 @@ def found(where, **options):
 
 @pytest.mark.parametrize("platform", EXPORTS)
 def test_every_export_gives_the_same_shop(shop, platform):
-    assert shop(EXPORTS[platform]).endswith(
+    assert (
         f"Catalogue: a {platform.split(',')[0]} export of 2 products in 4 variants, 0 with no image; "
-        "4 pictures matched; 1 image with no row.\n"
-    )
+        "4 pictures matched; 1 image with no row."
+    ) in shop(EXPORTS[platform])
     index = Index("shop")
     title = index.storage.metadata.table().title
     assert found(f"{title} = 'Tee'").keys() == {"red", "blue", "back"}
@@ -206,7 +206,12 @@ def test_one_bad_query_costs_only_itself(shop, cli):
             "ID,Type,Published,In stock?,Stock,Sale price,Date sale price ends,Regular price,Images,Parent\n"
             "1,variable,-1,1,,,,,red.jpg,\n2,variation,1,backorder,'-2,5,2020-01-01 23:59:59,20,,id:1\n"
             "3,simple,1,1,4,5,2999-01-01,20,mug.jpg,\n",
-            {"Published = 1": "mug", "in_stock": "mug", "Stock < 0": "red", "price < 10": "mug"},
+            {
+                "Published = 1": "mug",
+                "in_stock": "mug",
+                "Stock < 0 and status = 'draft'": "red",
+                "price < 10": "mug",
+            },
         ),
         (
             "sku,product_type,base_image,additional_images,is_in_stock,created_at,updated_at,configurable_variations\n"
@@ -218,7 +223,7 @@ def test_one_bad_query_costs_only_itself(shop, cli):
             "handleId,fieldType,productImageUrl,visible,inventory,productOptionName1,productOptionDescription1\n"
             'a,Product,red.jpg,false,,Color,\na,Variant,,true,3,,"rgb(255,0,0):Red"\n'
             "b,Product,mug.jpg,true,OutOfStock,,\n",
-            {"Color = 'Red'": "red", "in_stock": "red", "visible": "mug"},
+            {"Color = 'Red' and in_stock and not visible": "red", "in_stock": "", "visible": "mug"},
         ),
     ],
     ids=["Shopify", "WooCommerce", "Magento", "Wix"],

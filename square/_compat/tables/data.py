@@ -1,7 +1,8 @@
 """Old names of catalogues, feeds, data sets, evaluation, galleries and the cache's upkeep."""
 
 MOVED = {
-    "catalogue.filters:checked": "catalogue.filters:parse_filter",
+    "catalogue.filters": "filters",
+    "catalogue.filters:checked": "filters:parse_filter",
     "catalogue.joined": "catalogue.lookup",
     "catalogue.joined:best_of_each": "gallery.scope:best_of_each",
     "catalogue.joining": "catalogue.matching",
@@ -44,7 +45,6 @@ MOVED = {
     "feeds.values:Typed": "feeds.values:TypedColumn",
     "feeds.values:typed": "feeds.values:infer_types",
     "feeds.variants:IDS": "feeds.products:IDS",
-    "feeds.variants:MAX_OPTIONS": "feeds.products:MAX_OPTIONS",
     "feeds.variants:one_for_each_row": "feeds.variants:variants_from_rows",
     "gallery.lance": "gallery.approximate",
     "gallery.metadata": "catalogue.metadata",
@@ -95,6 +95,8 @@ RETIRED = {
     "catalogue.table:write_table": ("_compat.csv_catalogue:write_table", "square.catalogue.table.store"),
     "catalogue.values": ("_compat.csv_catalogue", "square.feeds"),
     "evaluation.results:Evaluated": ("_compat.evaluated:Evaluated", "square.Run"),
+    "feeds.platforms": ("_compat.platforms", "a layout file"),
+    "feeds.variants:MAX_OPTIONS": ("_compat.platforms:MAX_OPTIONS", "nothing: every option is kept"),
     "web.work_queue:WorkQueue.close": (
         "_compat.retired_data:close_queue",
         "nothing: a queue needs no closing",

@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,8 +15,8 @@ EXAMPLE = "price < 50 and colour = 'red'"
 _NODE_CLASSES = {"COLUMN_REF", "CONSTANT", "COMPARISON", "CONJUNCTION", "OPERATOR", "BETWEEN", "CASE", "CAST"}
 # None of these reads anything but its arguments, or makes a text longer.
 FUNCTIONS = ["abs", "ceil", "contains", "ends_with", "floor", "greatest", "least", "length", "lower"]
-FUNCTIONS += ["regexp_matches", "round", "starts_with", "strip_accents", "trim", "upper"]
-FUNCTIONS += ["year", "month", "day"]
+FUNCTIONS += ["nullif", "regexp_extract", "regexp_matches", "round", "starts_with", "strip_accents", "trim"]
+FUNCTIONS += ["upper", "year", "month", "day"]
 _OPERATORS = {"+", "-", "*", "/", "//", "%", "~~", "!~~", "~~*", "!~~*"}
 _CASTS = {"boolean", "bool", "int", "integer", "bigint", "double", "date", "timestamp", "text", "varchar"}
 _IN_LIST = ("COMPARE_IN", "COMPARE_NOT_IN")
@@ -48,15 +49,34 @@ def parse_filter(connection: Any, where: str) -> tuple[str, list[str]]:
     return statement, [".".join(node["column_names"]) for node in nodes if node["class"] == "COLUMN_REF"]
 
 
+def define_expression(connection: Any, expression: str) -> tuple[str, list[list[str]]]:
+    """Checks an expression as a filter is checked, and makes a macro of it.
+
+    Returns the macro's name and its arguments, which are the columns that it names, split at their dots.
+    """
+    tree = _parse(connection, parse_filter(connection, expression)[0])
+    columns: list[list[str]] = []
+    for node in _nodes(tree):
+        if node["class"] == "COLUMN_REF":
+            if node["column_names"] not in columns:
+                columns.append(node["column_names"])
+            node["column_names"] = [f"argument{columns.index(node['column_names'])}"]
+    (statement,) = connection.execute("SELECT json_deserialize_sql(?::JSON)", [json.dumps(tree)]).fetchone()
+    body = statement.removeprefix("SELECT ").removesuffix(" FROM catalogue")
+    name, parameters = f"expression_{uuid.uuid4().hex}", (f"argument{n}" for n in range(len(columns)))
+    connection.execute(f"CREATE MACRO {name}({', '.join(parameters)}) AS ({body})")
+    return name, columns
+
+
 def _check_node(node: dict[str, Any]) -> None:
     if node["class"] == "FUNCTION":
         name = ".".join(filter(None, (node["catalog"], node["schema"], node["function_name"]))).lower()
         if name not in FUNCTIONS and name not in _OPERATORS and name != "main.trim":
             raise SquareError(f"a filter cannot use {name}; its functions are {', '.join(FUNCTIONS)}")
         # Compiling a pattern for each row would be slow, and cannot be interrupted.
-        pattern = _nodes(node["arguments"][1:]) if name == "regexp_matches" else ()
+        pattern = _nodes(node["arguments"][1:]) if name.startswith("regexp_") else ()
         if any(part["class"] != "CONSTANT" for part in pattern):
-            raise SquareError("regexp_matches takes its pattern in single quotes")
+            raise SquareError(f"{name} takes its pattern in single quotes")
     elif node["class"] == "TYPE":
         if node["type_name"].lower() not in _CASTS:
             raise SquareError(f"a filter cannot cast to {node['type_name']}; try double, date or text")

@@ -1,4 +1,4 @@
-"""How each shop platform's export writes products, their variants and their pictures."""
+"""An earlier release's description of each shop platform, as SQL. square itself reads `feeds/layouts/`."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ from square.feeds.cells import Cells, heading_key
 from square.feeds.pictures import picture_list
 from square.feeds.sql import NO_PICTURES, NULL_TEXT
 
+MAX_OPTIONS = 50
 NO_OPTIONS = "[]::STRUCT(name VARCHAR, value VARCHAR)[]"
 
 
