@@ -7,6 +7,7 @@ module (see pyproject.toml), so no name in a record, a folder's settings or a re
 import inspect
 import sys
 import traceback
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -21,27 +22,28 @@ from square.system.files import fingerprint
 _user_modules: set[str] = set()
 
 
+def is_code(name: str) -> bool:
+    return ":" in name or name.endswith(".py")
+
+
 def load_stage(name: str | None, base: Path = Path()) -> Any:
     """The function or object that a stage's name stands for. A built-in name stays as it is."""
-    if name and name.endswith(".py"):
-        raise SquareError(f"say which function or class of {name} to use, as {name}:NAME")
-    if not name or ":" not in name:
+    if not name or not is_code(name):
         return name
-    source, _, attribute = name.rpartition(":")
-    module = _run_file(base / Path(source).expanduser()) if source.endswith(".py") else _import(source, base)
-    if not hasattr(module, attribute):
-        defined = [key for key, value in vars(module).items() if _home(value) == module.__name__]
-        raise SquareError(f"{source} has no {attribute!r}; it defines {', '.join(defined) or 'no function'}")
-    found = getattr(module, attribute)
-    _user_modules.add(_top_level(_home(found)))
-    return _instance(found, name) if inspect.isclass(found) else found
+    stage = _load(name, base)
+    if not hasattr(stage, "name"):
+        # So a.py:fuse and b.py:fuse are two methods, in tables and in the cache.
+        with suppress(AttributeError, TypeError):
+            object.__setattr__(stage, "name", Path(name).name)
+    return stage
 
 
 def load_encoder(name: str | None, base: Path = Path()) -> Any:
     """Like `load_stage`. open_clip's ARCH:TAG has a colon too, so a module counts only if it is there."""
-    source = (name or "").rpartition(":")[0] or name or ""
-    is_code = source.endswith(".py") or (source != name and _is_module(source, base))
-    return load_stage(name, base) if is_code else name
+    if not name or not is_code(name):
+        return name
+    source = name.rpartition(":")[0] or name
+    return _load(name, base) if source.endswith(".py") or _is_module(source, base) else name
 
 
 def user_traceback(error: BaseException) -> str:
@@ -53,6 +55,19 @@ def user_traceback(error: BaseException) -> str:
     if entry or (_user_modules and isinstance(error, SyntaxError)):
         return "".join(traceback.format_exception(type(error), error, entry))
     return ""
+
+
+def _load(name: str, base: Path) -> Any:
+    if name.endswith(".py"):
+        raise SquareError(f"say which function or class of {name} to use, as {name}:NAME")
+    source, _, attribute = name.rpartition(":")
+    module = _run_file(base / Path(source).expanduser()) if source.endswith(".py") else _import(source, base)
+    if not hasattr(module, attribute):
+        defined = [key for key, value in vars(module).items() if _home(value) == module.__name__]
+        raise SquareError(f"{source} has no {attribute!r}; it defines {', '.join(defined) or 'no function'}")
+    found = getattr(module, attribute)
+    _user_modules.add(_top_level(_home(found)))
+    return _instance(found, name) if inspect.isclass(found) else found
 
 
 def _is_users(frame: FrameType) -> bool:

@@ -80,7 +80,9 @@ def check(flags: o.DataFlags, cache: o.Cache = None) -> None:
     print("Every image is there and decodes.")
 
 
-def score_predictions(source: "Source", files: list[Path], cache: Path) -> None:
+def score_predictions(
+    source: "Source", files: list[Path], cache: Path, metrics: list[str] | None = None
+) -> None:
     """Scores another system's files or, where the labels are hidden, checks them."""
     from square.datasets.loading import load_annotations, load_dataset
     from square.evaluation import evaluate
@@ -96,13 +98,13 @@ def score_predictions(source: "Source", files: list[Path], cache: Path) -> None:
             print("The gallery's listing is not under --root, so the image ids were not checked against it.")
         print(_upload_advice(dataset) or "There are no labels, so there are no metrics.")
         return
-    scores = evaluate(dataset, rankings)
+    scores = evaluate(dataset, rankings, metrics)
     if not scores.overall:
         raise SquareError(f"some rankings are too short for any of {', '.join(dataset.protocol.metrics)}")
     groups = [("average" if len(dataset.parts) > 1 else "all", scores.overall), *scores.groups.items()]
     rows: list[list[Cell]] = [[name, *values.values()] for name, values in groups]
     absent = [metric for metric in dataset.protocol.metrics if metric not in scores.overall]
-    notes = [f"Deeper than the file, so left out: {', '.join(absent)}."] if absent else []
+    notes = [f"Deeper than the file, so left out: {', '.join(absent)}."] if absent and not metrics else []
     print(Table(["queries", *scores.overall], rows, notes + dataset.warnings), end="")
 
 

@@ -44,6 +44,15 @@ FolderTask = Annotated[
 PathColumn = Annotated[str | None, flag("The column that names pictures. Default: all that do.", "NAME")]
 Label = Annotated[str | None, flag("The run's name in tables, from this stage on.", "TEXT")]
 Style = Annotated[str, flag("terminal (the default), markdown, csv or latex.", "NAME", "--format")]
+Metrics = Annotated[
+    list[str] | None,
+    flag(
+        "Such as R@50,nDCG@10: R, P, mAP or nDCG at any cut-off, or MRR. Default: the data set's own.",
+        "NAMES",
+        "--metrics",
+        "--metric",
+    ),
+]
 Mllm = Annotated[str | None, flag("A hub id or a folder; with --base-url, the server's model.", "MODEL")]
 
 

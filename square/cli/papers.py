@@ -31,10 +31,7 @@ Intervals = Annotated[
 @command
 def compare(
     runs: Runs,
-    metric: Annotated[
-        str | None,
-        flag("The metric of the intervals; for several data sets, those to show, as R@1,R@5.", "NAME"),
-    ] = None,
+    metric: o.Metrics = None,
     style: o.Style = "terminal",
     cache: o.Cache = None,
     intervals: Intervals = None,
@@ -87,14 +84,20 @@ def experiment(
     ] = False,
     cache: o.Cache = None,
     device: o.Device = None,
+    metrics: o.Metrics = None,
+    captions: Annotated[Path | None, flag("The captions of --dataset.", "FILE")] = None,
+    *,
+    data: o.DataFlags,
 ) -> None:
-    """Run whatever an experiment still lacks, and print its table."""
+    """Run what an experiment still lacks, and print its table. --dataset replaces its data sets."""
     from square.mllms.cost import Cost
     from square.papers.experiment import Experiment
 
     _check_style(style)
     o.choose_device(device)
-    planned = Experiment(file, cache=cache)
+    planned = Experiment(
+        file, cache=cache, dataset=o.source(**vars(data)), captions=captions, metrics=metrics
+    )
     if not dry_run:
         return _print(planned.run(intervals=intervals, caveat_column=style == "csv"), style)
     remaining = planned.cost()

@@ -161,19 +161,20 @@ def evaluate(
     predictions: Annotated[
         list[Path] | None, flag("Score another system's submission file, with --dataset. Repeatable.", "FILE")
     ] = None,
+    metrics: o.Metrics = None,
 ) -> None:
     """Print a run's metrics, overall and by group."""
     if not predictions:
         run = data.open()
         if run.state.lacking:
             log.info(f"Going by the labels that the run kept, since {run.state.lacking}.")
-        return show_metrics(run, groups=True)
+        return show_metrics(run, groups=True, metrics=metrics)
     if (source := data.source()) is None:
         raise SquareError("--predictions needs --dataset")
     from square.cli.benchmarks import score_predictions
     from square.system.cache import cache_dir
 
-    score_predictions(source, predictions, cache_dir(data.cache))
+    score_predictions(source, predictions, cache_dir(data.cache), metrics)
 
 
 def _only_relabel(run: "Run", stage: str, label: str | None, flags: dict[str, Any]) -> bool:
@@ -188,10 +189,12 @@ def _only_relabel(run: "Run", stage: str, label: str | None, flags: dict[str, An
     return True
 
 
-def show_metrics(run: "Run", only: str | None = None, groups: bool = False) -> None:
+def show_metrics(
+    run: "Run", only: str | None = None, groups: bool = False, metrics: list[str] | None = None
+) -> None:
     from square.evaluation.tables import Cell, Table, terminal
 
-    results = {stage: result for stage, result in run.evaluate().items() if only in (None, stage)}
+    results = {stage: result for stage, result in run.evaluate(metrics).items() if only in (None, stage)}
     metrics = list(next(iter(results.values())).scores.overall)
     rows: list[list[Cell]] = []
     notes = []

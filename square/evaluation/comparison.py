@@ -32,11 +32,17 @@ def compare(
     caveat_column: bool = False,
     intervals: bool = True,
 ) -> Table:
-    """Every metric, and for one of them each row's difference from the first, with its interval."""
+    """The metrics, and for one of them each row's difference from the first, with its interval.
+
+    One `metric` is that of the intervals. Several are the only ones shown.
+    """
     if not (metrics := _metrics_of(entries)):
         raise SquareError(f"{dataset.name} has no labels to compare on")
-    check_metrics([metric] if metric else [], metrics)
-    metric = _interval_metric(entries, _matching(metrics, metric))
+    check_metrics(filter(None, (metric or "").split(",")), metrics)
+    chosen = _matching(metrics, metric)
+    if len(chosen) > 1:
+        metrics = chosen
+    metric = _interval_metric(entries, chosen)
     names, notes = [entry.names for entry in entries], dataset.warnings
     caveats_differ = any(list(entry.caveats) != dataset.caveats for entry in entries)
     if caveats_differ or (caveat_column and notes):
@@ -109,9 +115,9 @@ def _metrics_of(entries: Sequence[Entry]) -> list[str]:
 
 
 def _matching(metrics: Sequence[str], wanted: str | None) -> list[str]:
-    """Those of `metrics` that a list such as "r@1, mAP" names."""
+    """Those of `metrics` that a list such as "r@1, mAP" names, in its order."""
     names = (wanted or "").lower().replace(" ", "").split(",")
-    return [name for name in metrics if name.lower() in names]
+    return [metric for name in dict.fromkeys(names) for metric in metrics if metric.lower() == name]
 
 
 def _interval_metric(entries: Sequence[Entry], chosen: Sequence[str]) -> str:

@@ -1,15 +1,17 @@
-"""Each benchmark's metrics, as its authors compute them. All are in percent."""
+"""The metrics, with each benchmark's computed as its authors do. All are in percent."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 from square.data import Ranking
 from square.datasets.base import Dataset, Label, Protocol
 from square.errors import SquareError
+from square.evaluation.names import WITH_CUT_OFF, Metrics, cut_off, parse_metrics, require_applicable
 from square.query import Query
+from square.system.progress import plural
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,14 @@ class Scores:
     per_query: dict[str, dict[str, float]]
     headline: str
 
+    def only(self, metrics: Sequence[str]) -> "Scores":
+        return Scores(
+            {name: self.overall[name] for name in metrics},
+            {group: {name: found[name] for name in metrics} for group, found in self.groups.items()},
+            {name: self.per_query[name] for name in metrics},
+            self.headline if self.headline in metrics else metrics[0],
+        )
+
 
 @dataclass(frozen=True)
 class _Ranks:
@@ -31,8 +41,33 @@ class _Ranks:
     depth: float
 
 
-def evaluate(dataset: Dataset, rankings: Mapping[str, Ranking]) -> Scores:
-    """Scores the labelled queries. A metric is left out if any ranking is too shallow for it."""
+def evaluate(dataset: Dataset, rankings: Mapping[str, Ranking], metrics: Metrics = None) -> Scores:
+    """Scores the labelled queries, by default on the data set's own metrics.
+
+    Where a ranking is too short for one of those, it is left out. For one of `metrics`, that is an error.
+    """
+    chosen = parse_metrics(metrics)
+    if not chosen or not dataset.labels:
+        return _evaluate(dataset, rankings)
+    require_applicable([dataset.protocol], chosen)
+    summary = dataset.protocol.summary if "Avg" in chosen else ()
+    computed = tuple(name for name in (*chosen, *summary) if name != "Avg")
+    protocol = replace(dataset.protocol, metrics=computed, summary=summary)
+    scores = _evaluate(replace(dataset, protocol=protocol), rankings)
+    if unknown := [name for name in computed if name not in scores.overall]:
+        raise SquareError(_too_deep(unknown[0], rankings.values()))
+    return scores.only(chosen)
+
+
+def _too_deep(metric: str, rankings: Iterable[Ranking]) -> str:
+    kind = metric.partition("@")[0]
+    lists = [found.subset_ranking if kind == "Rsubset" else found.ranking for found in rankings]
+    shortest = min(len(ids or ()) for ids in lists)
+    fix = f"; ask for {kind}@{shortest} at most" if shortest and kind in WITH_CUT_OFF else ""
+    return f"{metric} goes deeper than the shortest ranking, which has {plural(shortest, 'result')}{fix}"
+
+
+def _evaluate(dataset: Dataset, rankings: Mapping[str, Ranking]) -> Scores:
     if lacking := [key for key in dataset.labels if key not in rankings]:
         raise SquareError(
             f"{len(lacking):,} of {len(dataset.labels):,} queries have no ranking, first {lacking[0]!r}"
@@ -105,15 +140,26 @@ def _target_ranks(query: Query, label: Label, ranking: Ranking, gallery_size: in
 
 def _score(metric: str, label: Label, found: _Ranks) -> float | None:
     """One query's score from 0 to 1, or None if its ranking is too short to tell."""
-    kind, _, cut = metric.partition("@")
-    k = int(cut) if cut else math.inf
+    kind, k = metric.partition("@")[0], cut_off(metric) or math.inf
+    ranks = sorted(rank for key, rank in found.ranks.items() if rank <= k and key in label.targets)
+    if kind == "MRR" and ranks:
+        return 1 / ranks[0]
     if found.depth < k:
         return None
     if kind in ("R", "Rsubset"):
         gains = dict.fromkeys(label.targets, 1.0) if label.gains is None else label.gains
         return max((gains.get(key, 0.0) for key, rank in found.ranks.items() if rank <= k), default=0.0)
-    ranks = sorted(rank for key, rank in found.ranks.items() if rank <= k and key in label.targets)
+    if not ranks:
+        return 0.0
+    if kind == "P":
+        return len(ranks) / k
     if kind == "mINP":
         return len(ranks) / ranks[-1] if len(ranks) == len(label.targets) else 0.0
-    precisions = (hits / rank for hits, rank in enumerate(ranks, 1))
-    return sum(precisions) / min(k, len(label.targets))
+    reachable = int(min(k, len(label.targets)))
+    if kind == "nDCG":
+        return _discounted_gain(ranks) / _discounted_gain(range(1, reachable + 1))
+    return sum(hits / rank for hits, rank in enumerate(ranks, 1)) / reachable
+
+
+def _discounted_gain(ranks: Iterable[int]) -> float:
+    return sum(1 / math.log2(rank + 1) for rank in ranks)

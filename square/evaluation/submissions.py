@@ -76,7 +76,7 @@ def read_predictions(dataset: Dataset, paths: Sequence[Path]) -> tuple[Dataset, 
                 fix = "give one system's files at a time"
                 raise SquareError(f"{path}: query {found.id} is ranked twice; {fix}")
             subset = found.subset_ranking or old.subset_ranking
-            merged[found.id] = Ranking(found.id, found.ranking or old.ranking, None, subset)
+            merged[found.id] = replace(old if old.ranking else found, subset_ranking=subset)
     where = ", ".join(map(str, paths))
     known = {query.id for query in everything.queries}
     if unknown := [key for key in merged if key not in known]:
@@ -138,7 +138,7 @@ def _without_excluded(dataset: Dataset, rankings: Rankings, skipped: set[str]) -
             dropped = query.exclude | skipped
             ranking = [key for key in found.ranking if key not in dropped]
             subset = [key for key in found.subset_ranking or () if key not in dropped]
-            cleaned[query.id] = Ranking(query.id, ranking, subset_ranking=subset)
+            cleaned[query.id] = replace(found, ranking=ranking, subset_ranking=subset)
             if query.exclude.intersection(found.ranking):
                 with_reference += 1
     if with_reference:

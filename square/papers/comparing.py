@@ -11,6 +11,7 @@ from square.datasets.loading import load_annotations
 from square.errors import SquareError
 from square.evaluation import comparison
 from square.evaluation.comparison import Entry
+from square.evaluation.names import Metrics, parse_metrics, require_applicable
 from square.evaluation.tables import Table
 from square.papers.naming import disambiguate, row_names
 from square.papers.systems import RunOrPath, System, load_systems
@@ -18,7 +19,7 @@ from square.papers.systems import RunOrPath, System, load_systems
 
 def compare(
     runs: Sequence[RunOrPath],
-    metric: str | None = None,
+    metric: Metrics = None,
     *,
     cache: str | Path | None = None,
     caveat_column: bool = False,
@@ -32,7 +33,10 @@ def compare(
     `dataset` is that of the predictions, where no run shows it. `paper` lays one data set out as several are.
     """
     source = dataset if isinstance(dataset, Source | None) else Source(str(dataset))
-    systems = load_systems(runs, cache, load_annotations(source)[0] if source else None)
+    metrics = parse_metrics(metric)
+    systems = load_systems(runs, cache, load_annotations(source)[0] if source else None, metrics)
+    require_applicable([system.dataset.protocol for system in systems], metrics)
+    metric = ",".join(metrics)
     if len(_datasets(systems)) > 1 or paper:
         return paper_table(systems, metric, bool(intervals), caveat_column)
     entries = []
@@ -47,7 +51,10 @@ def compare(
 
 
 def paper_table(
-    systems: Sequence[System], metric: str | None = None, intervals: bool = False, caveat_column: bool = False
+    systems: Sequence[System],
+    metric: str | None = None,
+    intervals: bool = False,
+    caveat_column: bool = False,
 ) -> Table:
     """Methods as rows, and each data set's metrics as columns."""
     systems = disambiguate(systems)

@@ -1,6 +1,8 @@
-"""Reads an experiment's TOML file: its data sets, encoders, fusions and depths of reranking."""
+"""Reads an experiment's TOML file: its data sets, encoders, fusions and rerankers."""
 
 import tomllib
+from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -8,17 +10,18 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from square import defaults
 from square.datasets import Source
-from square.datasets.loading import benchmark_named
+from square.datasets.loading import benchmark_named, resolve
 from square.errors import SquareError
 from square.mllms import Local, Server
-from square.sqaf.fusions import make_fusion
+from square.sqaf.fusions import ignores_captions, make_fusion
 from square.system.files import read_text
+from square.user_code import is_code
 
 FORMAT = 1
 
 
 def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _as_table(value: Any) -> Any:
@@ -48,12 +51,17 @@ class DatasetSpec(_Strict):
     skip_missing: bool = False
     # A file that takes the place of the MLLM's captions.
     captions: str | None = None
+    metrics: Names = []
 
     def source(self, base: Path) -> Source:
         name = self.name if benchmark_named(self.name) else str(resolve_path(base, self.name))
         root = str(resolve_path(base, self.root)) if self.root else None
         parts, variants = tuple(self.parts), tuple(self.variants)
         return Source(name, root, self.split, parts, self.limit, self.skip_missing, variants)
+
+    def captions_in_folder(self, base: Path) -> str | None:
+        path = resolve_path(base, self.root or self.name) / "captions.jsonl"
+        return str(path.resolve()) if path.is_file() else None
 
 
 class FusionSpec(_Strict):
@@ -62,11 +70,12 @@ class FusionSpec(_Strict):
     beta: float | None = None
     captions: bool = True
     topk: Depths | None = None
+    method: Names = []
     label: str = ""
 
     @property
     def reads_captions(self) -> bool:
-        return self.captions and self.name != "sum"
+        return self.captions and not ignores_captions(self.name)
 
 
 class MllmSpec(_Strict):
@@ -97,12 +106,23 @@ class Design(_Strict):
     precision: str = "exact"
     fusions: OneOrMore[NameOrTable[FusionSpec]] = Field(default=[FusionSpec(name="default")], min_length=1)
     topk: Depths = []
+    # The rerankers. Without any, the MLLM's own `method`.
+    method: Names = []
     mllm: NameOrTable[MllmSpec] | None = None
+    # Whether a captions.jsonl in a data set's folder is used, and rows that lack captions are left out.
+    dataset_captions: bool = False
     # The table's columns, for the data sets that have them.
     metrics: Names = []
 
     def depths(self, method: FusionSpec) -> list[int]:
-        return self.topk if method.topk is None else method.topk
+        if method.topk is not None:
+            return method.topk
+        return self.topk or ([defaults.TOPK] if method.method else [])
+
+    def rerankings(self, fusion: FusionSpec) -> list[tuple[str, int]]:
+        """Each reranker and depth that follows this fusion."""
+        rerankers = fusion.method or self.method or [self.mllm.method if self.mllm else "auto"]
+        return list(product(rerankers, self.depths(fusion)))
 
 
 def read_design(path: Path) -> Design:
@@ -118,17 +138,22 @@ def read_design(path: Path) -> Design:
         key = ".".join(part for part in first["loc"] if isinstance(part, str))
         problem = "there is no such key here" if unknown_keys else first["msg"]
         raise SquareError(f"{path}, {key}: {problem}") from None
-    for method in design.fusions:
-        make_fusion(method.name, method.alpha, method.beta)
-        if design.depths(method) and not design.mllm:
-            raise SquareError(f"{path} has topk, so it needs an mllm to rerank with")
-        uncaptioned = [data.name for data in design.datasets if not (data.captions or design.mllm)]
-        if method.name == "sqaf" and method.captions and uncaptioned:
-            raise SquareError(
-                f"{path}: sqaf reads captions, and {uncaptioned[0]} has none; "
-                "give an mllm or a file of captions, or set captions = false"
-            )
+    for fusion in design.fusions:
+        if not is_code(fusion.name):
+            make_fusion(fusion.name, fusion.alpha, fusion.beta)
+        if not design.mllm and not all(is_code(name) for name, _ in design.rerankings(fusion)):
+            raise SquareError(f"{path} has topk, so it needs an mllm to rerank with, or a method of your own")
+    if design.method and not any(map(design.depths, design.fusions)):
+        raise SquareError(f"{path} has a method, so it needs topk, the number of results to rerank")
     return design
+
+
+def with_dataset(design: Design, source: Source, captions: str | Path | None) -> Design:
+    """The design for this data set alone. Its paths start from the working folder, and not from the file."""
+    found = asdict(resolve(source))
+    path = str(Path(captions).expanduser().resolve()) if captions else None
+    data = DatasetSpec(name=found.pop("dataset"), captions=path, **found)
+    return design.model_copy(update={"datasets": [data]})
 
 
 def resolve_path(base: Path, path: str) -> Path:

@@ -12,6 +12,8 @@ from square.datasets import Dataset
 from square.errors import SquareError
 from square.evaluation import Scores, evaluate
 from square.evaluation.comparison import data_key
+from square.evaluation.metrics import metric_names
+from square.evaluation.names import applicable
 from square.evaluation.submissions import read_predictions
 from square.runs.run import Run
 from square.system.files import fingerprint
@@ -42,9 +44,11 @@ class System:
         return data_key(self.dataset)
 
 
-def systems_of_run(run: Run, stages: Iterable[str] = ("retrieve", "rerank")) -> list[System]:
+def systems_of_run(
+    run: Run, stages: Iterable[str] = ("retrieve", "rerank"), metrics: Sequence[str] = ()
+) -> list[System]:
     systems = []
-    for stage, result in run.evaluate().items():
+    for stage, result in run.evaluate(metrics).items():
         if stage in stages:
             models = run.models(stage)
             names = {"encoder": models.pop("encoder"), "method": result.method, **models}
@@ -56,25 +60,37 @@ def systems_of_run(run: Run, stages: Iterable[str] = ("retrieve", "rerank")) -> 
 
 
 def load_systems(
-    given: Sequence[RunOrPath], cache: str | Path | None, dataset: Dataset | None = None
+    given: Sequence[RunOrPath],
+    cache: str | Path | None,
+    dataset: Dataset | None = None,
+    metrics: Sequence[str] = (),
 ) -> list[System]:
-    """A file, or a folder of files that is no run, holds another system's predictions."""
+    """A file, or a folder of files that is no run, holds another system's predictions.
+
+    Each system is scored on its data set's own metrics, and on `metrics` besides.
+    """
     if not given:
         raise SquareError("name at least one run to compare")
     by_position, predictions = {}, {}
     for position, entry in enumerate(given):
-        if isinstance(entry, Run):
-            by_position[position] = systems_of_run(entry)
-        elif files := _prediction_files(Path(entry).expanduser()):
+        if not isinstance(entry, Run) and (files := _prediction_files(Path(entry).expanduser())):
             predictions[position] = Path(entry), files
-        else:
-            by_position[position] = systems_of_run(Run(folder=entry, cache=cache))
+            continue
+        run = entry if isinstance(entry, Run) else Run(folder=entry, cache=cache)
+        further = _further_metrics(run.dataset, metrics)
+        wanted = [*metric_names(run.dataset.protocol), *further] if further else []
+        by_position[position] = systems_of_run(run, metrics=wanted)
     # Predictions come last, since the runs show which data sets they may be for.
     of_runs = {system.data_key: system.dataset for system in chain(*by_position.values())}
     datasets = [dataset] if dataset else list(of_runs.values())
     for position, (path, files) in predictions.items():
-        by_position[position] = [_system_of_predictions(path, files, datasets)]
+        by_position[position] = [_system_of_predictions(path, files, datasets, metrics)]
     return [system for position in sorted(by_position) for system in by_position[position]]
+
+
+def _further_metrics(dataset: Dataset, metrics: Sequence[str]) -> list[str]:
+    own = metric_names(dataset.protocol)
+    return [name for name in applicable(dataset.protocol, metrics) if name not in own]
 
 
 def _prediction_files(path: Path) -> list[Path]:
@@ -84,7 +100,9 @@ def _prediction_files(path: Path) -> list[Path]:
     return [path] if path.is_file() else []
 
 
-def _system_of_predictions(path: Path, files: list[Path], datasets: Sequence[Dataset]) -> System:
+def _system_of_predictions(
+    path: Path, files: list[Path], datasets: Sequence[Dataset], metrics: Sequence[str]
+) -> System:
     if not datasets:
         raise SquareError(f"{path} is no run, so it needs a run beside it, or --dataset")
     fitting, errors = [], []
@@ -100,7 +118,10 @@ def _system_of_predictions(path: Path, files: list[Path], datasets: Sequence[Dat
     ((dataset, rankings),) = fitting
     # theirs.shoes.jsonl and theirs.scenes.jsonl are one system.
     name = path.resolve().name.partition(".")[0]
-    return System(dataset, evaluate(dataset, rankings), rankings, path.name, "predictions", {"method": name})
+    scores = evaluate(dataset, rankings)
+    if further := _further_metrics(dataset, metrics):
+        scores = evaluate(dataset, rankings, [*scores.overall, *further])
+    return System(dataset, scores, rankings, path.name, "predictions", {"method": name})
 
 
 def _settings(run: Run, stage: str) -> dict[str, str]:

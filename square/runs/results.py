@@ -1,20 +1,25 @@
 """Scores a run's stages, and writes metrics.json."""
 
+from dataclasses import replace
 from typing import Any
 
+from square import defaults
 from square.data import AnswerStatus
+from square.errors import SquareError
 from square.evaluation import Scores, evaluate
+from square.evaluation.names import Metrics, cut_off, parse_metrics, require_depth
 from square.evaluation.results import Result
 from square.runs.labels import method_label, models_used
 from square.runs.record import FORMAT
-from square.runs.rows import answer_status, lacks_answer
+from square.runs.rows import answer_status, lacks_answer, unfiltered_ranking
 from square.runs.saved_labels import save_labels
 from square.runs.state import RunState, Status
 from square.system.files import write_json
 from square.system.progress import log
 
 
-def evaluate_run(state: RunState) -> dict[str, Result]:
+def evaluate_run(state: RunState, metrics: Metrics = None) -> dict[str, Result]:
+    chosen = parse_metrics(metrics)
     state.require("retrieve")
     results = {"retrieve": _result(state, "retrieve")}
     status = state.status("rerank")
@@ -24,7 +29,24 @@ def evaluate_run(state: RunState) -> dict[str, Result]:
         log.warning(f"rerank is {status}, so it is left out; run `square rerank`.")
     if not state.lacking:
         _save_metrics(state, results)
-    return results
+    if not chosen:
+        return results
+    _require_ranks(state, chosen)
+    return {
+        stage: replace(result, scores=evaluate(state.dataset, state.rankings(stage), chosen))
+        for stage, result in results.items()
+    }
+
+
+def _require_ranks(state: RunState, metrics: list[str]) -> None:
+    """Raises if a metric needs ranks that the run does not hold."""
+    rows, kept = state.folder.rows("retrieve"), state.folder.stage("retrieve")["depth"]
+    if any(len(unfiltered_ranking(row).ranking) >= kept for row in rows.values()):
+        fix = f", or repeat its `square retrieve`, which now keeps {defaults.DEPTH}"
+        require_depth(metrics, kept, fix if kept < defaults.DEPTH else "")
+    without_cut_off = [name for name in metrics if name != "Avg" and cut_off(name) is None]
+    if without_cut_off and state.with_unranked_targets(rows):
+        raise SquareError(f"{without_cut_off[0]} needs the ranks of new targets; repeat `square retrieve`")
 
 
 def stage_scores(state: RunState, stage: str) -> Scores:

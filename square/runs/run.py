@@ -15,6 +15,7 @@ from square.encoders.base import EncoderInfo
 from square.encoders.own import OWN, EncoderLike, OwnEncoder
 from square.errors import SquareError
 from square.evaluation import Scores
+from square.evaluation.names import Metrics
 from square.evaluation.results import Result
 from square.mllms.client import Client
 from square.mllms.prompts import Prompts
@@ -214,9 +215,9 @@ class Run:
         save_grids = save_grids and not dry_run
         return rerank_plan(self.state, client, chosen, save_grids, lambda items: embedder().images(items))
 
-    def evaluate(self) -> dict[str, Result]:
-        """The metrics of `retrieve` and, if it is current, `rerank`. They also go to metrics.json."""
-        return evaluate_run(self.state)
+    def evaluate(self, metrics: Metrics = None) -> dict[str, Result]:
+        """Scores `retrieve` and, if current, `rerank`. The data set's own metrics go to metrics.json."""
+        return evaluate_run(self.state, metrics)
 
     def rankings(self, stage: str | None = None) -> dict[str, Ranking]:
         """A current stage's rankings by query id; by default the last stage that the run has."""
@@ -312,8 +313,8 @@ class Run:
                 "The captions are unfinished; `square caption`, or its --import-batch, completes them."
             )
         written = self.state.captions() if captions else {}
-        if not any(written.values()):
-            log.info("No captions are used.")
+        if captions and not any(written.values()):
+            log.info("There are no captions, so this goes without.")
         return written
 
 

@@ -89,7 +89,7 @@ class RunState:
         if any(query.id not in rows for query in self.dataset.queries):
             return Status.UNFINISHED
         needs_every_rank = not {"mAP", "mINP"}.isdisjoint(self.dataset.protocol.metrics)
-        if stage == "retrieve" and needs_every_rank and self._with_unranked_targets(rows):
+        if stage == "retrieve" and needs_every_rank and self.with_unranked_targets(rows):
             return Status.STALE
         return Status.CURRENT
 
@@ -133,7 +133,7 @@ class RunState:
                 rows[key]["target_ranks"] = {name: n for name, n in ranks.items() if name in label.targets}
         return rows
 
-    def _with_unranked_targets(self, rows: Mapping[str, Row]) -> set[str]:
+    def with_unranked_targets(self, rows: Mapping[str, Row]) -> set[str]:
         """The queries that have gained a target which lies below the results that were kept."""
         found, run_fields = set(), self.settings("retrieve")
         for part in self.dataset.parts:
@@ -176,7 +176,7 @@ class RunState:
             return {}
         rows = self.rows(stage)
         if self.folder.stage(stage)["inputs"] == self.inputs(stage, settings):
-            outdated = self._with_unranked_targets(rows) if stage == "retrieve" else set()
+            outdated = self.with_unranked_targets(rows) if stage == "retrieve" else set()
             return {key: row for key, row in rows.items() if key not in outdated}
         if stage != "caption" or not (self.folder.path / CAPTIONED_QUERIES).exists():
             return {}

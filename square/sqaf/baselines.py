@@ -13,10 +13,6 @@ from square.sqaf.evidence import Evidence
 from square.sqaf.linear import Published, check_weight, cosine_to_sum, weighted_pair
 
 
-class NothingToRankBy(SquareError):
-    """No query of a run has the part that its fusion ranks by."""
-
-
 class OnePart(Published):
     """Ranks by one part of a query. A query that lacks it is ranked by its text, or else its reference."""
 
@@ -34,7 +30,7 @@ class OnePart(Published):
         """A note if some of a run's queries lack the part. If all do, the scores would mislead."""
         lacking = sum(not self.has_part(query, captions.get(query.id)) for query in queries)
         if lacking == len(queries):
-            raise NothingToRankBy(f"no query has a {self.part} for the {self.name} fusion; {self.fix}")
+            raise SquareError(f"no query has a {self.part} for the {self.name} fusion; {self.fix}")
         return self.note(f"{lacking:,} of {len(queries):,} queries") if lacking else ""
 
 

@@ -14,7 +14,7 @@ from square.datasets import Source, load_dataset
 from square.errors import SquareError
 from square.evaluation import evaluate
 from square.evaluation.figure import draw_figure
-from square.evaluation.submissions import export
+from square.evaluation.submissions import export, read_predictions
 
 
 @pytest.fixture
@@ -58,11 +58,13 @@ def test_a_figure_keeps_an_empty_row(dataset, tmp_path):
     assert Image.open(tmp_path / "empty.png").size == Image.open(tmp_path / "short.png").size
 
 
-def test_trec_files_hold_what_there_is(dataset, tmp_path):
-    run, _ = export(dataset, short(dataset), tmp_path)
-    assert [line.split()[0] for line in run.read_text().splitlines()] == ["q0", "q0"]
-    export(dataset, empty(dataset), tmp_path)
-    assert run.read_text() == ""
+def test_trec_files_are_read_back_with_the_same_scores(dataset, tmp_path):
+    full = [item.id for item in dataset.parts[0].items if not item.id.startswith("red")]
+    for rankings in (empty(dataset), short(dataset) | {"q1": Ranking("q1", full)}):
+        run, _ = export(dataset, rankings, tmp_path)
+        _, found = read_predictions(dataset, [run])
+        assert [one.ranking for one in found.values()] == [one.ranking for one in rankings.values()]
+        assert evaluate(dataset, found) == evaluate(dataset, rankings)
 
 
 def test_a_submission_needs_full_lists(dataset, tmp_path):

@@ -43,7 +43,7 @@ def test_several_data_sets_make_one_row_for_each_method(cli, sets):
     )
     assert math.isnan(square.compare(sets[:3]).records()[1]["more R@1"])
     assert square.compare(sets, intervals=True).records()[1]["more mAP@10 diff"] > 0
-    cli("compare", *sets, "--metric", "nDCG", fails="there is no metric 'nDCG'")
+    cli("compare", *sets, "--metric", "F1", fails="there is no metric 'F1'")
 
 
 def test_rows_differ_by_what_differs_and_none_repeats(cli, shapes, encoder, mllm):
@@ -195,7 +195,7 @@ def test_an_experiment_shares_captions_resumes_and_then_costs_nothing(cli, desig
         ("mllm =", "# =", "needs an mllm"),
         ("topk = [3, 4]\nmllm =", "# =", "sqaf reads captions"),
         ("../more", "../absent", "neither a folder nor"),
-        ('"R@1"', '"R@7"', "there is no metric 'R@7'"),
+        ('"R@1"', '"R@0"', "there is no metric 'R@0'"),
     ],
 )
 def test_a_mistake_is_named_before_any_work(cli, design, mllm, old, new, message):
@@ -208,4 +208,4 @@ def test_a_mistake_is_named_before_any_work(cli, design, mllm, old, new, message
 def test_the_shipped_experiments_are_valid():
     designs = {path.stem: read_design(path) for path in REPO.glob("experiments/*.toml")}
     assert [data.name for data in designs["square"].datasets] == ["circo", "cirr", "fashioniq", "genecis"]
-    assert designs.keys() == {"small", "square", "persons"}
+    assert designs.keys() == {"baselines", "small", "square", "persons"}
