@@ -1,10 +1,12 @@
 """Headless Chromium, and a real server on loopback for it to talk to."""
 
+import atexit
 import os
 import shutil
 import threading
 import time
 from contextlib import contextmanager
+from functools import cache
 
 import httpx
 import pytest
@@ -14,29 +16,36 @@ from square.web.server import Access, listen, make_server
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
-@contextmanager
+@cache
 def chromium():
+    """The one browser that all tests of this process share."""
     from playwright.sync_api import expect, sync_playwright
 
     if not (path := shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on the PATH")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
+    expect.set_options(timeout=10_000)
+    playwright = sync_playwright().start()
+    atexit.register(playwright.stop)
+    return playwright.chromium.launch(executable_path=path, args=FLAGS)
+
+
+def faults_of(page, allowed):
+    """A list that gathers script errors, breaches of the policy, alerts, and requests outside `allowed`."""
+    faults = []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+    page.on("request", lambda sent: sent.url.startswith((allowed, "data:")) or faults.append(sent.url))
+    return faults
 
 
 @contextmanager
-def new_page(browser, allowed, **options):
-    """Fails on a script error, a breach of the page's policy, a dialog, or a request outside `allowed`."""
-    faults = []
-    with browser.new_context(**options) as context:
+def new_page(allowed, **options):
+    with chromium().new_context(**options) as context:
         page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda sent: sent.url.startswith((allowed, "data:")) or faults.append(sent.url))
+        faults = faults_of(page, allowed)
         yield page
-    assert not faults
+    assert not faults, faults
 
 
 def until(condition, seconds=30):

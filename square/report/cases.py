@@ -30,6 +30,9 @@ class Verdict(StrEnum):
     HURT = auto()
     FOUND = auto()
     MISSED = auto()
+    # Those two are about the last stage, or about run B. These are about run A.
+    FOUND_FIRST = auto()
+    MISSED_FIRST = auto()
     UNANSWERED = auto()
     UNCAPTIONED = auto()
 
@@ -81,6 +84,10 @@ def find_cases(
             first_results_differ = rows[0][:1] != rows[-1][:1]
             if other and (changed if label else first_results_differ):
                 outcomes.insert(0, Verdict.DISAGREE)
+            if other and label:
+                outcomes.append(
+                    Verdict.FOUND_FIRST if (ranks[0] or math.inf) <= TOP else Verdict.MISSED_FIRST
+                )
             outcomes += [verdict for verdict, ids in failures.items() if query.id in ids]
             facts = _texts(query, captions.get(query.id), other_captions.get(query.id)) | {
                 "precisions": [round(found[query.id], 1) for found in precisions if query.id in found],

@@ -91,7 +91,8 @@ def write_report(run: Run, path: Path, other: Run | None = None) -> str:
 
 def _template() -> jinja2.Template:
     """The page with its style and script, and a security policy that allows only those."""
-    style = "".join(path.read_text("utf-8") for path in (THEME, HERE / "templates/report.css"))
+    sheets = [THEME, HERE / "templates/report.css", HERE / "templates/cases.css"]
+    style = "".join(path.read_text("utf-8") for path in sheets)
     script = (HERE / "templates/report.js").read_text("utf-8")
     policy = f"default-src 'none'; img-src data:; style-src {_sha256(style)}; script-src {_sha256(script)}"
     loader = jinja2.FileSystemLoader(HERE / "templates")

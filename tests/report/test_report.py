@@ -6,7 +6,7 @@ import json
 import re
 
 import pytest
-from browser import chromium, new_page
+from browser import new_page
 from fakes import FakeMLLM, counting_answer, main_colour
 from PIL import Image
 from playwright.sync_api import expect
@@ -121,10 +121,7 @@ def test_a_sample_keeps_to_the_budget_and_holds_every_kind(run, shapes, tmp_path
 
 def test_in_a_browser(run, tmp_path):
     write_report(run, tmp_path / "r.html")
-    with (
-        chromium() as browser,
-        new_page(browser, tmp_path.as_uri(), viewport={"width": 360, "height": 700}) as page,
-    ):
+    with new_page(tmp_path.as_uri(), viewport={"width": 360, "height": 700}) as page:
         page.goto((tmp_path / "r.html").as_uri())
         listed = page.locator(".case .id")
         expect(listed).to_have_count(5)
@@ -140,7 +137,8 @@ def test_in_a_browser(run, tmp_path):
         page.get_by_role("button", name="all").click()
         page.get_by_label("Group").select_option("cold")
         expect(listed).to_have_text(["q0", "q2", "q3"])
-        page.fill("#find", "GREEN")
+        page.locator("#find").click()
+        page.keyboard.type("GREEN")
         expect(listed).to_have_text(["q2"])
         expect(page.locator('img[src="x"]')).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -162,7 +160,8 @@ def test_two_runs_side_by_side_sorted_and_found_in_any_order(run, shapes, cli, t
     path = tmp_path / cli("report", "--run", run.path, "--run", other.path).out.strip()
     scores = [one.evaluate()[one.last_stage].scores.per_query["mAP@10"] for one in (run, other)]
     gains = {key: scores[1][key] - scores[0][key] for key in scores[0]}
-    with chromium() as browser, new_page(browser, path.as_uri()) as page:
+    listed = {}
+    with new_page(path.as_uri()) as page:
         page.goto(path.as_uri())
         expect(page.locator(".case").first.locator(".stage > p")).to_contain_text(["A: run", f"B: {MARKUP}"])
         expect(page.locator(".case").first.locator(".stage > p").first).to_contain_text("AP@10 16.7")
@@ -173,8 +172,16 @@ def test_two_runs_side_by_side_sorted_and_found_in_any_order(run, shapes, cli, t
         assert {key for key, gain in gains.items() if gain} <= set(page.locator(".id").all_inner_texts())
         page.get_by_role("button", name="caption failed").click()
         expect(page.locator(".id")).to_have_text(["q0"])
+        for letter, one in (("A", run), ("B", other)):
+            reached = one.evaluate()[one.last_stage].scores.per_query["R@10"]
+            for word, wanted in (("found", True), ("missed", False)):
+                page.get_by_role("button", name=f"{word} by {letter}").click()
+                listed[word, letter] = {key for key in reached if bool(reached[key]) == wanted}
+                assert set(page.locator(".id").all_inner_texts()) == listed[word, letter]
+        assert listed["missed", "A"] != listed["missed", "B"]
         page.get_by_role("button", name="all").click()
-        page.fill("#find", "PURPLE  in q4")
+        page.locator("#find").click()
+        page.keyboard.type("PURPLE  in q4")
         expect(page.locator(".id")).to_have_text(["q4"])
     cli("retrieve", "--dataset", shapes, "--limit", 2, "--run", "short")
     cli("report", "--run", run.path, "--run", "short", fails="different queries or labels")

@@ -1,100 +1,104 @@
-// A query in its three forms: the address, the controls and the API's request.
-import { $, copyOf } from "./common.js";
-import { status } from "./status.js";
+// A query, and the API's request for it.
+import { whereOf } from "./filters.js";
 
-const PLAIN = ["text", "keep", "under", "where", "group_by", "from", "to"];
-const LISTS = ["image", "box", "avoid", "like", "unlike"];
-export const WHOLE = "0,0,1,1";
-// What belongs to one set of words and pictures, and goes when they change.
-export const FORGOTTEN = { caption: "", reference_caption: "", like: [], unlike: [] };
+/** @type {Box} */
+export const WHOLE = [0, 0, 1, 1];
 
-// The server's fields that have no control here. They go from the address to the request as they are.
-const otherFields = () => (status?.fields ?? []).filter((name) => ![...PLAIN, ...LISTS, "reference", "caption"].includes(name));
+/** @type {Query} */
+export const EMPTY_QUERY = {
+  references: [],
+  text: "",
+  avoid: [],
+  keep: "",
+  task: "",
+  borrow: {},
+  like: [],
+  unlike: [],
+  caption: null,
+  filters: [],
+  under: "",
+  where: "",
+  group_by: "",
+  copies: false,
+  others: [],
+};
 
-export function fromAddress() {
-  const address = new URLSearchParams(location.search);
-  const fields = [...PLAIN, "caption", "reference_caption", "copies"].map((name) => [name, address.get(name) ?? ""]);
-  const lists = [...LISTS, ...otherFields()].map((name) => [name, address.getAll(name)]);
-  const query = Object.fromEntries([...lists, ...fields]);
-  query.image.push(...address.getAll("reference"));
-  return query;
+/** What belongs to one set of words and pictures, and goes when they change. */
+export const NO_FEEDBACK = { caption: null, like: [], unlike: [] };
+
+/**
+ * With nothing to search for, the page lists the folder.
+ * @param {Query} query
+ */
+export function isSearch({ references, text, others }) {
+  return references.length > 0 || text !== "" || others.some(([name]) => name === "product");
 }
 
-export function toAddress(query) {
-  const box = query.box.every((one) => one === WHOLE) ? [] : query.box;
-  const pairs = Object.entries({ ...query, box }).flatMap(([name, values]) => [values].flat().filter(Boolean).map((v) => [name, v]));
-  return pairs.length ? `/?${new URLSearchParams(pairs)}` : "/";
+/**
+ * @param {Query} query
+ * @returns {Draft}
+ */
+export function draftOf({ text, avoid, keep, where }) {
+  return { text, avoid: avoid.join(", "), keep, where, caption: null };
 }
 
-export const boxOf = (query, id) => query.box[query.image.indexOf(id)] ?? WHOLE;
-
-export function fromControls() {
-  const query = { ...fromAddress() };
-  const text = $("#text").value.trim();
-  if (text !== query.text) Object.assign(query, FORGOTTEN);
-  for (const name of PLAIN) query[name] = $(`#${name}`).value;
-  query.text = text;
-  if (query.keep === "0.5") query.keep = "";
-  query.avoid = $("#avoid").value.split(",").map((thing) => thing.trim()).filter(Boolean);
-  query.copies = $("#copies").checked ? "1" : "";
-  return query;
+/**
+ * The ids of all its pictures, in whatever role.
+ * @param {Query} query
+ */
+export function idsOf({ references, like, unlike, borrow }) {
+  return [...references.map(({ id }) => id), ...like, ...unlike, ...Object.values(borrow)];
 }
 
-export function toControls(query, { onRemove, onPoint }) {
-  for (const name of ["under", "group_by"]) choose($(`#${name}`), query[name]);
-  for (const name of ["text", "where", "from", "to"]) $(`#${name}`).value = query[name];
-  $("#avoid").value = query.avoid.join(", ");
-  $("#keep").value = query.keep || 0.5;
-  $("#copies").checked = Boolean(query.copies);
-  enableControls();
-  const wide = innerWidth > 720;
-  $("#text").placeholder = query.image.length ? "Like this, but…" : wide ? "Describe a picture, or drop one here" : "Describe a picture";
-  const rare = Boolean(query.from || query.to || query.copies || (query.where && $("#where").closest(".rare")));
-  if (rare) $("#more").ariaExpanded = "true";
-  $("#toggle").classList.toggle("set", Boolean(rare || query.avoid.length || query.keep || query.under || query.where || query.group_by));
-  $("#references").replaceChildren(
-    ...query.image.map((id) => {
-      const item = copyOf("#reference");
-      const name = id.startsWith("upload:") ? "Your picture" : id;
-      Object.assign($("img", item), { src: `/api/image?${new URLSearchParams({ id })}`, alt: name });
-      Object.assign($(".point", item), { title: `Point at a part of ${name}`, onclick: () => onPoint(id) });
-      Object.assign($("button", item), { ariaLabel: `Remove ${name}`, onclick: () => onRemove(id) });
-      $(".point", item).onkeydown = (event) => ["Enter", " "].includes(event.key) && (event.preventDefault(), onPoint(id));
-      $(".frame", item).hidden = boxOf(query, id) === WHOLE;
-      placeFrame($(".frame", item), boxOf(query, id).split(",").map(Number));
-      return item;
-    }),
-  );
-}
-
-export function placeFrame(frame, [left, top, right, bottom]) {
-  frame.style.inset = [top, 1 - right, 1 - bottom, left].map((part) => `${100 * part}%`).join(" ");
-}
-
-// Keep weighs a picture against words, and Avoid steers a search that there must first be.
-export function enableControls() {
-  const [picture, text, avoid] = [fromAddress().image.length, $("#text").value.trim(), $("#avoid").value.trim()];
-  $("#keep").disabled = !(picture && (text || avoid));
-  $("#avoid").disabled = $("#copies").disabled = !(picture || text);
-}
-
-// An address may name a value that the list does not have.
-export function choose(select, value) {
-  if (![...select.options].some((option) => option.value === value)) select.add(new Option(value, value));
-  select.value = value;
-}
-
-export function toRequest(query) {
-  const { image, text, avoid, keep, under, group_by, caption, reference_caption, like, unlike, from, to } = query;
-  const dates = [from && `taken >= '${from}'`, to && `taken <= '${to}'`].filter(Boolean);
-  const where = dates.length && query.where ? [`(${query.where}\n)`, ...dates].join(" and ") : query.where || dates.join(" and ");
-  const others = otherFields().filter((name) => query[name].length);
+/**
+ * @param {Query} query
+ * @param {(id: string) => string} newId
+ * @returns {Query}
+ */
+export function withIds(query, newId) {
+  const borrowed = Object.entries(query.borrow).map(([respect, id]) => [respect, newId(id)]);
   return {
-    ...{ reference: image, text, avoid, under, where, group_by, like, unlike },
-    box: image.map((id) => boxOf(query, id)),
-    keep: keep ? Number(keep) : null,
-    caption: caption ? { caption, reference_caption } : null,
-    distinct: !query.copies,
-    ...Object.fromEntries(others.map((name) => [name, query[name].length > 1 ? query[name] : query[name][0]])),
+    ...query,
+    references: query.references.map((reference) => ({ ...reference, id: newId(reference.id) })),
+    like: query.like.map(newId),
+    unlike: query.unlike.map(newId),
+    borrow: Object.fromEntries(borrowed),
   };
+}
+
+/**
+ * The fields that limit the results. The folder's list takes them too.
+ * @param {Query} query
+ */
+export function scopeOf({ under, filters, where, group_by }) {
+  return { under, where: whereOf(filters, where), group_by };
+}
+
+/**
+ * @param {Query} query
+ * @param {Caption | null} caption The model's, which the user's own overrides.
+ */
+export function requestOf(query, caption) {
+  const { references, text, avoid, task, borrow, like, unlike } = query;
+  const hasBoxes = references.some(({ box }) => box);
+  /** @type {Record<string, unknown>} */
+  const request = {
+    ...scopeOf(query),
+    reference: references.map(({ id }) => id),
+    box: hasBoxes ? references.map(({ box }) => box) : null,
+    text,
+    avoid,
+    task,
+    borrow,
+    like,
+    unlike,
+    keep: query.keep || null,
+    caption: query.caption ?? caption,
+    distinct: !query.copies,
+  };
+  for (const [name, value] of query.others) {
+    const isRepeated = query.others.filter(([other]) => other === name).length > 1;
+    request[name] = isRepeated ? [request[name] ?? [], value].flat() : value;
+  }
+  return request;
 }

@@ -1,0 +1,68 @@
+// What the page says about a picture.
+import { cellText, clock } from "./format.js";
+
+/** @param {Picture} picture */
+export function fileName({ name }) {
+  return name.split("/").pop() || "Your picture";
+}
+
+/** @param {Picture} picture */
+export function titleOf(picture) {
+  return cellText(picture.title) || fileName(picture);
+}
+
+/**
+ * When it is in its video, such as "1:02:03" or "0:04–0:09".
+ * @param {Picture} picture
+ */
+export function momentOf({ time, until }) {
+  if (time === null) return "";
+  const [start, end] = [clock(time), clock(until ?? time)];
+  return start === end ? start : `${start}–${end}`;
+}
+
+/**
+ * What tells one copy from another.
+ * @param {Picture} picture
+ */
+export function sizeAndDate(picture) {
+  return [sizeOf(picture), picture.photo.taken?.slice(0, 10)].filter(Boolean).join(" · ");
+}
+
+/**
+ * The catalogue's cells, without the empty ones and those that only repeat the file's name.
+ * @param {Picture} picture
+ * @param {string[]} columns
+ * @returns {[string, string][]}
+ */
+export function cellsOf(picture, columns = Object.keys(picture.columns)) {
+  const pointless = ["", picture.name, fileName(picture)];
+  return columns.flatMap((column) => {
+    const text = cellText(picture.columns[column]);
+    return pointless.includes(text) ? [] : [[column, text]];
+  });
+}
+
+/**
+ * @param {Picture} picture
+ * @returns {[string, string][]}
+ */
+export function allFacts(picture) {
+  const { taken, camera, rating } = picture.photo;
+  /** @type {[string, string][]} */
+  const facts = [
+    ["moment", momentOf(picture)],
+    ...cellsOf(picture),
+    ["taken", taken?.replace("T", " ") ?? ""],
+    ["camera", camera ?? ""],
+    ["stars", cellText(rating)],
+    ["pixels", sizeOf(picture)],
+    ["score", picture.score?.toFixed(3) ?? ""],
+  ];
+  return facts.filter(([, value]) => value);
+}
+
+/** @param {Picture} picture */
+function sizeOf({ photo }) {
+  return photo.width ? `${photo.width} × ${photo.height}` : "";
+}

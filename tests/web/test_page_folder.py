@@ -1,0 +1,128 @@
+"""The page while its folder changes, and its copies and downloads."""
+
+import shutil
+import threading
+import zipfile
+from pathlib import Path
+
+import pytest
+from browser import until
+from playwright.sync_api import expect
+
+from square import Index
+from square.web import watching
+from square.web.service import Service
+
+
+@pytest.fixture
+def batches(encoder, monkeypatch):
+    """Holds the import after its first batch of four. Each release lets one more through."""
+    turn, encode = threading.Semaphore(1), encoder.default.encode_images
+
+    def held(prepared):
+        if len(prepared) > 1:
+            turn.acquire(timeout=60)
+        return encode(prepared)
+
+    monkeypatch.setattr(encoder.default, "encode_images", held)
+    monkeypatch.setattr(watching, "POLL", 0.01)
+    yield turn
+    turn.release(100)
+
+
+def test_a_search_during_the_first_import(desktop, serve, index, encoder, batches):
+    encoder.default.calibration = (20.0, -15.0)
+    api = serve(Service(index), wait=False)
+    colour = "red" if until(lambda: index.ids)[0].startswith("blue") else "blue"
+    desktop.visit(api, f"/?text={colour}")
+    expect(desktop["#indexing"]).to_contain_text("4 of 24 pictures")
+    expect(desktop["#nothing"]).to_be_visible()
+    desktop.type("#text", "half typed")
+    batches.release(100)
+    expect(desktop.names.first).to_contain_text(colour)
+    expect(desktop["#nothing"]).to_be_hidden()
+    expect(desktop["#text"]).to_have_value("half typed")
+
+
+def test_photos_deleted_during_an_import_go_at_once(desktop, serve, index, batches):
+    desktop.visit(serve(service := Service(index), wait=False), "/?text=black")
+    expect(desktop.tiles).to_have_count(4)
+    deleted, kept = (index.folder / name for name in index.ids[:2])
+    deleted.unlink()
+    # The import notices at the end of a batch, and says so at the end of the next. Batches take seconds.
+    for _ in range(2):
+        before = service.status().images
+        threading.Event().wait(1.1)
+        batches.release()
+        until(lambda before=before: service.status().images > before)
+    expect(desktop.tile(deleted.name)).to_have_count(0)
+    expect(desktop.tile(kept.name)).to_be_visible()
+    assert service.status().state == "indexing"
+    batches.release(100)
+    expect(desktop["#indexing"]).to_contain_text("The folder has changed since this search.")
+    desktop.press("Search again")
+    expect(desktop.tiles).to_have_count(23)
+
+
+def test_renamed_photos_are_followed(desktop, serve, index):
+    api = serve(Service(index))
+    query = "/?image=red/red-star.png&text=in+blue&unlike=blue/blue-circle.png"
+    desktop.visit(api, query)
+    before = desktop.names.all_inner_texts()
+    (index.folder / "blue/blue-star.png").rename(index.folder / "blue/best.png")
+    (index.folder / "green").rename(index.folder / "leaves")
+    (index.folder / "torn.jpg").write_bytes(b"\xff\xd8 torn")
+    after = [name.replace("blue-star", "best") for name in before]
+    expect(desktop.names).to_have_text(after)
+    expect(desktop['.name[title^="leaves/"]']).to_have_count(4)
+    expect(desktop["#under option"].filter(has_text="leaves (4)")).to_have_count(1)
+    desktop.press(desktop.page.get_by_text("1 file could not be read"))
+    expect(desktop["#skipped p"]).to_contain_text("torn.jpg")
+
+    (index.folder / "red/red-star.png").rename(index.folder / "100% mine.png")
+    (index.folder / "blue/blue-circle.png").rename(index.folder / "wrong.png")
+    until(lambda: {"100% mine.png", "wrong.png"} <= set(index.ids))
+    desktop.visit(api, query)
+    expect(desktop.names).to_have_text(after)
+    assert desktop.address == {"image": ["100%25 mine.png"], "text": ["in blue"], "unlike": ["wrong.png"]}
+
+    (index.folder / "100% mine.png").unlink()
+    expect(desktop.alert).to_contain_text("100% mine.png is not in the index")
+    desktop.press("Remove 100%25 mine.png")
+    expect(desktop["#heading"]).to_have_text("Best matches")
+
+
+def test_an_empty_folder_that_fills_and_a_status_that_fails(desktop, serve, index, tmp_path):
+    (empty := tmp_path / "empty").mkdir()
+    desktop.visit(serve(Service(Index(empty))))
+    expect(desktop["#indexing"]).to_contain_text("Indexing stopped")
+    desktop.page.route("**/api/status", lambda route: route.abort(), times=1)
+    expect(desktop["#offline"]).to_be_visible()
+    shutil.copytree(index.folder / "red", empty / "red")
+    expect(desktop.tiles).to_have_count(4)
+    expect(desktop["#indexing"]).to_be_hidden()
+    expect(desktop["#offline"]).to_be_hidden()
+
+
+def test_a_selection_outlasts_a_reload_and_a_deleted_file(user, serve, index):
+    index.update()
+    user.visit(serve(Service(index, update=False)), "/?text=blue")
+    user.view("blue-star")
+    with user.page.expect_download() as download:
+        user.press("Download")
+    assert download.value.suggested_filename == "blue-star.png"
+    assert Path(download.value.path()).read_bytes() == (index.folder / "blue/blue-star.png").read_bytes()
+    user.keys("Escape", "x")
+    for name in ("blue-circle", "blue-square"):
+        user.use_tool(name, "Select")
+        user.keys("Escape")
+
+    user.page.reload()
+    expect(user['.select[aria-pressed="true"]']).to_have_count(3)
+    (index.folder / "blue/blue-circle.png").unlink()
+    with user.page.expect_download() as download:
+        user.press("Download 3 pictures")
+    assert zipfile.ZipFile(download.value.path()).namelist() == ["blue/blue-star.png", "blue/blue-square.png"]
+    expect(user.alert).to_have_text("Left out 1 picture no longer in the folder: blue/blue-circle.png")
+    user.press("Cancel")
+    expect(user["#selection"]).to_be_hidden()
