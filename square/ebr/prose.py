@@ -75,7 +75,13 @@ def ranking_in_prose(text: str, count: int) -> list[int]:
         marks = found.marks[::-1] if is_reversed else found.marks
         by_claim.setdefault(_claim(found, text, count), []).append(marks)
     strongest = max(by_claim, default=_Claim.NONE)
-    return [] if strongest is _Claim.NONE else agreed(by_claim[strongest], count)
+    if strongest is _Claim.NONE:
+        return []
+    ranking = agreed(by_claim[strongest], count)
+    if strongest is _Claim.STATED and ranking and not _is_whole(ranking, count):
+        # "Best matches: 3, 1" may only sum up a numbered list of them all.
+        return agreed([ranking, *by_claim.get(_Claim.NUMBERED, [])], count)
+    return ranking
 
 
 def agreed(rankings: Sequence[list[int]], count: int) -> list[int]:
@@ -123,12 +129,12 @@ def _claim_of_series(found: _List, text: str, is_whole: bool, is_announced: bool
 
 
 def _claim_of_items(found: _List, text: str, is_whole: bool, is_announced: bool) -> _Claim:
+    if is_announced and is_whole:
+        return _Claim.STATED
     if found.marks == list(range(1, len(found.marks) + 1)):
         has_remarks = re.search(r"\d\**[: ]+\S", text[found.start : found.end])
         describes_tiles = found.form is _Form.BULLETS and has_remarks and not is_announced
         return _Claim.NONE if describes_tiles else _Claim.GRID_ORDER
-    if is_announced and is_whole:
-        return _Claim.STATED
     if found.form is _Form.NUMBERED:
         return _Claim.NUMBERED if is_whole else _Claim.IN_PASSING
     # Bullets in rising order go through some of the tiles, good and bad.
@@ -170,4 +176,5 @@ def _itemised(text: str, pattern: re.Pattern[str], form: _Form) -> Iterator[_Lis
 
 
 def _before_number(line: str) -> str:
+    """An item's bullet and label, which are the same throughout one list."""
     return re.split(r"\d", line)[0]

@@ -80,6 +80,7 @@ PROSE_FORMS = [
     "1. The red one, candidate 3\n2. Orange: #1\n3. Candidate 4\n4. Candidate 2",
     "Ranking: 1. Candidate 3, 2. Candidate 1, 3. Candidate 4, 4. Candidate 2",
     "1) Image 3\n2) Image 1\n3) Image 4\n4) Image 2",
+    "1. Image 3\n2. Image 1\n3. Image 4\n4. Image 2\n\nBest matches: 3 and 1.",
     "Rank 1: 3\nRank 2: 1\nRank 3: 4\nRank 4: 2",
     "1st: Image 3\n2nd: Image 1\n3rd: Image 4\n4th: Image 2",
     "- Image 3: red\n- Image 1: orange\n- Image 4\n- Image 2",
