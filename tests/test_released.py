@@ -143,7 +143,9 @@ EXPORTS = [
 
 def test_what_it_stored_opens_and_nothing_is_paid_for_again(released, cli, shapes, encoder, mllm):
     names = sorted(path.name for path in (shapes / "images").iterdir())
-    Path("shop.csv").write_text("file,price\n" + "".join(f"{name},{2 * n}\n" for n, name in enumerate(names)))
+    # Today's reader would hide these drafts, so the same results show that the stored copy is used.
+    rows = "".join(f"p{n},{name},{2 * n},{'draft' if n % 2 else 'active'}\n" for n, name in enumerate(names))
+    Path("shop.csv").write_text(f"Handle,Image Src,price,Status\n{rows}")
     commands = [["index", "shapes/images", "--metadata", "shop.csv"], CAPTION, ["retrieve"], RERANK, SEARCH]
     path = os.pathsep.join([str(released), str(released / "tests")])
     printed = subprocess.check_output(
@@ -169,6 +171,10 @@ def test_what_it_stored_opens_and_nothing_is_paid_for_again(released, cli, shape
         answer_batch(f"{stage}.jsonl", "output.jsonl")
         assert result in cli(stage, "--run", "sent", "--import-batch", "output.jsonl").out
     assert (mllm.requests, encoder.embedded()) == ([], 0)
+
+    assert any(hit["columns"]["Status"] == "draft" for hit in before)
+    Path("shop.csv").write_text(f"Handle,Image Src,price,Status\n{rows}\n")
+    assert "draft" not in cli(*SEARCH).out
 
 
 # It is written against a9563f5, and prints what it gets. The sum's scores are the same in every release.
@@ -208,12 +214,14 @@ run.rerank(method=reranker, topk=4)
 (part,) = run.dataset.parts
 gallery = part_gallery(part, run.embedder())
 request = request_of(checked({"image": "red-star.png", "text": "green"}), wide, lambda name, whole: None)
+of_product = Request(text="green", product="p", exclude="q").query(wide, lambda name, whole: [ord(name) % 9])
 hits = [
     first,
     assistant.rerank(query, assistant.caption(query), first),
     index.search(Image.open(star).rotate(9), "in blue", fusion="sum", rerank=reranker, topk=4),
     next(Stages(3, "sum").search([index.query(Request(star, "green", exclude="green-star.png"))], wide)),
     next(Stages(3, "sum").search([request.query(wide, lambda name, whole: None)], wide)),
+    next(Stages(3, "sum").search([of_product], wide)),
     Service(index, "sum").search(schemas.Search(images=["red-star.png"], text="blue")).results,
 ]
 ranked = rank_queries(part.queries, {}, run.dataset.labels, Sum(), run.embedder(), gallery)

@@ -69,10 +69,18 @@ class FolderCollection:
 
 def _modern(collection: FolderCollection, products: Products = lambda name, whole: None) -> Any:
     """An old collection with what today's finder and searcher read of one."""
+
+    def to_exclude(name: str, ids: Sequence[str], whole: bool) -> list[str]:
+        return [ids[position] for position in products(name, whole) or ()]
+
+    # An old collection has one record for each picture, so a picture's position serves as its link.
     selection = SimpleNamespace(
         facts=unread(len(collection.gallery)) if collection.facts is None else collection.facts,
-        catalogue=SimpleNamespace(pictures=products),
-        records=lambda positions, where: collection.records(positions),
+        catalogue=SimpleNamespace(pictures=lambda name: products(name, False), to_exclude=to_exclude),
+        links=lambda positions, where: positions.tolist(),
+        records_of=lambda links: collection.records(np.array(links, np.intp)),
+        sharing=lambda query: None,
+        notes=lambda where: [],
         named=lambda where: collection.filtered,
     )
     names = ("folder", "embedder", "gallery", "view", "item", "scope", "leaders")
