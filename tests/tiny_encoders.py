@@ -79,6 +79,51 @@ def tiny_clip(folder):
     return str(folder)
 
 
+def tiny_naflex(folder):
+    import transformers as t
+
+    words = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", "▁", *string.ascii_lowercase, "a▁"]
+    text = {
+        **SIZES,
+        "vocab_size": len(words),
+        "max_position_embeddings": LENGTH,
+        "bos_token_id": 2,
+        "eos_token_id": 1,
+    }
+    vision = {**SIZES, "patch_size": 8, "num_patches": 16}
+    torch.manual_seed(0)
+    t.Siglip2Model(t.Siglip2Config(text_config=text, vision_config=vision)).save_pretrained(folder)
+    vocabulary = {word: n for n, word in enumerate(words)}
+    tokenizer = t.Siglip2Tokenizer(vocabulary, [("a", "▁")], add_bos_token=True, add_eos_token=True)
+    tokenizer.save_pretrained(folder)
+    t.Siglip2ImageProcessor(patch_size=8, max_num_patches=16).save_pretrained(folder)
+    return str(folder)
+
+
+def letter_tokenizer():
+    """XLM-R's, which MetaCLIP 2 uses. It tells capitals from small letters."""
+    import transformers as t
+
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "▁", "▁a", *string.ascii_letters]
+    return t.XLMRobertaTokenizer([(piece, -1.0) for piece in pieces])
+
+
+def tiny_metaclip_2(folder):
+    import transformers as t
+
+    tokenizer = letter_tokenizer()
+    ends = {"bos_token_id": 0, "eos_token_id": 2}
+    text = {**SIZES, **ends, "vocab_size": len(tokenizer), "max_position_embeddings": LENGTH}
+    torch.manual_seed(0)
+    config = t.MetaClip2Config(text_config=text, vision_config=VISION, projection_dim=16)
+    t.MetaClip2Model(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    t.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size={"height": 32, "width": 32}).save_pretrained(
+        folder
+    )
+    return str(folder)
+
+
 def tiny_open_clip(folder):
     import open_clip
 

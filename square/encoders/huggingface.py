@@ -1,26 +1,37 @@
-"""SigLIP, SigLIP 2, CLIP and BLIP retrieval models, through transformers."""
+"""SigLIP, SigLIP 2, CLIP, MetaCLIP 2 and BLIP retrieval models, through transformers."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import NDArray
 from PIL.Image import Image
 
+from square.data import Vectors, unit
 from square.encoders.base import EncoderInfo
 from square.encoders.torch_base import TorchEncoder
 from square.errors import SquareError
 from square.system.devices import best_device, within_memory
 from square.system.hub import Checkpoint, locate
 
-MODEL_CLASSES = {"siglip": "SiglipModel", "clip": "CLIPModel", "blip": "BlipForImageTextRetrieval"}
+# By model type. Fixed-resolution SigLIP 2 is of the type "siglip", and only NaFlex is "siglip2".
+MODEL_CLASSES = {
+    "siglip": "SiglipModel",
+    "siglip2": "Siglip2Model",
+    "clip": "CLIPModel",
+    "metaclip_2": "MetaClip2Model",
+    "blip": "BlipForImageTextRetrieval",
+}
+SIGLIPS = ("siglip", "siglip2")
 # BLIP's retrieval was trained on this many tokens, though its tokenizer takes 512.
 BLIP_TOKENS = 35
 
 
 def load(name: str, precision: str, cache: Path) -> "TransformersEncoder":
-    return TransformersEncoder(locate(name, cache), precision)
+    checkpoint = locate(name, cache)
+    kind = NaFlexEncoder if checkpoint.config.get("model_type") == "siglip2" else TransformersEncoder
+    return kind(checkpoint, precision)
 
 
 class TransformersEncoder(TorchEncoder):
@@ -31,7 +42,7 @@ class TransformersEncoder(TorchEncoder):
         if self.kind not in MODEL_CLASSES:
             raise SquareError(
                 f"{checkpoint.name} is a {self.kind} model; an encoder must be SigLIP, "
-                "fixed-resolution SigLIP 2, CLIP or BLIP retrieval"
+                "SigLIP 2, CLIP, MetaCLIP 2 or BLIP retrieval"
             )
 
     @cached_property
@@ -48,7 +59,7 @@ class TransformersEncoder(TorchEncoder):
     @cached_property
     def calibration(self) -> tuple[float, float] | None:
         """SigLIP was trained to say whether one pair matches. The others only compare pairs."""
-        if self.kind != "siglip":
+        if self.kind not in SIGLIPS:
             return None
         return self.model.logit_scale.exp().item(), self.model.logit_bias.item()
 
@@ -75,7 +86,7 @@ class TransformersEncoder(TorchEncoder):
         _ = self._processor  # Loaded here, before the decoding threads race for it.
         return self._decode_side(self._config.vision_config.image_size)
 
-    def prepare(self, image: Image) -> NDArray[Any]:
+    def prepare(self, image: Image) -> Any:
         return self._processor(images=image, return_tensors="pt")["pixel_values"][0].numpy()
 
     def _image_features(self, pixels: Any) -> Any:
@@ -85,9 +96,11 @@ class TransformersEncoder(TorchEncoder):
         return self.model.get_image_features(pixel_values=pixels).pooler_output
 
     def _tokenize(self, texts: Sequence[str], **options: Any) -> Any:
-        # SigLIP 2 was trained on lower case, but unlike the others, its tokenizer does not lower a text.
+        # All but MetaCLIP 2 were trained on lower case, which SigLIP 2's tokenizer does not apply.
+        if self.kind != "metaclip_2":
+            texts = [text.lower() for text in texts]
         with self._tokenizing:
-            return self._tokenizer([text.lower() for text in texts], split_special_tokens=True, **options)
+            return self._tokenizer(list(texts), split_special_tokens=True, **options)
 
     def fits(self, text: str) -> bool:
         return len(self._tokenize([text])["input_ids"][0]) <= self._max_tokens
@@ -99,7 +112,7 @@ class TransformersEncoder(TorchEncoder):
 
     def _text_features(self, texts: Sequence[str]) -> Any:
         # SigLIP pools the last position and was trained with visible padding.
-        siglip = self.kind == "siglip"
+        siglip = self.kind in SIGLIPS
         tokens = self._tokenize(
             texts,
             padding="max_length" if siglip else True,
@@ -113,3 +126,24 @@ class TransformersEncoder(TorchEncoder):
             hidden = self.model.text_encoder(**tokens).last_hidden_state
             return self.model.text_proj(hidden[:, 0])
         return self.model.get_text_features(**tokens).pooler_output
+
+
+class NaFlexEncoder(TransformersEncoder):
+    """It keeps a picture's aspect ratio, so each comes as patches, with their mask and their grid's shape."""
+
+    @cached_property
+    def decode_side(self) -> int | None:
+        # No picture's shorter side is longer than that of a square one.
+        patches = math.isqrt(self._processor.max_num_patches)
+        return self._decode_side(patches * self._processor.patch_size)
+
+    def prepare(self, image: Image) -> Any:
+        return dict(self._processor(images=image, return_tensors="pt"))
+
+    def encode_images(self, prepared: Sequence[Any]) -> Vectors:
+        import torch
+
+        with torch.inference_mode(), within_memory():
+            batch = {key: torch.cat([one[key] for one in prepared]).to(best_device()) for key in prepared[0]}
+            batch["pixel_values"] = batch["pixel_values"].to(self.dtype)
+            return unit(self.model.get_image_features(**batch).pooler_output.float().cpu().numpy())

@@ -86,7 +86,7 @@ def pinned(name: str, revision: str | None) -> str:
     return name if not revision or ":" in name or Path(name).is_absolute() else f"{name}@{revision}"
 
 
-def hub_file(repo: str, name: str, revision: str) -> Path:
+def cached_hub_file(repo: str, name: str, revision: str) -> Path | None:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     # The hub cache's documented layout. Importing the client to ask takes a fifth of a whole search.
@@ -94,7 +94,11 @@ def hub_file(repo: str, name: str, revision: str) -> Path:
     branch = home / "refs" / revision
     commit = branch.read_text().strip() if branch.is_file() else revision
     cached = home / "snapshots" / commit / name
-    if cached.is_file():
+    return cached if cached.is_file() else None
+
+
+def hub_file(repo: str, name: str, revision: str) -> Path:
+    if cached := cached_hub_file(repo, name, revision):
         return cached
     from huggingface_hub import hf_hub_download
 

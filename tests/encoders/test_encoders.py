@@ -13,10 +13,12 @@ from square.store.embedder import Embedder
 from square.system.devices import best_device
 
 PICTURES = [draw_shape("star", "red"), draw_shape("circle", "blue").resize((90, 200))]
-TEXTS = ["a red star", "a much longer text of a circle"]
+TEXTS = ["a Red star", "a much longer text of a circle"]
 
 
-@pytest.fixture(scope="module", params=["tiny_blip", "tiny_clip", "tiny_open_clip"])
+@pytest.fixture(
+    scope="module", params=["tiny_blip", "tiny_clip", "tiny_naflex", "tiny_metaclip_2", "tiny_open_clip"]
+)
 def name(request, tmp_path_factory):
     import tiny_encoders
 
@@ -35,12 +37,20 @@ def own_similarities(name):
             pixels = torch.stack([transform(picture) for picture in PICTURES])
             images, texts, *_ = model.eval()(pixels, open_clip.get_tokenizer("Tiny")(TEXTS))
             return images @ texts.T
-        processor = transformers.AutoProcessor.from_pretrained(name)
-        inputs = processor(images=PICTURES, text=TEXTS, padding=True, return_tensors="pt")
-        if isinstance(processor, transformers.BlipProcessor):
+        kind = transformers.AutoConfig.from_pretrained(name).model_type
+        padding = {"padding": True}
+        if kind == "siglip2":  # As its model card says to.
+            padding = {"padding": "max_length", "max_length": 40, "return_attention_mask": False}
+        inputs = {
+            **transformers.AutoImageProcessor.from_pretrained(name)(PICTURES, return_tensors="pt"),
+            **transformers.AutoTokenizer.from_pretrained(name)(
+                TEXTS, **padding, return_token_type_ids=False, return_tensors="pt"
+            ),
+        }
+        if kind == "blip":
             model = transformers.BlipForImageTextRetrieval.from_pretrained(name)
             return model(**inputs, use_itm_head=False).itm_score
-        output = transformers.CLIPModel.from_pretrained(name)(**inputs)
+        output = transformers.AutoModel.from_pretrained(name)(**inputs)
         return output.image_embeds @ output.text_embeds.T
 
 

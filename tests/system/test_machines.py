@@ -16,7 +16,7 @@ from browser import serving
 from PIL import Image
 
 from square import Index, SquareError
-from square.encoders import load_encoder, openclip
+from square.encoders import load_encoder, openclip_files
 from square.mllms import local_runner
 from square.mllms.base import Request
 from square.mllms.local import load_local
@@ -78,12 +78,34 @@ def test_open_clip_takes_preprocessing_from_a_config_and_reads_hf_hub_names(hub_
     assert encoders[0].info.key != plain.key and hub_cache.asked == []
 
 
+def test_an_open_clip_folder_brings_its_tokenizer_and_needs_no_hub(hub_cache, cache, tmp_path):
+    folder = hub_cache.folder
+    tiny_encoders.tiny_open_clip(folder)
+    config = json.loads((folder / "Tiny.json").read_text())
+    config["text_cfg"]["hf_tokenizer_name"] = "some/model"
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    bare = shutil.copytree(folder, tmp_path / "bare")
+    with pytest.raises(SquareError, match="holds no weights"):
+        load_encoder(str(bare), "exact", cache)
+    for place in (folder, bare):
+        (place / "tiny.pt").rename(place / "open_clip_pytorch_model.bin")
+    tiny_encoders.letter_tokenizer().save_pretrained(folder)
+    # The last has no tokenizer of its own, and takes the cached one that its config names.
+    names = ["hf-hub:some/model", str(folder), f"local-dir:{folder}", str(bare)]
+    encoders = [load_encoder(name, "fast", cache) for name in names]
+    first, *others = (one.encode_texts(["red", "blue"]) for one in encoders)
+    assert first[0] @ first[1] < 0.999 and all(np.array_equal(first, other) for other in others)
+    assert len({one.info.key for one in encoders}) == 1 and hub_cache.asked == []
+
+
 def test_a_file_of_weights_needs_a_tag_where_checkpoints_differ(tmp_path, cache):
     (weights := tmp_path / "mine.pt").write_bytes(b"weights")
     with pytest.raises(SquareError, match="add @TAG"):
         load_encoder(f"ViT-L-14:{weights}", "exact", cache)
     assert load_encoder(f"ViT-L-14:{weights}@laion2b_s32b_b82k", "exact", cache).info.name.endswith("b82k")
-    assert openclip._preprocessing("ViT-L-14", weights, "laion2b_s32b_b82k")["mean"] == (0.5, 0.5, 0.5)
+    assert (
+        openclip_files.find_model(f"ViT-L-14:{weights}@laion2b_s32b_b82k").preprocessing["mean"] == (0.5,) * 3
+    )
 
 
 @pytest.fixture
@@ -169,4 +191,4 @@ def test_windows_waits_for_a_reader_to_let_go(tmp_path, monkeypatch):
 def test_scripts_are_served_as_scripts_whatever_the_registry_says(shapes, cache, encoder):
     mimetypes.add_type("text/plain", ".js")
     with serving(Service(Index(shapes / "images"))) as api:
-        assert api.get("/static/page.js").headers["content-type"].startswith("text/javascript")
+        assert api.get("/static/main.js").headers["content-type"].startswith("text/javascript")
