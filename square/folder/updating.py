@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,10 +17,7 @@ from square.item import WHOLE, Item, View
 from square.pictures.images import is_own_output
 from square.store.embedder import Embedded, Embedder
 from square.store.local import Compute
-from square.system.progress import bar, log, plural
-
-# Is told how many of the new and changed files are done, and how many there are.
-OnProgress = Callable[[int, int], None]
+from square.system.progress import OnProgress, bar, log, plural
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import io
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -12,9 +12,10 @@ import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
 
 from square.errors import ImageError, SquareError, first_line
-from square.item import WHOLE, View
+from square.item import WHOLE, View, is_video
 from square.pictures.colour import srgb
 from square.pictures.decoding import admission, decode, is_transient
+from square.pictures.video import VideoReader
 from square.system.files import replacing
 
 MAX_PIXELS = 256_000_000
@@ -45,22 +46,50 @@ def load(source: Path | IO[bytes], view: View = WHOLE, side: int | None = None) 
 @contextmanager
 def loaded(source: Path | IO[bytes], view: View = WHOLE, side: int | None = None) -> Iterator[Image.Image]:
     """Like `load`, but the picture counts against the budget of memory until the block ends."""
-    name = source if isinstance(source, Path | str) else "upload"
+    with loaded_views(source, [view], side) as (image,):
+        yield image
+
+
+@contextmanager
+def loaded_views(
+    source: Path | IO[bytes], views: Sequence[View], side: int | None, videos: VideoReader | None = None
+) -> Iterator[Iterator[Image.Image]]:
+    """Several views of one picture or frame, from one decoding. `videos` is for reading many frames."""
+    name, first = source if isinstance(source, Path | str) else "upload", views[0]
+    sides = [_decode_side(view, side) for view in views]
+    side = None if None in sides else max(filter(None, sides))
     with ExitStack() as stack:
         admit = stack.enter_context(admission(MAX_PIXELS))
-        try:
-            file = stack.enter_context(open(source, "rb")) if isinstance(source, Path | str) else source
-            image = decode(file, _decode_side(view, side), admit)
-            turn = None if view.raw else _turn(image)
+        with as_image_error(name):
+            if not isinstance(source, Path | str):
+                image = decode(source, side, admit)
+            elif is_video(source):
+                videos = videos or stack.enter_context(closing(VideoReader()))
+                image = videos.open(Path(source)).picture(first.time or 0.0, side, admit)
+            else:
+                image = decode(stack.enter_context(open(source, "rb")), side, admit)
+            turn = None if first.raw else _turn(image)
             image = srgb(image)
             image.info = {}  # Its tags may say where a person lives.
-            image = _apply_view(image if turn is None else image.transpose(turn), view)
-        except Image.DecompressionBombError:
-            raise ImageError(name, f"larger than the limit of {MAX_PIXELS // 10**6} megapixels") from None
-        except Exception as error:  # Decoders raise nearly every built-in type on damaged files.
-            reason = "not enough memory" if isinstance(error, MemoryError) else first_line(error)
-            raise ImageError(name, getattr(error, "strerror", None) or reason, is_transient(error)) from None
-        yield image
+            image = image if turn is None else image.transpose(turn)
+
+        def seen(view: View) -> Image.Image:
+            with as_image_error(name):
+                return _apply_view(image, view)
+
+        yield map(seen, views)
+
+
+@contextmanager
+def as_image_error(name: object) -> Iterator[None]:
+    """Turns whatever a decoder raises into an `ImageError` about this file."""
+    try:
+        yield
+    except Image.DecompressionBombError:
+        raise ImageError(name, f"larger than the limit of {MAX_PIXELS // 10**6} megapixels") from None
+    except Exception as error:  # Decoders raise nearly every built-in type on damaged files.
+        reason = "not enough memory" if isinstance(error, MemoryError) else first_line(error)
+        raise ImageError(name, getattr(error, "strerror", None) or reason, is_transient(error)) from None
 
 
 def normalised(image: Image.Image) -> Image.Image:
@@ -144,7 +173,9 @@ def _apply_view(image: Image.Image, view: View) -> Image.Image:
         if not image.width or not image.height:
             raise ValueError("its crop is empty")
     if view.pad:
-        image.thumbnail((MAX_PADDED_SIDE, MAX_PADDED_SIDE), Image.Resampling.LANCZOS)
+        if max(image.size) > MAX_PADDED_SIDE:
+            image = image.copy()  # Other views may be cut from the same picture.
+            image.thumbnail((MAX_PADDED_SIDE, MAX_PADDED_SIDE), Image.Resampling.LANCZOS)
         side = max(image.size)
         square = Image.new("RGB", (side, side))
         square.paste(image, ((side - image.width) // 2, (side - image.height) // 2))

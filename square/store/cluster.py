@@ -128,8 +128,8 @@ class _Worker:
 
     def __call__(self, task: dict[str, str]) -> dict[str, Any]:
         items = [
-            Item(key, Path(path), View(crop and tuple(crop), pad, raw, box and tuple(box)))
-            for key, path, crop, pad, raw, box in json.loads(task["items"])
+            Item(key, Path(path), View(crop and tuple(crop), pad, raw, box and tuple(box), time))
+            for key, path, crop, pad, raw, box, time in json.loads(task["items"])
         ]
         report: dict[str, Any] = {"host": socket.gethostname(), "failure": None}
         batch: Batch = {}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from more_itertools import chunked
+from more_itertools import chunked, partition
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -16,7 +16,7 @@ from square.encoders.base import Encoder
 from square.encoders.chunks import chunks, pooled
 from square.encoders.own import as_encoder
 from square.errors import ImageError, SquareError
-from square.item import WHOLE, Item, View
+from square.item import WHOLE, Item, View, is_video
 from square.pictures.images import is_turned, load
 from square.query import Query
 from square.store.local import Batch, Compute, TransientFailure, encode_files, successes
@@ -127,8 +127,12 @@ class Embedder:
     def _checked(self, batch: Batch, items: Sequence[Item]) -> Batch:
         """The batch, with a failure in place of each result whose file has changed or that is not finite."""
         checked = dict(batch)
-        digests = file_digests([item.path for item in items], self.cache, anew=True)
-        for (key, vector), item, digest in zip(batch.items(), items, digests, strict=True):
+        # A video is too large to hash again for each batch of its frames, so its size and time must do.
+        photos, videos = map(list, partition(is_video, {item.path for item in items}))
+        digests = dict(zip(photos, file_digests(photos, self.cache, anew=True), strict=True))
+        digests.update(zip(videos, file_digests(videos, self.cache), strict=True))
+        for (key, vector), item in zip(batch.items(), items, strict=True):
+            digest = digests[item.path]
             if isinstance(digest, OSError):
                 checked[key] = TransientFailure(digest.strerror)
             elif vector_key(digest, item) != key:

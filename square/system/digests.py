@@ -22,10 +22,10 @@ def last_digest(absolute_path: str, cache: Path) -> str | None:
 
 def file_digests(paths: Sequence[Path], cache: Path, anew: bool = False) -> list[str | OSError]:
     """Each file's 128-bit hash in hex, or the reason that it could not be read. `anew` reads every file."""
-    found: list[str | OSError] = []
+    found: dict[Path, str | OSError] = {}
     new_rows = []
     with database(cache / "digests.sqlite", SCHEMA) as db:
-        for path in paths:
+        for path in dict.fromkeys(paths):
             try:
                 status = os.stat(path)
                 if not stat.S_ISREG(status.st_mode):
@@ -38,9 +38,9 @@ def file_digests(paths: Sequence[Path], cache: Path, anew: bool = False) -> list
                         digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
                 if digest != remembered:
                     new_rows.append((*stamp, digest))
-                found.append(digest)
+                found[path] = digest
             except OSError as error:
-                found.append(error)
+                found[path] = error
         if new_rows:
             db.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", new_rows)
-    return found
+    return [found[path] for path in paths]

@@ -3,9 +3,13 @@
 import logging
 import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 log = logging.getLogger("square")
+
+# Is told how many files, frames or regions of the current step are done, and how many there are.
+OnProgress = Callable[[int, int], None]
 
 
 def bar(description: str, total: int | None, unit: str) -> Any:
