@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from square.errors import SquareError
+from square.item import Box, Item
 
 Vectors = NDArray[np.float32]
 
@@ -40,6 +41,13 @@ class Ranking:
     subset_scores: list[float] | None = None
     # Those of the reranked candidates that really fit, where a model gave its verdict.
     fits: list[str] | None = None
+    # The region that matched, for each result in which that is not the whole picture.
+    boxes: dict[str, Box] | None = None
+
+    def as_matched(self, result: Item) -> Item:
+        """One of the results, narrowed to its region if it matched in one."""
+        box = self.boxes and self.boxes.get(result.id)
+        return result.with_view(box=box) if box else result
 
 
 def own_name(stage: object) -> str:

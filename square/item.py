@@ -61,7 +61,7 @@ def part_id(file_id: str, box: Box | None = None, time: float | None = None) -> 
     if time is not None:
         fields.append(f"t={time:.15g}")
     if box:
-        fields.append("box=" + ",".join(f"{side:g}" for side in box))
+        fields.append(f"box={box_text(box)}")
     return f"{file_id}#{'&'.join(fields)}" if fields else file_id
 
 
@@ -69,6 +69,11 @@ def split_id(name: str) -> tuple[str, str | None, str | None]:
     """The file's id, the box and the time that `part_id` joined. The last two are still text."""
     found = re.fullmatch(r"(.+)#(?:t=([\d.:]+)&?)?(?:box=([\d.,]+))?", name, re.DOTALL)
     return (found[1], found[3], found[2]) if found else (name, None, None)
+
+
+def box_text(box: Box) -> str:
+    """As --box takes it."""
+    return ",".join(f"{side:g}" for side in box)
 
 
 def clock_time(seconds: float) -> str:

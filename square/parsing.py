@@ -2,13 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from square import values
 from square.errors import SquareError
-from square.item import Item
+from square.item import Item, is_video
 from square.query import ATTRIBUTES, FIELDS, Field, Kind, Query
 
 # A query's fields, by their names or spellings, and perhaps its `id`.
@@ -53,6 +52,7 @@ def parse_query(record: Record, finder: Finder) -> Query:
 
     products = [use(finder.find_product(name)) for name in parsed.pop("product", ())]
     references = with_boxes([*parsed.get("reference", ()), *products], parsed.pop("box", ()))
+    references = with_times(references, parsed.pop("at", ()))
     for name in parsed.get("exclude", ()):
         excluded.update(finder.ids_of(name))
     parsed["reference"] = tuple(dict.fromkeys(references))
@@ -96,7 +96,19 @@ def with_boxes(references: Sequence[Item], boxes: Sequence[Any]) -> list[Item]:
     if len(boxes) != len(references):
         raise SquareError("give one box for each reference picture, in order; 0,0,1,1 is a whole picture")
     pairs = zip(references, boxes, strict=True)
-    return [replace(item, view=replace(item.view, box=values.as_box(box))) for item, box in pairs]
+    return [item.with_view(box=values.as_box(box)) for item, box in pairs]
+
+
+def with_times(references: Sequence[Item], times: Sequence[float]) -> list[Item]:
+    videos = [item for item in references if is_video(item.path)]
+    if not times:
+        if timeless := [item.path.name for item in videos if item.view.time is None]:
+            raise SquareError(f"{timeless[0]} is a video; say with --at which second is the reference")
+        return list(references)
+    if len(times) != len(videos):
+        raise SquareError("--at gives the second of a video; give one for each reference that is a video")
+    seconds = iter(times)
+    return [item.with_view(time=next(seconds)) if item in videos else item for item in references]
 
 
 def all_filters(*filters: str | None) -> str:

@@ -63,6 +63,7 @@ class Kind(Enum):
     PICTURES = auto()
     PICTURES_BY_RESPECT = auto()
     BOXES = auto()
+    TIMES = auto()
     CAPTION = auto()
 
 
@@ -219,11 +220,14 @@ ATTRIBUTES: dict[str, Field] = {
     attribute.name: attribute.metadata["field"] for attribute in fields(Query) if attribute.metadata
 }
 
-# These two have no attribute of their own: they become part of `Query.references`.
+# These three have no attribute of their own: they become part of `Query.references`.
 PRODUCT = Field("product", Kind.IDS, "The id of a product in the catalogue, as a reference.", "ID")
 BOX = Field("box", Kind.BOXES, "The part that counts, in fractions. One for each reference.", "L,T,R,B")
+AT = Field(
+    "at", Kind.TIMES, "The second of a video that is the reference, or a time such as 1:02:03.", "TIME"
+)
 
-FIELDS = {declared.name: declared for declared in (*ATTRIBUTES.values(), PRODUCT, BOX)}
+FIELDS = {declared.name: declared for declared in (*ATTRIBUTES.values(), PRODUCT, BOX, AT)}
 SHARED_FIELDS = {name: declared for name, declared in FIELDS.items() if declared.shared}
 # A run takes its tasks from the data set, where they also decide the captions and the padding.
 RUN_FIELDS = {name: declared for name, declared in SHARED_FIELDS.items() if name != "task"}

@@ -1,5 +1,6 @@
 """Reads a value of each kind of field, as people and data frames write it. `key` names it in errors."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -124,6 +125,20 @@ def as_box(given: Any) -> Box | None:
     return None if box == (0, 0, 1, 1) else box
 
 
+def as_times(value: Any, key: str) -> list[float]:
+    return [as_seconds(text, key) for text in as_texts(value, key)]
+
+
+def as_seconds(text: str, key: str) -> float:
+    """From "75.5", "1:15.5" or "0:01:15.5"."""
+    if not re.fullmatch(r"(\d{1,9}:){0,2}\d{1,9}(\.\d*)?", text.strip()):
+        raise SquareError(f'"{key}" is a number of seconds, or a time such as 1:02:03; not {text[:60]}')
+    seconds = 0.0
+    for part in text.split(":"):
+        seconds = 60 * seconds + float(part)
+    return round(seconds, 3)
+
+
 def as_caption(value: Any, key: str) -> Caption:
     """From a text, or an object with a caption's fields. False is a blank one, so that no MLLM is asked."""
     if isinstance(value, Caption):
@@ -155,5 +170,6 @@ READERS: dict[Kind, Callable[[Any, str], Any]] = {
     Kind.PICTURES: lambda value, key: as_list(value),
     Kind.PICTURES_BY_RESPECT: as_pictures_by_respect,
     Kind.BOXES: as_boxes,
+    Kind.TIMES: as_times,
     Kind.CAPTION: as_caption,
 }

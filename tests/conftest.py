@@ -107,3 +107,13 @@ def shapes(tmp_path):
     ]
     (folder / "queries.jsonl").write_text("".join(json.dumps(query) + "\n" for query in queries))
     return folder
+
+
+@pytest.fixture
+def detector(monkeypatch):
+    """Makes every detector's name this one."""
+    from footage import FigureDetector
+
+    fake = FigureDetector()
+    monkeypatch.setattr("square.regions.people.Detector", lambda name, cache: fake)
+    return fake

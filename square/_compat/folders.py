@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from square import defaults
+from square._compat.pipeline import Modernised
 from square._compat.queries import Files, make_query
 from square.assistant import Assistant
 from square.ebr.scored import Score
@@ -83,9 +84,13 @@ def _modern(collection: FolderCollection, products: Products = lambda name, whol
         notes=lambda where: [],
         named=lambda where: collection.filtered,
     )
-    names = ("folder", "embedder", "gallery", "view", "item", "scope", "leaders")
-    members = {name: getattr(collection, name) for name in names}
-    return SimpleNamespace(**members, selection=selection, task="general", filtered=lambda *_: None)
+    members = {
+        name: getattr(collection, name) for name in ("embedder", "gallery", "item", "scope", "leaders")
+    }
+    modern = Modernised(SimpleNamespace(**members, selection=selection))
+    further = {"folder": collection.folder, "view": collection.view, "task": "general"}
+    vars(modern).update(further, filtered=lambda *_: None, file_id=lambda name: name)
+    return modern
 
 
 def as_hits(outcomes: Sequence[Outcome], collection: FolderCollection) -> Iterator[Hits]:

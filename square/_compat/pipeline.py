@@ -20,6 +20,7 @@ from square.item import Item
 from square.mllms.base import Failure, Job
 from square.mllms.client import Client
 from square.pipeline import Outcome
+from square.pipeline.collection import Collection as CurrentCollection
 from square.pipeline.mllm_stages import run_jobs
 from square.query import Caption, Query
 from square.sqaf.captioning import Captioner
@@ -45,6 +46,31 @@ class Browsable(Collection, Protocol):
     def item(self, name: str) -> Item: ...
 
     def leaders(self, positions: Positions) -> list[int]: ...
+
+
+class Modernised(CurrentCollection):
+    """An old collection, which has only some of these members, as today's stages read one."""
+
+    def __init__(self, old: Any) -> None:
+        super().__init__(getattr(old, "embedder", None), old.gallery)  # type: ignore[arg-type]
+        self.old = old
+
+    def item(self, name: str) -> Item:
+        return self.old.item(name)
+
+    @property
+    def selection(self) -> Any:
+        return self.old.selection
+
+    def scope(self, query: Query) -> Scope:
+        return self.old.scope(query)
+
+    def leaders(self, positions: Positions, layer: object = None) -> list[int]:
+        return self.old.leaders(positions)
+
+
+def modernised(collection: Any) -> CurrentCollection:
+    return collection if isinstance(collection, CurrentCollection) else Modernised(collection)
 
 
 class FirstPass(NamedTuple):
@@ -77,6 +103,7 @@ def search_each(
     distinct: bool = False,
     strict: bool = False,
 ) -> Iterator[Outcome]:
+    collection = modernised(collection)
     stages: list[pipeline.Stage] = []
     if isinstance(captioner, Captioner):
         stages.append(pipeline.CaptionStage(client, captioner))
@@ -106,6 +133,7 @@ def caption_or_warn(query: Query, captioner: Captioner, client: Client | None, w
 def first_pass(
     queries: Sequence[Query], captions: Captions, fusion: Fusion | None, collection: Any, depth: int
 ) -> Iterator[FirstPass]:
+    collection = modernised(collection)
     stages = pipeline.FuseStage(collection, fusion), pipeline.SearchStage(collection, depth)
     for outcome in _through(_started(queries, captions), *stages):
         yield FirstPass(outcome.first, outcome.fused, outcome.positions)
@@ -114,7 +142,7 @@ def first_pass(
 def _fused(
     queries: Sequence[Query], captions: Captions, fusion: Any, embedder: Embedder, sample: Sample
 ) -> Iterator[Outcome]:
-    collection: Any = SimpleNamespace(embedder=embedder, gallery=SimpleNamespace(sample=sample))
+    collection = Modernised(SimpleNamespace(embedder=embedder, gallery=SimpleNamespace(sample=sample)))
     return _through(_started(queries, captions), pipeline.FuseStage(collection, fusion))
 
 
@@ -134,7 +162,7 @@ def gather(
 def retrieve(
     queries: Sequence[Query], scorers: Sequence[Scorer], gallery: Gallery, depth: int
 ) -> Iterator[Ranking]:
-    collection: Any = SimpleNamespace(gallery=gallery, scope=partial(Scope.of, gallery=gallery))
+    collection = Modernised(SimpleNamespace(gallery=gallery, scope=partial(Scope.of, gallery=gallery)))
     outcomes = [Outcome(query, scorer=scorer) for query, scorer in zip(queries, scorers, strict=True)]
     return (outcome.first for outcome in _through(outcomes, pipeline.SearchStage(collection, depth)))
 

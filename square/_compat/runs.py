@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from square import defaults, pipeline
-from square._compat.pipeline import Captions, first_pass
+from square._compat.pipeline import Captions, Modernised, first_pass
 from square.data import Ranking
 from square.datasets import Label
 from square.gallery.exact import Gallery
@@ -64,7 +65,8 @@ def with_target_ranks(
         Outcome(query, first=ranking, order=ranking.ranking, scorer=scorer)
         for query, scorer, ranking in zip(queries, scorers, rankings, strict=True)
     ]
-    return (outcome.first for outcome in TargetRankStage(labels, gallery)(outcomes))
+    stage = TargetRankStage(labels, Modernised(SimpleNamespace(gallery=gallery)))
+    return (outcome.first for outcome in stage(outcomes))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from square.catalogue.queryable import QueryableTable, lock_down
 from square.catalogue.table import Table
 from square.feeds.sql import connect
-from square.folder.facts import COLUMNS, UNRATED, Facts
+from square.folder.facts import COLUMNS, UNRATED, Facts, durations_of
 from square.gallery.exact import Positions
 from square.system.progress import readable
 
@@ -17,6 +17,7 @@ _EXPRESSIONS = {
     "rating": f"nullif(rating, {UNRATED})",
     "width": "if(width > 0, width, NULL)",
     "height": "if(width > 0, height, NULL)",
+    "duration": "nullif(duration, 'NaN')",
     "folder": "folder",
 }
 _NOTES = {"taken": "taken is a date, so write taken >= '2024-06-30', or year(taken) = 2024"}
@@ -31,6 +32,7 @@ class PhotoTable(QueryableTable):
         # A catalogue's column hides a photo's of the same name.
         photo_columns = [name for name in COLUMNS if name not in map(str.lower, catalogue_columns)]
         given = {name: facts[name][positions] for name in ("rating", "width", "height")}
+        given["duration"] = durations_of(facts)[positions]
         given["taken"] = facts["taken"][positions].astype("M8[us]")
         given["camera"] = np.char.decode(facts["camera"][positions], errors="ignore").astype(object)
         given["folder"] = np.array([readable(ids[n].rpartition("/")[0]) for n in positions.tolist()], object)

@@ -56,6 +56,7 @@ def index(
     settings: o.IndexFlags,
     catalogue: o.CatalogueFlags,
     scale: ScaleFlags,
+    parts: o.PartFlags,
     task: o.FolderTask = None,
 ) -> None:
     """Embed a folder's new and changed pictures."""
@@ -63,7 +64,7 @@ def index(
 
     if scale.workers and scale.ray is None:
         raise SquareError("--workers goes with --ray")
-    pictures = settings.open(folder, task)
+    pictures = settings.open(folder, task, parts)
     compute: Compute = encode_files
     if scale.ray is not None:
         from square.store.cluster import Cluster

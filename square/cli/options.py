@@ -122,7 +122,7 @@ class IndexFlags:
     def __post_init__(self) -> None:
         choose_device(self.device)
 
-    def open(self, folder: Path, task: str | None = None) -> "Index":
+    def open(self, folder: Path, task: str | None = None, parts: "PartFlags | None" = None) -> "Index":
         from square.index import Index
         from square.user_code import load_encoder
 
@@ -131,7 +131,28 @@ class IndexFlags:
             "precision": self.precision,
             "exclude": self.exclude,
         }
-        return Index(folder, cache=self.cache, task=task, **given(**options))
+        return Index(folder, cache=self.cache, task=task, **given(**options, **vars(parts or PartFlags())))
+
+
+@dataclass
+class RegionFlags:
+    heading: ClassVar[str] = "Regions"
+    regions: Annotated[
+        list[str] | None,
+        flag("Also embed each picture's people or tiles; none ends that. Repeatable.", "KIND"),
+    ] = None
+    detector: Annotated[
+        str | None, flag(f"The object detector that finds people. Default: {defaults.DETECTOR}.", "MODEL")
+    ] = None
+
+
+@dataclass
+class PartFlags(RegionFlags):
+    heading: ClassVar[str] = "Regions and videos, which a folder remembers"
+    videos: Annotated[bool | None, flag("Also index videos.", None, "--videos/--no-videos")] = None
+    every: Annotated[
+        float | None, flag(f"At most one frame in so many seconds. Default: {defaults.EVERY:g}.", "SECONDS")
+    ] = None
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from square.cli.groups import flag
 from square.query import FIELDS, RUN_FIELDS, Field, Kind
 
-_REPEATABLE = (Kind.TEXTS, Kind.IDS, Kind.PICTURES, Kind.PICTURES_BY_RESPECT, Kind.BOXES)
+_REPEATABLE = (Kind.TEXTS, Kind.IDS, Kind.PICTURES, Kind.PICTURES_BY_RESPECT, Kind.BOXES, Kind.TIMES)
 
 
 def _flags(field: Field) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from square.errors import SquareError
 from square.index import Index
 from square.index.collection import FolderCollection
 from square.index.hits import Hit, Hits
+from square.item import box_text
 from square.system.progress import bar, log, plural
 
 # Of a catalogue with more columns, a table shows only the title, the price and what was filtered on.
@@ -54,6 +55,7 @@ def print_batch(
 
 def _record(hit: Hit, collection: FolderCollection, explain: bool) -> dict[str, Any]:
     record: dict[str, Any] = {"path": str(hit.path), "score": hit.score, "fits": hit.fits}
+    record |= {"box": hit.box, "time": hit.time, "until": hit.until}
     if explain:
         record["terms"] = hit.terms
     if collection.selection.catalogue:
@@ -78,14 +80,20 @@ def _table(hits: Hits, columns: list[str], explain: bool) -> str:
 
     terms = list(hits[0].terms) if explain and hits else []
     verdict = ["fits"] if any(hit.fits is not None for hit in hits) else []
+    where = {
+        "time": [hit.moment for hit in hits],
+        "box": [box_text(hit.box) if hit.box else "" for hit in hits],
+    }
+    where = {name: cells for name, cells in where.items() if any(cells)}
     rows: list[list[Cell]] = []
     for rank, hit in enumerate(hits, 1):
         row: list[Cell] = [rank, hit.score, *(hit.terms[term] for term in terms)]
         if verdict:
             row.append(_cell(hit.fits))
         row.append(f"{hit.path} (and {len(hit.others)} like it)" if hit.others else str(hit.path))
+        row += [cells[rank - 1] for cells in where.values()]
         rows.append([*row, *(_cell(hit.columns.get(name)) for name in columns)])
-    return terminal(Table(["#", "score", *terms, *verdict, "path", *columns], rows))
+    return terminal(Table(["#", "score", *terms, *verdict, "path", *where, *columns], rows))
 
 
 def _cell(value: object) -> str:

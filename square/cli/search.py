@@ -9,7 +9,7 @@ from square.cli import options as o
 from square.cli.groups import command, flag
 from square.cli.query_flags import QueryFlags, given_fields
 from square.errors import SquareError
-from square.item import Item
+from square.item import Item, split_id
 from square.query import SHARED_FIELDS
 from square.system.files import read_jsonl
 from square.system.progress import log
@@ -123,9 +123,13 @@ class _FileCheck:
     folder: Path
 
     def find(self, picture: Any) -> "Found":
-        if not os.path.isfile(os.path.expanduser(picture)) and not os.path.isfile(self.folder / picture):
+        if os.path.isfile(os.path.expanduser(picture)) or os.path.isfile(self.folder / picture):
+            return self.find_product(str(picture))
+        file, _, time = split_id(picture)
+        if not os.path.isfile(self.folder / file):
             raise SquareError(f"the picture {picture} is not a file; words go in --text")
-        return self.find_product(str(picture))
+        found = self.find_product(file)
+        return found._replace(item=found.item.with_view(time=0.0 if time else None))
 
     def find_product(self, name: str) -> "Found":
         from square.parsing import Found

@@ -1,15 +1,16 @@
 """Draws queries beside their results."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
 from square.errors import ImageError
 from square.index.hits import Hit
-from square.item import WHOLE, View
+from square.item import View
+from square.pictures.boxes import in_its_picture
 from square.pictures.images import save_output, thumbnail
 from square.pictures.tiling import BACKDROP, fitted
 from square.query import Query
@@ -21,6 +22,8 @@ INK, ACCENT, GREY = (20, 20, 20), (200, 70, 20), (90, 90, 90)
 
 Point = tuple[int, int]
 Colour = tuple[int, int, int]
+# Gives a picture that is at most so many pixels long.
+Draw = Callable[[int], Image.Image]
 
 
 def save_sheet(path: Path, sections: Sequence[tuple[Query, str, Sequence[Hit]]]) -> None:
@@ -53,13 +56,16 @@ def _section(query: Query, note: str, hits: Sequence[Hit], columns: int) -> Imag
     heading = ", ".join(words) + (f"   |   {note}" if note else "")
     _write(image, (GAP, GAP), heading, width - 2 * GAP, 20, INK)
     for row, (item, role) in enumerate(given):
-        _place(image, (GAP, _top(row)), item.path, replace(item.view, pad=False), role, ACCENT)
+        _place(image, (GAP, _top(row)), partial(thumbnail, item.path, item.view), role, ACCENT)
     if given:
         ImageDraw.Draw(image).line((left - 2 * GAP, _top(0), left - 2 * GAP, height - GAP), BACKDROP, 2)
     for place, hit in enumerate(hits):
         row, column = divmod(place, columns)
         corner = left + column * (TILE + GAP), _top(row)
-        _place(image, corner, hit.path, WHOLE, f"{place + 1}. {hit.path.name}", GREY)
+        draw = partial(in_its_picture, hit.path, View(box=hit.box, time=hit.time))
+        _place(
+            image, corner, draw, " ".join(filter(None, [f"{place + 1}.", hit.moment, hit.path.name])), GREY
+        )
     return image
 
 
@@ -67,10 +73,10 @@ def _top(row: int) -> int:
     return GAP + HEADING + row * (TILE + LABEL + GAP)
 
 
-def _place(image: Image.Image, corner: Point, path: Path, view: View, label: str, colour: Colour) -> None:
+def _place(image: Image.Image, corner: Point, draw: Draw, label: str, colour: Colour) -> None:
     x, y = corner
     try:
-        image.paste(fitted(thumbnail(path, view, TILE), TILE, TILE), corner)
+        image.paste(fitted(draw(TILE), TILE, TILE), corner)
     except ImageError:  # The drive may be away.
         image.paste(BACKDROP, (x, y, x + TILE, y + TILE))
     _write(image, (x, y + TILE + 4), label, TILE, 14, colour)

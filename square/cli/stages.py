@@ -87,6 +87,7 @@ def retrieve(
     data: o.RunFlags,
     fusion: o.FusionFlags,
     query: RunQueryFlags,
+    regions: o.RegionFlags,
     encoder: o.Encoder = None,
     precision: o.Precision = None,
     captions: Annotated[Path | None, flag("Take the captions from this file.", "FILE")] = None,
@@ -104,7 +105,7 @@ def retrieve(
     run, fields = data.open(), given_fields(query)
     flags: dict[str, Any] = {"encoder": encoder, "precision": precision, "captions": captions}
     flags |= {"no_captions": no_captions, "sweep": sweep}
-    if _only_relabel(run, "retrieve", label, vars(fusion) | fields | flags):
+    if _only_relabel(run, "retrieve", label, vars(fusion) | vars(regions) | fields | flags):
         return
     shared: dict[str, Any] = {
         "encoder": load_encoder(encoder),
@@ -112,10 +113,12 @@ def retrieve(
         "captions": captions or not no_captions,
     }
     if sweep:
-        if fusion.fusion not in (None, "sum", "sqaf") or fields:
-            raise SquareError("--sweep varies the weights of sum and sqaf, and takes no flag of a query's")
+        if fusion.fusion not in (None, "sum", "sqaf") or fields or regions.regions:
+            raise SquareError(
+                "--sweep varies the weights of sum and sqaf, and takes no regions and no flag of a query's"
+            )
         return _sweep(run, fusion.alpha, 0.0 if fusion.fusion == "sum" else fusion.beta, shared)
-    run.retrieve(fusion=fusion.chosen(), **fields, **shared, label=label)
+    run.retrieve(fusion=fusion.chosen(), **vars(regions), **fields, **shared, label=label)
     show_metrics(run, "retrieve")
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from square.cli import options as o
-from square.cli.groups import command
+from square.cli.groups import command, given
 from square.errors import SquareError
 from square.system.progress import log, printable
 
@@ -37,6 +37,7 @@ def serve(
     catalogue: o.CatalogueFlags,
     fusion: o.FusionFlags,
     mllm: o.AssistantFlags,
+    parts: o.PartFlags,
 ) -> None:
     """Serve a search page and a JSON API for a folder. A token is SQUARE_TOKEN, or is made and printed."""
     from square.catalogue.metadata import feed_in
@@ -44,7 +45,9 @@ def serve(
     from square.web.service import Service
 
     chosen, access = fusion.chosen(), Access.of(host, allow_host or ())
-    index = settings.open(folder, task)
+    if no_update and given(**vars(parts)):
+        raise SquareError("--regions and --videos change the index, so they go without --no-update")
+    index = settings.open(folder, task, parts)
     with listen(host, port) as listener:
         assistant = mllm.open(settings.cache)
         # This also names a wrong encoder now, in the terminal.

@@ -2,8 +2,8 @@
 
 import os
 import posixpath
-from dataclasses import replace
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from square.datasets.base import Label, Part, Source
 from square.datasets.benchmark import Annotations
 from square.errors import SquareError
 from square.folder.scan import Scan, scan
-from square.item import Item
+from square.item import Item, is_video
 from square.parsing import Found, parse_query, usual_name
 from square.query import FIELDS, Query
 from square.system.files import clean_text, read_jsonl
@@ -123,7 +123,7 @@ def _read_line(record: dict[str, Any], images: "_ImageFinder") -> tuple[Query, L
 
 
 def _padded(item: Item) -> Item:
-    return replace(item, view=replace(item.view, pad=True))
+    return item.with_view(pad=True)
 
 
 class _ImageFinder:
@@ -141,8 +141,16 @@ class _ImageFinder:
 
     def find(self, picture: Any) -> Found:
         name = as_text(picture, "reference")
+        if is_video(name) and _plain(name) in self._videos:
+            return Found(Item(_plain(name), self.folder / self._videos[_plain(name)]))
         item = self._known(name) or self._missing(name)
         return Found(item, [item.id])
+
+    @cached_property
+    def _videos(self) -> dict[str, str]:
+        """A video's frame may be a reference, although the gallery holds no videos."""
+        names = scan(self.folder, videos=True).names if self.folder.is_dir() else []
+        return {_plain(name): name for name in names if is_video(name)}
 
     def find_product(self, name: str) -> Found:
         raise SquareError("a data set has no products")

@@ -13,9 +13,11 @@ from square import defaults
 from square.data import AnswerStatus
 from square.ebr.base import Options, Shortlist
 from square.ebr.parsing import RANKING_SCHEMA, Order, consensus, parse_order, worst_status
+from square.item import Item
 from square.mllms.base import Answer, Job, Request, together
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import query_fields, query_prompts
+from square.pictures.boxes import with_surroundings
 from square.pictures.images import thumbnail
 from square.pictures.tiling import MAX_TILE, draw_grid
 from square.query import Query
@@ -62,7 +64,7 @@ class Grid:
         """One grid for each pass over these candidates."""
         prompts, query, count = self.options.prompts, shortlist.query, len(positions)
         items = {position: shortlist.items[position] for position in positions}
-        tiles = {position: thumbnail(item.path, item.view, MAX_TILE) for position, item in items.items()}
+        tiles = {position: _tile(item) for position, item in items.items()}
         fields = query_fields(query, prompts)
         # The first grid keeps the first pass's order. The others are shuffled, the same way every time.
         shuffled = [random.Random(seed).sample(positions, count) for seed in range(1, self.options.passes)]
@@ -88,6 +90,10 @@ def ranking_request(
     parts = prompts.render("rerank", **fields, grid=[grid], count=str(len(tiles)))
     schema = None if prompts.is_own("rerank") else RANKING_SCHEMA
     return Request(parts, max_tokens=100 + 8 * len(tiles), schema=schema), grid
+
+
+def _tile(item: Item) -> Image:
+    return thumbnail(item.path, with_surroundings(item.view), MAX_TILE)
 
 
 def are_tall(tiles: Sequence[Image]) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from PIL.Image import Image
 from wcwidth import wrap
 
 from square.data import Ranking
@@ -14,6 +15,7 @@ from square.errors import SquareError
 from square.evaluation.fonts import families_for
 from square.evaluation.metrics import best_rank
 from square.item import Item
+from square.pictures.boxes import in_its_picture
 from square.pictures.images import SIGNATURE, thumbnail
 from square.query import Query
 from square.system.files import encodable, replacing
@@ -81,6 +83,7 @@ class _Page:
     def add(
         self, query: Query, items: Mapping[str, Item], targets: Sequence[str], methods: Sequence[Method]
     ) -> None:
+        side = round(self.tile * DPI)
         if self.y > MARGIN:
             self.axes.plot([MARGIN, self.width - MARGIN], [self.y + GAP] * 2, color="#c8c8c8", linewidth=0.5)
             self.y += 2.5 * GAP
@@ -88,7 +91,7 @@ class _Page:
             self.y = self._draw_text(MARGIN, self.y, f"“{query.text}”", 8.5, "black") + GAP
         bottom = self._draw_text(MARGIN, self.y, "Reference", 7, GREY) if query.references else self.y
         for item in query.references:
-            self._draw_picture(MARGIN, bottom, item)
+            self._draw_picture(MARGIN, bottom, thumbnail(item.path, item.view, side))
             bottom += self.tile + GAP
         for title, rankings in methods:
             ranking = rankings[query.id]
@@ -96,7 +99,9 @@ class _Page:
             note = f" (first target at {rank:,})" if rank and rank > self.top else ""
             self.y = self._draw_text(self.left, self.y, title + note, 7, GREY)
             for n, name in enumerate(ranking.ranking[: self.top]):
-                self._draw_picture(self.left + n * (self.tile + GAP), self.y, items[name], name in targets)
+                item = ranking.as_matched(items[name])
+                picture = in_its_picture(item.path, item.view, side)
+                self._draw_picture(self.left + n * (self.tile + GAP), self.y, picture, name in targets)
             self.y += self.tile + GAP
         self.y = max(self.y, bottom)
 
@@ -110,8 +115,8 @@ class _Page:
             self.axes.text(x, y + n * LINE - 0.04, line, fontsize=points, color=colour)
         return y + LINE * len(lines)
 
-    def _draw_picture(self, x: float, y: float, item: Item, target: bool = False) -> None:
-        picture, tile = thumbnail(item.path, item.view, round(self.tile * DPI)), self.tile
+    def _draw_picture(self, x: float, y: float, picture: Image, target: bool = False) -> None:
+        tile = self.tile
         width, height = (side * tile / max(picture.size) for side in picture.size)
         left, top = x + (tile - width) / 2, y + (tile - height) / 2
         self.axes.add_patch(Rectangle((x, y), tile, tile, color=BACKGROUND, linewidth=0, zorder=0))

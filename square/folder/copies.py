@@ -13,7 +13,7 @@ from PIL import Image, ImageFilter
 from square.data import Vectors
 from square.errors import ImageError
 from square.gallery.exact import Gallery, Positions
-from square.item import WHOLE
+from square.item import WHOLE, View
 from square.pictures.images import thumbnail
 
 # Saving a JPEG again can lower its cosine to 0.89, and another colour of a product can stay above 0.95.
@@ -42,7 +42,12 @@ BURST_SECONDS = 10
 Describe = Callable[[int], tuple[Path, np.datetime64]]
 
 
-def leaders(gallery: Gallery, positions: Positions, describe: Describe) -> list[int]:
+def leaders(
+    gallery: Gallery,
+    positions: Positions,
+    describe: Describe,
+    view_of: Callable[[int], View] = lambda _: WHOLE,
+) -> list[int]:
     """For each place in a ranking, the place of the best result that it is a copy of, or its own."""
     vectors, rows, keys = gallery.vectors(positions), gallery.rows[positions], gallery.keys[positions]
 
@@ -51,8 +56,11 @@ def leaders(gallery: Gallery, positions: Positions, describe: Describe) -> list[
             return True
         path, taken = describe(positions[place])
         earlier_path, earlier_taken = describe(positions[earlier])
+        view, earlier_view = view_of(positions[place]), view_of(positions[earlier])
+        if not _same_moment(view.time, earlier_view.time):
+            return False
         timed = bool(abs(taken - earlier_taken) <= np.timedelta64(BURST_SECONDS, "s"))
-        return _look_alike((path, keys[place]), (earlier_path, keys[earlier]), timed)
+        return _look_alike((path, view, keys[place]), (earlier_path, earlier_view, keys[earlier]), timed)
 
     found = list(range(len(positions)))
     near = np.tril(vectors @ vectors.T >= LEAST_COSINE, -1)
@@ -65,8 +73,17 @@ def leaders(gallery: Gallery, positions: Positions, describe: Describe) -> list[
     return found
 
 
+def _same_moment(time: float | None, other: float | None) -> bool:
+    """All frames of a fixed camera look alike, so only those at about the same second can be copies."""
+    if time is None or other is None:
+        return time == other
+    return abs(time - other) <= BURST_SECONDS
+
+
 @lru_cache(1 << 16)
-def _look_alike(first_file: tuple[Path, bytes], second_file: tuple[Path, bytes], timed: bool) -> bool:
+def _look_alike(
+    first_file: tuple[Path, View, bytes], second_file: tuple[Path, View, bytes], timed: bool
+) -> bool:
     first, second = _small(*first_file), _small(*second_file)
     if first is None or second is None:
         return False
@@ -100,10 +117,10 @@ def _is_on_blank(pixels: NDArray[np.uint8]) -> bool:
 
 
 @lru_cache(4096)
-def _small(path: Path, key: bytes) -> NDArray[np.uint8] | None:
+def _small(path: Path, view: View, key: bytes) -> NDArray[np.uint8] | None:
     """A blurred thumbnail. `key` is the content's hash, so that a changed file is read again."""
     try:
-        image = thumbnail(path, WHOLE, 8 * SIDE)
+        image = thumbnail(path, view, 8 * SIDE)
     except ImageError:  # The drive may be away.
         return None
     return np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BOX).filter(ImageFilter.BoxBlur(0.5)))

@@ -1,7 +1,7 @@
-"""Reads a photo's own facts from its header: when and with what it was taken, its rating, and its size."""
+"""Reads a photo's or a video's own facts from its header: its date, camera, rating and size."""
 
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,13 @@ from PIL import Image
 from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
+from square.item import is_video
 from square.pictures import raw, tiff
 from square.pictures.decoding import FORMATS, configure_pillow
+from square.pictures.video import Video
 
 DTYPE = np.dtype([("taken", "M8[s]"), ("camera", "S48"), ("rating", "i1"), ("width", "i4"), ("height", "i4")])
-COLUMNS = ("taken", "camera", "rating", "width", "height", "folder")
+COLUMNS = ("taken", "camera", "rating", "width", "height", "duration", "folder")
 # The width is UNREAD until the header has been read, and 0 if it could not be read.
 UNREAD, UNRATED = -1, -9
 _XMP_RATING = rb"""xmp:Rating(?:>|=["'])\s*(-?\d)"""
@@ -26,6 +28,17 @@ Facts = NDArray[np.void]
 
 def unread(count: int) -> Facts:
     return np.full(count, np.array((np.datetime64("NaT"), b"", UNRATED, UNREAD, 0), DTYPE))
+
+
+def with_durations(facts: Facts, durations: NDArray[np.float64]) -> Facts:
+    """Only a folder with videos has this further field. It is NaN for a photo."""
+    extended = np.empty(len(facts), [*DTYPE.descr, ("duration", "f8")])
+    extended[list(DTYPE.names or ())], extended["duration"] = facts, durations
+    return extended
+
+
+def durations_of(facts: Any) -> NDArray[np.float64]:
+    return facts["duration"] if "duration" in facts.dtype.names else np.full(facts.shape, np.nan)
 
 
 def as_dict(facts: np.void) -> dict[str, Any]:
@@ -39,6 +52,8 @@ def as_dict(facts: np.void) -> dict[str, Any]:
         values["rating"] = int(facts["rating"])
     if facts["width"] > 0:
         values.update(width=int(facts["width"]), height=int(facts["height"]))
+    if not np.isnan(duration := durations_of(facts)):
+        values["duration"] = float(duration)
     return values
 
 
@@ -46,7 +61,7 @@ def read_facts(path: Path) -> tuple[np.datetime64, bytes, int, int, int]:
     """One row of `DTYPE`. What is damaged or missing is left blank."""
     taken, camera, rating, size = _date(None), "", UNRATED, (0, 0)
     with suppress(Exception):  # Decoders raise nearly every built-in type on damaged files.
-        size, exif, xmp = _header(path)
+        size, exif, xmp = _video_header(path) if is_video(path) else _header(path)
         if exif.get(Tag.Orientation) in (5, 6, 7, 8):  # It is stored on its side.
             size = size[::-1]
         stars = next(map(int, re.findall(_XMP_RATING, xmp)), exif.get(Tag.Rating))
@@ -82,6 +97,18 @@ def _header(path: Path) -> tuple[tuple[int, int], Image.Exif, bytes]:
         if image.format == "TIFF":
             exif.pop(Tag.Orientation, None)
         return image.size, exif, xmp if isinstance(xmp, bytes) else xmp.encode()
+
+
+def _video_header(path: Path) -> tuple[tuple[int, int], Image.Exif, bytes]:
+    """Like `_header`. The video's tags are given as those of EXIF."""
+    with closing(Video(path)) as video:
+        tags, exif = video.tags, Image.Exif()
+        # A phone's own tag is in local time, as photos' dates are. The usual one is in UTC.
+        dates = (tags.get(name) for name in ("com.apple.quicktime.creationdate", "creation_time", "date"))
+        exif[Tag.DateTime] = next(filter(None, dates), "")
+        exif[Tag.Make] = tags.get("com.apple.quicktime.make", "")
+        exif[Tag.Model] = tags.get("com.apple.quicktime.model", "")
+        return video.picture(0).size, exif, b""
 
 
 def _date(text: object) -> np.datetime64:

@@ -11,17 +11,18 @@ from numpy.typing import NDArray
 from square.folder.facts import Facts, unread
 from square.folder.scan import Scan
 from square.item import WHOLE, View
-from square.store.vectors import VectorStore
+from square.store.stored_rows import StoredRows
 from square.system.files import NPZ_DAMAGE, check_format, replacing
 from square.system.progress import log
 
 FORMAT = 3
-# What `rows` holds for a file that is not embedded yet, cannot be read, or is a grid or sheet of square's.
-PENDING, DAMAGED, OWN_OUTPUT = -1, -2, -3
+# What `rows` holds for a file that is not embedded yet, cannot be read, is a grid or sheet of square's,
+# or is the short video of a Live Photo.
+PENDING, DAMAGED, OWN_OUTPUT, LIVE_PHOTO = -1, -2, -3, -4
 
 
 @dataclass
-class Manifest:
+class Manifest(StoredRows):
     names: list[str]
     sizes: NDArray[np.int64]
     mtimes: NDArray[np.int64]
@@ -30,7 +31,6 @@ class Manifest:
     rows: NDArray[np.int64]
     # Why a file has no vector, by name.
     errors: dict[str, str] = field(default_factory=dict)
-    # The vector store's, when these rows were taken from it.
     epoch: str = ""
     facts: Facts = field(default_factory=lambda: unread(0))
     # How each picture was embedded.
@@ -39,11 +39,6 @@ class Manifest:
     def __post_init__(self) -> None:
         if len(self.facts) != len(self.names):
             self.facts = unread(len(self.names))
-
-    @property
-    def embedded(self) -> int:
-        """How many of the files have a vector."""
-        return int((self.rows >= 0).sum())
 
     @classmethod
     def of(cls, found: Scan) -> "Manifest":
@@ -88,23 +83,6 @@ class Manifest:
                 facts=self.facts,
                 padded=self.view.pad,
             )
-
-    def align(self, store: VectorStore) -> bool:
-        """Finds each vector again by its key, unless the store is as it was. Says whether any has moved."""
-        epoch, embedded = store.epoch, np.flatnonzero(self.rows >= 0)
-        # An older copy of the store has the same epoch, but lacks the newest row.
-        newest = embedded[[self.rows[embedded].argmax()]] if len(embedded) else embedded
-        if self.epoch == epoch and np.array_equal(self._rows_in(store, newest), self.rows[newest]):
-            return False
-        before = self.rows[embedded]
-        self.rows[embedded] = self._rows_in(store, embedded)
-        # A manifest from before there were epochs has none, so only its rows can tell.
-        moved = bool(self.epoch) or not np.array_equal(before, self.rows[embedded])
-        self.epoch = epoch
-        return moved
-
-    def _rows_in(self, store: VectorStore, positions: NDArray[np.intp]) -> NDArray[np.int64]:
-        return store.rows([key.decode() for key in self.keys[positions]])
 
     def same_files(self, other: "Manifest") -> bool:
         return (

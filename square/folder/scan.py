@@ -2,13 +2,14 @@
 
 import os
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
 from square.errors import SquareError
 from square.folder.excluding import Exclusions, holds_no_photos
+from square.item import VIDEO_EXTENSIONS
 from square.pictures import raw
 from square.system.cache import MARKER
 
@@ -32,9 +33,9 @@ class Scan:
     unmatched: list[str] = field(default_factory=list)
 
 
-def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
+def scan(folder: Path, exclude: Sequence[str] = (), videos: bool = False) -> Scan:
     """Walks the folder and its subfolders. `exclude` holds the patterns of `Exclusions`."""
-    excluded = Exclusions(exclude)
+    excluded, wanted = Exclusions(exclude), EXTENSIONS | VIDEO_EXTENSIONS if videos else EXTENSIONS
     found = Scan()
     seen: set[object] = set()
     pending = deque([""])
@@ -53,7 +54,7 @@ def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
             continue
         if prefix and MARKER in entries:  # It is square's own cache.
             continue
-        jpeg_stems = cache(partial(_jpeg_stems, entries))
+        jpeg_stems = cache(partial(photo_stems, entries))
         for name, entry in entries.items():
             if name[0] == ".":
                 continue
@@ -63,7 +64,7 @@ def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
                     if entry.is_dir(follow_symlinks=False):
                         seen.add(_identity(Path(entry.path)))
                 elif not entry.is_dir():
-                    _add_file(found, prefix + name, entry, jpeg_stems)
+                    _add_file(found, prefix + name, entry, wanted, jpeg_stems)
                 elif not holds_no_photos(Path(entry.path).absolute()):
                     # Links go last, so that a folder that is reachable both ways keeps its real name.
                     pending.insert(len(pending) if entry.is_symlink() else 0, f"{prefix}{name}/")
@@ -73,12 +74,14 @@ def scan(folder: Path, exclude: Sequence[str] = ()) -> Scan:
     return found
 
 
-def _add_file(found: Scan, path: str, entry: os.DirEntry[str], jpeg_stems: Callable[[], set[str]]) -> None:
+def _add_file(
+    found: Scan, path: str, entry: os.DirEntry[str], wanted: Set[str], jpeg_stems: Callable[[], set[str]]
+) -> None:
     name = entry.name.lower()
     stem, dot, extension = name.rpartition(".")
     is_raw = extension in raw.EXTENSIONS
     # A RAW file and the JPEG of the same name are one photo, which the JPEG stands for.
-    if dot and (extension in EXTENSIONS or (is_raw and jpeg_stems().isdisjoint((stem, name)))):
+    if dot and (extension in wanted or (is_raw and jpeg_stems().isdisjoint((stem, name)))):
         status = entry.stat()
         found.names.append(path)
         found.sizes.append(status.st_size)
@@ -92,7 +95,8 @@ def _add_file(found: Scan, path: str, entry: os.DirEntry[str], jpeg_stems: Calla
         found.ignored[f".{extension} beside a JPEG" if is_raw else f".{extension}"] += 1
 
 
-def _jpeg_stems(names: Iterable[str]) -> set[str]:
+def photo_stems(names: Iterable[str]) -> set[str]:
+    """The JPEG and HEIC files' names in lower case, without their extensions."""
     parts = (name.lower().rpartition(".") for name in names)
     return {stem for stem, _, extension in parts if extension in ("jpg", "jpeg", "heic", "heif", "hif")}
 

@@ -3,17 +3,18 @@
 import shutil
 import time
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from square.errors import SquareError
 from square.folder.facts import UNREAD, read_facts
-from square.folder.manifest import DAMAGED, OWN_OUTPUT, PENDING, Manifest
+from square.folder.live_photos import mark_live_photos
+from square.folder.manifest import DAMAGED, LIVE_PHOTO, OWN_OUTPUT, PENDING, Manifest
 from square.folder.scan import Scan, scan
-from square.item import WHOLE, Item, View
+from square.item import WHOLE, Item, View, is_video
 from square.pictures.images import is_own_output
 from square.store.embedder import Embedded, Embedder
 from square.store.local import Compute
@@ -22,6 +23,7 @@ from square.system.progress import OnProgress, bar, log, plural
 
 @dataclass(frozen=True)
 class Summary:
+    # How many files can be searched. Videos count too.
     images: int
     embedded: int
     removed: int
@@ -29,17 +31,33 @@ class Summary:
     skipped: dict[str, str]
     # Files of other kinds, by extension.
     ignored: Counter[str]
+    videos: int = field(default=0, kw_only=True)
+    # The videos' frames, and the people and tiles in those and in the images.
+    frames: int = field(default=0, kw_only=True)
+    regions: int = field(default=0, kw_only=True)
 
     def __str__(self) -> str:
-        line = f"{plural(self.images, 'image')} in the index: {self.embedded:,} embedded now"
+        files = _counts(image=self.images - self.videos, video=self.videos) or "0 images"
+        parts = _counts(frame=self.frames, region=self.regions)
+        line = f"{files} in the index, with {parts}" if parts else f"{files} in the index"
+        line += f": {self.embedded:,} embedded now"
         line += f", {self.removed:,} gone" if self.removed else ""
         line += f", {len(self.skipped):,} skipped" if self.skipped else ""
         kinds = ", ".join(f"{count:,} {extension}" for extension, count in self.ignored.most_common())
-        return f"{line}. Not read: {kinds}." if kinds else f"{line}."
+        return f"{line}. Not read: {kinds}{_video_advice(self.ignored)}." if kinds else f"{line}."
 
     def in_passing(self) -> str:
         """For a command that updates the index on the way, and lists no files."""
         return f"{self} `square index` names the skipped." if self.skipped else str(self)
+
+
+def _counts(**counts: int) -> str:
+    return " and ".join(plural(count, noun) for noun, count in counts.items() if count)
+
+
+def _video_advice(ignored: Counter[str]) -> str:
+    count = sum(files for extension, files in ignored.items() if is_video(extension))
+    return f"; `square index --videos` adds the {plural(count, 'video')}" if count else ""
 
 
 def update_manifest(
@@ -50,10 +68,11 @@ def update_manifest(
     compute: Compute,
     on_progress: OnProgress,
     view: View = WHOLE,
+    videos: bool = False,
 ) -> Summary:
     """Lists the folder, embeds what the manifest at `path` lacks, and writes it again if it has changed."""
     old = Manifest.read(path)
-    found = _list_files(folder, exclude, old)
+    found = _list_files(folder, exclude, videos, old)
     old_epoch, had_vectors = old.epoch, old.embedded
     rows_moved = old.align(embedder.store)
     if lost := had_vectors - old.embedded:
@@ -72,6 +91,8 @@ def update_manifest(
         removed = len(set(old.names).difference(manifest.names))
     else:
         manifest = old
+    if videos:
+        mark_live_photos(manifest, folder)
     facts_added = _add_facts(manifest, folder)
     for position in np.flatnonzero(manifest.rows == PENDING):
         if is_own_output(folder / manifest.names[position]):
@@ -82,18 +103,38 @@ def update_manifest(
         embedded = _embed_pending(manifest, folder, path, embedder, compute, on_progress)
     elif files_changed or facts_added or rows_moved or manifest.epoch != old_epoch:
         manifest.write(path)
-    return Summary(manifest.embedded, embedded, removed, found.unreadable | manifest.errors, found.ignored)
+    skipped, video_count = found.unreadable | manifest.errors, 0
+    if videos:
+        video_count = sum(is_video(manifest.names[at]) for at in np.flatnonzero(manifest.rows >= 0).tolist())
+    if live_photos := int((manifest.rows == LIVE_PHOTO).sum()):
+        found.ignored[".mov of a Live Photo"] = live_photos
+    return Summary(manifest.embedded, embedded, removed, skipped, found.ignored, videos=video_count)
 
 
-def _list_files(folder: Path, exclude: Sequence[str], old: Manifest) -> Scan:
-    found = scan(folder, exclude)
+def throttled(write: Callable[[Embedded], None]) -> Callable[[Embedded], None]:
+    """Writes once a second at most, and so that writing takes no more than a twentieth of the time."""
+    next_write = 0.0
+
+    def write_if_due(result: Embedded) -> None:
+        nonlocal next_write
+        start = time.monotonic()
+        if start >= next_write:
+            write(result)
+            next_write = start + max(1, 20 * (time.monotonic() - start))
+
+    return write_if_due
+
+
+def _list_files(folder: Path, exclude: Sequence[str], videos: bool, old: Manifest) -> Scan:
+    found = scan(folder, exclude, videos)
     for pattern in found.unmatched:
         log.warning(f"--exclude {pattern} matches nothing that would be indexed in {folder}.")
-    if not found.names and old.names:
+    if not found.names and old.names and not _video_advice(found.ignored):
         raise SquareError(f"no images to index in {folder}; is its drive mounted? The index is kept")
     if not found.names:
         kinds = ", ".join(f"{count:,} {extension}" for extension, count in found.ignored.most_common(5))
-        raise SquareError(f"no images to index in {folder}; it holds {kinds or 'no other files'}")
+        holds = (kinds or "no other files") + _video_advice(found.ignored)
+        raise SquareError(f"no images to index in {folder}; it holds {holds}")
     _keep_unreachable(found, old)
     return found
 
@@ -109,7 +150,6 @@ def _embed_pending(
     """Writes the manifest as it goes, so that searches see the index grow. Gives the number computed."""
     pending = np.flatnonzero(manifest.rows == PENDING)
     names = [manifest.names[position] for position in pending]
-    next_write = 0.0
 
     def write(result: Embedded) -> None:
         manifest.keys[pending], manifest.rows[pending] = result.keys, result.rows
@@ -120,19 +160,11 @@ def _embed_pending(
         manifest.write(path)
         on_progress(result.done, len(pending))
 
-    def write_if_due(result: Embedded) -> None:
-        nonlocal next_write
-        start = time.monotonic()
-        if start >= next_write:
-            write(result)
-            # Writing a large manifest takes a twentieth of the time at most.
-            next_write = start + max(1, 20 * (time.monotonic() - start))
-
     on_progress(0, len(pending))
     for name in names:
         manifest.errors.pop(name, None)
     result = embedder.embed(
-        [Item(name, folder / name, manifest.view) for name in names], write_if_due, compute
+        [Item(name, folder / name, manifest.view) for name in names], throttled(write), compute
     )
     write(result)
     return result.computed

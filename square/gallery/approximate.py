@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
 from importlib.util import find_spec
@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from square.data import Vectors, unit
 from square.errors import SquareError, first_line
-from square.gallery.exact import BLOCK, Gallery, Mask, Positions
-from square.gallery.scoring import Scorer
+from square.gallery.exact import BLOCK, Gallery, Mask, Positions, joined_ranges
+from square.gallery.scoring import Sample, Scorer
 from square.system.files import check_format, read_json, write_json
 from square.system.progress import log, plural
 
@@ -85,7 +85,20 @@ class LanceGallery(Gallery):
 
     def __init__(self, gallery: Gallery, folder: Path) -> None:
         super().__init__(gallery.ids, gallery.matrix, gallery.rows, gallery.keys)
-        self.folder = folder
+        self.exact, self.folder = gallery, folder
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.exact.sample
+
+    def scores(self, scorer: Scorer, positions: Positions) -> Vectors:
+        return self.exact.scores(scorer, positions)
+
+    def explain(self, scorer: Scorer, positions: Positions) -> Mapping[str, Vectors]:
+        return self.exact.explain(scorer, positions)
+
+    def scan(self, scorers: Sequence[Scorer], positions: Positions | None = None) -> Iterator[Vectors]:
+        return self.exact.scan(scorers, positions)
 
     def search(
         self, scorers: Sequence[Scorer], k: int, mask: Mask | None = None
@@ -166,8 +179,7 @@ class _Table:
         # Copies of one file share a row, and a deleted file has no position. So each row is a range.
         starts = np.searchsorted(self.sorted_rows, rows, "left")
         counts = np.searchsorted(self.sorted_rows, rows, "right") - starts
-        offsets = np.cumsum(counts) - counts
-        return self.order[np.repeat(starts - offsets, counts) + np.arange(counts.sum())]
+        return self.order[joined_ranges(starts, counts)]
 
 
 def _dot_products(scorer: Scorer, vectors: Vectors) -> Vectors:

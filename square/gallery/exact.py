@@ -1,7 +1,7 @@
 """Exact search over memory-mapped vectors, a block at a time."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple
@@ -83,13 +83,22 @@ class Gallery:
             positions, exact = self.order(scorer, shortlist if allowed is None else allowed[shortlist])
             yield positions[:k], exact[:k]
 
-    def order(self, scorer: Scorer, positions: Positions) -> tuple[Positions, Vectors]:
-        """These positions best first, with scores that do not depend on which others were asked for."""
+    def scores(self, scorer: Scorer, positions: Positions) -> Vectors:
+        """These items' scores, which do not depend on which others were asked for."""
         scores = np.empty(len(positions), np.float32)
         probes = scorer.probes.astype(np.float64)
         for start in range(0, len(positions), BLOCK):
             block = slice(start, start + BLOCK)
             scores[block] = scorer.combine((probes @ self.vectors(positions[block]).T).astype(np.float32))
+        return scores
+
+    def explain(self, scorer: Scorer, positions: Positions) -> Mapping[str, Vectors]:
+        """The named terms that add up to these items' scores."""
+        return scorer.explain(self.vectors(positions))
+
+    def order(self, scorer: Scorer, positions: Positions) -> tuple[Positions, Vectors]:
+        """These positions best first, with their scores."""
+        scores = self.scores(scorer, positions)
         best = np.argsort(-scores)
         if (np.diff(scores[best]) == 0).any():
             ties = np.array([tie_key(self.ids[position]) for position in positions], dtype="S8")
@@ -126,6 +135,12 @@ class Gallery:
     @cached_property
     def _all_blocks(self) -> list[_Block]:
         return _blocks(self.rows)
+
+
+def joined_ranges(starts: NDArray[np.int64], counts: NDArray[np.int64]) -> Positions:
+    """For each start in turn, so many consecutive positions."""
+    offsets = np.cumsum(counts) - counts
+    return np.repeat(starts - offsets, counts) + np.arange(counts.sum())
 
 
 def _blocks(rows: NDArray[np.int64]) -> list[_Block]:

@@ -13,8 +13,8 @@ from square.gallery.scoring import Scorer
 from square.gallery.sharing import Sharing
 from square.query import Query
 
-# How many pictures are looked at first, for each group that is wanted.
-GROUPED = 8
+# How many items are looked at first, for each group that is wanted. It is more than a picture's tiles.
+GROUPED = 12
 
 
 @dataclass(frozen=True)

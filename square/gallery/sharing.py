@@ -1,12 +1,12 @@
 """Groups results where one picture may show several products, so that none of them hides another."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from square.data import Vectors
-from square.gallery.exact import Gallery, Mask, Positions
+from square.gallery.exact import Gallery, Mask, Positions, joined_ranges
 from square.gallery.scoring import Scorer
 
 
@@ -25,6 +25,18 @@ class Sharing:
     excluded_pictures: Positions = field(default_factory=_none)
     excluded_links: Positions = field(default_factory=_none)
     excluded_groups: NDArray[np.int64] = field(default_factory=_none)
+
+    def of_parts(self, files: Positions) -> "Sharing":
+        """The same for a gallery of the pictures' parts. `files` gives each part's picture."""
+        starts, ends = (np.searchsorted(self.pictures, files, side) for side in ("left", "right"))
+        pairs = joined_ranges(starts, ends - starts)
+        return replace(
+            self,
+            pictures=np.repeat(np.arange(len(files)), ends - starts),
+            links=self.links[pairs],
+            groups=self.groups[pairs],
+            excluded_pictures=np.flatnonzero(np.isin(files, self.excluded_pictures)),
+        )
 
     def assign(self, ranking: Positions) -> list[list[int]]:
         """For each picture, a link for each group of which it is the best picture."""

@@ -10,7 +10,7 @@ from square.data import Vectors
 from square.ebr.scored import Score
 from square.encoders.own import EncoderLike
 from square.errors import SquareError
-from square.folder.updating import OnProgress, Summary
+from square.folder.updating import Summary
 from square.gallery.exact import Gallery
 from square.index.finder import FolderFinder
 from square.index.hits import Hit, Hits
@@ -23,6 +23,7 @@ from square.sqaf.custom import FusionLike
 from square.store.embedder import Embedder
 from square.store.local import Compute, encode_files
 from square.system.cache import cache_dir
+from square.system.progress import OnProgress
 
 __all__ = ["Hit", "Index"]
 
@@ -39,10 +40,15 @@ class Index:
         exclude: Sequence[str] | None = None,
         cache: str | Path | None = None,
         task: str | None = None,
+        regions: str | Sequence[str] | None = None,
+        detector: str | None = None,
+        videos: bool | None = None,
+        every: float | None = None,
     ) -> None:
         self.folder = Path(folder).expanduser()
         self.cache = cache_dir(cache)
-        self.options = IndexOptions(self.folder, self.cache, encoder, precision, exclude, task)
+        parts = {"regions": regions, "detector": detector, "videos": videos, "every": every}
+        self.options = IndexOptions(self.folder, self.cache, encoder, precision, exclude, task, parts)
         self.storage = IndexStorage(self.options)
 
     def update(

@@ -13,7 +13,7 @@ from square.errors import ImageError, SquareError
 from square.gallery.scoring import Scorer
 from square.index.collection import FolderCollection
 from square.index.hits import Hit
-from square.item import Item
+from square.item import Item, is_video
 from square.parsing import Found
 from square.pictures import images
 from square.store.file_cache import uploads
@@ -32,6 +32,8 @@ class FolderFinder:
     def find(self, picture: object) -> Found:
         if isinstance(picture, Real) and not self.files_first:
             picture = as_text(picture, "reference")  # JSON may give an id as a number.
+        if isinstance(picture, Hit):
+            return Found(self.file(picture.path).item.with_view(box=picture.box, time=picture.time))
         if not isinstance(picture, str):
             return self.file(self._as_path(picture))
         is_file = os.path.isfile(os.path.expanduser(picture))
@@ -43,9 +45,9 @@ class FolderFinder:
         return self.file(Path(picture))
 
     def find_id(self, name: str) -> Found | None:
-        """An indexed picture, or else a product."""
-        if name in self.collection.gallery.positions:
-            return Found(self.collection.item(name), [name])
+        """An indexed picture, a region or a frame of one, or else a product."""
+        if (file := self.collection.file_id(name)) in self.collection.gallery.positions:
+            return Found(self.collection.item(name), [] if is_video(file) else [file])
         if self._product_pictures(name) is not None:
             return self.find_product(name)
         return None
@@ -60,8 +62,8 @@ class FolderFinder:
         return Found(self.collection.item(pictures[0]), self._to_exclude(name, whole=True))
 
     def ids_of(self, name: str) -> list[str]:
-        if name in self.collection.gallery.positions:
-            return [name]
+        if (file := self.collection.file_id(name)) in self.collection.gallery.positions:
+            return [file]
         return self._to_exclude(name, whole=False)
 
     def file(self, path: Path) -> Found:
@@ -81,8 +83,6 @@ class FolderFinder:
         """The stages and the cache work with files, so a picture in memory is saved among the uploads."""
         if isinstance(picture, os.PathLike):
             return Path(picture)
-        if isinstance(picture, Hit):
-            return picture.path
         if isinstance(picture, bytes | bytearray):
             images.load(io.BytesIO(picture), side=64)  # What is no picture is refused, and not kept.
             return uploads(self.collection.embedder.cache).add(bytes(picture))

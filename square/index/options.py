@@ -1,16 +1,21 @@
 """How a folder is indexed: what the user gave now, and for the rest what the folder remembers."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 from square import defaults
 from square.encoders.own import EncoderLike, OwnEncoder
 from square.errors import SquareError
 from square.folder.excluding import anchored
+from square.folder.scan import Scan, scan
 from square.folder.settings import FolderSettings
 from square.item import View
 from square.query import TASKS
+from square.regions.options import RegionOptions
+from square.regions.people import People
 from square.store import open_embedder
 from square.store.embedder import Embedder
 from square.system.progress import log
@@ -26,7 +31,9 @@ class IndexOptions:
         precision: str | None,
         exclude: Sequence[str] | None,
         task: str | None,
+        parts: Mapping[str, Any] | None = None,
     ) -> None:
+        """`parts` holds the arguments of `RegionOptions.changed`."""
         self.folder, self.cache = folder, cache
         self.settings = FolderSettings(folder, cache)
         if not folder.is_dir() and not self.settings.saved:
@@ -35,8 +42,13 @@ class IndexOptions:
         if isinstance(self._encoder, Path):
             self._encoder = str(self._encoder)
         self._precision = precision
+        # The detector stays loaded from one search to the next.
+        self._people = lru_cache(1)(People)
         self._task = as_task(task, "task") if task else None
         self.own_exclude = None if exclude is None else [anchored(glob, folder) for glob in as_list(exclude)]
+        self._parts = {name: value for name, value in (parts or {}).items() if value is not None}
+        if self._parts and (people := self.people):
+            self._parts["detector"] = people.detector.name  # This also names a wrong detector now.
 
     @property
     def exclude(self) -> list[str]:
@@ -50,6 +62,18 @@ class IndexOptions:
     def view(self) -> View:
         """Persons are padded to a square, so that no crop cuts off a body."""
         return View(pad=TASKS[self.task].person)
+
+    @property
+    def parts(self) -> RegionOptions:
+        return RegionOptions.stored(self.settings.get("parts", {})).changed(**self._parts)
+
+    @property
+    def people(self) -> People | None:
+        """None unless the folder's people are embedded."""
+        return self._people(self.parts.detector, self.cache) if self.parts.people else None
+
+    def scan(self) -> Scan:
+        return scan(self.folder, self.exclude, self.parts.videos)
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -72,7 +96,9 @@ class IndexOptions:
         """With `remember`, and on a first update, these options become the folder's own."""
         remember = remember or not self.settings.saved
         changes: dict[str, object] = {"exclude": self.exclude} if remember else {}
-        # The task decides how the stored vectors were made, so it is always remembered.
+        # These decide which vectors are stored and how they were made, so they are always remembered.
+        if self._parts:
+            changes["parts"] = asdict(self.parts)
         if self._task:
             changes["task"] = self._task
         encoder = self.embedder.encoder

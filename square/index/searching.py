@@ -67,7 +67,7 @@ class Searcher:
     def search_queries(
         self, queries: Sequence[Query], collection: FolderCollection
     ) -> Iterator[Hits | SquareError]:
-        if not collection.view.pad and any(query.traits.person for query in queries):
+        if not (collection.view.pad or collection.people) and any(query.traits.person for query in queries):
             log.info("Persons are found better once the folder is indexed with --task person.")
         outcomes = list(pipeline.run_stages(map(pipeline.Outcome.of, queries), self._stages(collection)))
         for note in dict.fromkeys(note for outcome in outcomes for note in outcome.notes):
@@ -80,7 +80,7 @@ class Searcher:
         fusion = fusion_for(self.fusion, collection.embedder.whole_queries)
         client = self.assistant.client if self.assistant else None
         reranking = self._reranking(collection)
-        stages: list[pipeline.Stage] = []
+        stages: list[pipeline.Stage] = [pipeline.FocusStage(collection)]
         if fusion and self.assistant and self.assistant.captioner:
             stages.append(pipeline.CaptionStage(client, self.assistant.captioner))
         stages.append(pipeline.FuseStage(collection, fusion))

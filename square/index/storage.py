@@ -1,9 +1,8 @@
-"""A folder's files in the cache: its manifest, its approximate index and its catalogue."""
+"""A folder's files in the cache: its manifest, its parts, its approximate index and its catalogue."""
 
 import shutil
 import threading
-from collections.abc import Hashable
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +10,22 @@ import numpy as np
 from square.catalogue.metadata import Metadata, Source, file_version
 from square.catalogue.selection import Selection
 from square.errors import DamagedFile, SquareError
+from square.folder.facts import with_durations
 from square.folder.manifest import Manifest
-from square.folder.scan import scan
-from square.folder.updating import OnProgress, Summary, update_manifest
+from square.folder.parts import PartUpdate, table_path
+from square.folder.updating import Summary, update_manifest
 from square.gallery import approximate
 from square.gallery.exact import Gallery
 from square.index.collection import FolderCollection
 from square.index.options import IndexOptions
 from square.item import WHOLE
+from square.regions.layers import Layers
+from square.regions.people import People
+from square.regions.table import PartTable
 from square.sqaf.default import Default
 from square.store.local import Compute
 from square.system.files import fingerprint, locked
-from square.system.progress import log, plural
+from square.system.progress import OnProgress, log, plural
 
 # This many files' names and sizes are remembered, by which a folder is known again once it has moved.
 LANDMARKS = 8
@@ -34,8 +37,9 @@ class IndexStorage:
         self.metadata = Metadata(self.settings, options.cache)
         self._lock = threading.Lock()
         # What `_load` last read, and the version of the files that it read it from.
-        self._version: Hashable = None
+        self._version: object = None
         self._gallery: Gallery
+        self._layers: Layers
         self._selection: Selection
         self._view = WHOLE
 
@@ -45,9 +49,9 @@ class IndexStorage:
         vectors = self.options.embedder.store.folder.parent
         return vectors / "folders" / f"{fingerprint(self.settings.folder)}.npz"
 
-    @property
-    def _approximate_folder(self) -> Path:
-        return self.manifest_path.with_suffix(".approximate")
+    def _approximate_folder(self, layer: str = "pictures") -> Path:
+        folder = self.manifest_path.with_suffix(".approximate")
+        return folder if layer == "pictures" else folder / layer
 
     def update(
         self,
@@ -73,12 +77,15 @@ class IndexStorage:
             if is_approximate:
                 approximate.require()
             else:
-                shutil.rmtree(self._approximate_folder, ignore_errors=True)
+                shutil.rmtree(self._approximate_folder(), ignore_errors=True)
             if search:
                 self.settings.save(search=search)
-            summary = self._update_manifest(compute, on_progress)
+            try:
+                summary = self._embed(compute, on_progress)
+            except DamagedFile:  # It was found midway, and has been cleared.
+                summary = self._embed(compute, on_progress)
             if is_approximate:
-                approximate.update(self.gallery, self._approximate_folder)
+                self._update_approximate()
         if summary.embedded or not self.settings.get("landmarks"):
             self.settings.save(landmarks=self._landmarks())
         if summary.embedded:
@@ -88,18 +95,26 @@ class IndexStorage:
     def use_catalogue(
         self, metadata: Source, path_column: str | None, layout: str | Path | None = None
     ) -> Path | None:
-        folder, exclude = self.options.folder, self.options.exclude
-        return self.metadata.update(metadata, path_column, lambda: scan(folder, exclude).names, layout)
+        return self.metadata.update(metadata, path_column, lambda: self.options.scan().names, layout)
 
-    def _update_manifest(self, compute: Compute, on_progress: OnProgress) -> Summary:
-        options = self.options
-        update = partial(
-            update_manifest, options.folder, self.manifest_path, options.exclude, options.embedder
+    def _embed(self, compute: Compute, on_progress: OnProgress) -> Summary:
+        """Embeds the files, and then their regions and frames."""
+        options, path = self.options, self.manifest_path
+        folder, embedder, parts = options.folder, options.embedder, options.parts
+        summary = update_manifest(
+            folder, path, options.exclude, embedder, compute, on_progress, options.view, parts.videos
         )
-        try:
-            return update(compute, on_progress, options.view)
-        except DamagedFile:  # It was found midway, and has been cleared.
-            return update(compute, on_progress, options.view)
+        if not parts:
+            table_path(path).unlink(missing_ok=True)
+            return summary
+        people = options.people or People(parts.detector, options.cache)
+        return PartUpdate(folder, path, parts, people, embedder, compute, on_progress).run(summary)
+
+    def _update_approximate(self) -> None:
+        layers = self.collection().layers
+        approximate.update(layers.pictures.gallery, self._approximate_folder())
+        if layers.people:
+            approximate.update(layers.people.gallery, self._approximate_folder("people"))
 
     def _landmarks(self) -> dict[str, int]:
         collection = self.collection()
@@ -123,28 +138,47 @@ class IndexStorage:
             if self._selection.catalogue is not catalogue:
                 self._selection = Selection(gallery.ids, self._selection.facts, catalogue)
             return FolderCollection(
-                options.folder, self._view, options.task, embedder, gallery, self._selection
+                options.folder,
+                self._view,
+                options.task,
+                embedder,
+                gallery,
+                self._selection,
+                self._layers,
+                options.people,
             )
 
     def _load(self) -> None:
-        """Reads the manifest again if it, the approximate index or the vectors have changed."""
-        store = self.options.embedder.store
-        approximate_version = file_version(self._approximate_folder / approximate.STATE)
-        version = file_version(self.manifest_path), approximate_version, store.epoch
+        """Reads the manifest and the parts again if they, their vectors or their index have changed."""
+        store, parts_path = self.options.embedder.store, table_path(self.manifest_path)
+        states = [self._approximate_folder(layer) / approximate.STATE for layer in ("pictures", "people")]
+        version = [file_version(path) for path in (self.manifest_path, parts_path, *states)], store.epoch
         if version == self._version:
             return
-        manifest = Manifest.read(self.manifest_path)
-        embedded = manifest.embedded
-        rows_moved = manifest.align(store)
-        if lost := embedded - manifest.embedded:
+        manifest, parts = Manifest.read(self.manifest_path), PartTable.read(parts_path)
+        embedded = manifest.embedded + parts.embedded
+        rows_moved = [manifest.align(store), parts.align(store)]
+        if lost := embedded - manifest.embedded - parts.embedded:
             log.warning(
                 f"The cache has lost the vectors of {plural(lost, 'picture')}, which no search can "
                 "find until `square index` has run."
             )
+
+        def accelerated(layer: str, exact: Gallery) -> Gallery:
+            folder = self._approximate_folder(layer)
+            is_usable = (folder / approximate.STATE).exists() and not any(rows_moved)
+            return approximate.LanceGallery(exact, folder) if is_usable else exact
+
         ready = manifest.rows >= 0
         ids = manifest.names if ready.all() else [manifest.names[at] for at in np.flatnonzero(ready)]
-        self._gallery = Gallery(ids, store.matrix(), manifest.rows[ready], manifest.keys[ready])
-        if approximate_version and not rows_moved:
-            self._gallery = approximate.LanceGallery(self._gallery, self._approximate_folder)
-        self._selection = Selection(ids, manifest.facts[ready], None)
+        files, facts = (
+            Gallery(ids, store.matrix(), manifest.rows[ready], manifest.keys[ready]),
+            manifest.facts[ready],
+        )
+        self._layers = Layers(files, parts, accelerated)
+        # Without parts, the files are what is searched.
+        self._gallery = files if len(parts.files) else self._layers.pictures.gallery
+        if not np.isnan(parts.files["duration"]).all():
+            facts = with_durations(facts, parts.durations(files.keys))
+        self._selection = Selection(ids, facts, None)
         self._view, self._version = manifest.view, version

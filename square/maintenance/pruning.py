@@ -11,7 +11,13 @@ from square.datasets import load_dataset
 from square.datasets.damage import needed
 from square.errors import SquareError
 from square.folder.manifest import Manifest
+from square.folder.parts import table_path
+from square.item import Item
 from square.maintenance.contents import known_folders, known_runs, size_of, vector_store_of
+from square.regions.finding import Part, PartKind, regions_of
+from square.regions.options import RegionOptions
+from square.regions.people import People
+from square.regions.table import PartTable
 from square.runs.record import RunFolder
 from square.store.embedder import vector_key
 from square.store.vectors import UnitVectorStore
@@ -54,6 +60,7 @@ def prune(cache: Path, forget_missing: bool = False) -> int:
 def _prune_store(folder: Path, manifests: list[Path], runs: Sequence[RunFolder], cache: Path) -> None:
     """Writes the store again with only the vectors that these folders and runs use."""
     used = {key.decode() for path in manifests for key in Manifest.read(path).keys}
+    used |= {key.decode() for path in manifests for key in PartTable.read(table_path(path)).keys}
     for run in runs:
         if (keys := _vector_keys_of(run, cache)) is None:
             log.info(f"Keeping all of {folder}, since it is not known which of its vectors {run.path} uses.")
@@ -79,12 +86,22 @@ def _vector_keys_of(run: RunFolder, cache: Path) -> set[str] | None:
         return None
     try:
         items = needed(load_dataset(run.source, cache).parts)
+        items += _regions_of(items, RegionOptions.stored(run.stage("retrieve")["settings"]), cache)
     except SquareError:
         return None
     digests = file_digests([item.path for item in items], cache)
     if any(isinstance(digest, OSError) for digest in digests):
         return None
     return {vector_key(str(digest), item) for digest, item in zip(digests, items, strict=True)}
+
+
+def _regions_of(pictures: list[Item], options: RegionOptions, cache: Path) -> list[Item]:
+    """The tiles and the people that have been found in these pictures. No detector runs."""
+    people = People(options.detector, cache).known(pictures) if options.people else [None] * len(pictures)
+    regions = []
+    for picture, boxes in zip(pictures, people, strict=True):
+        regions += regions_of(Part(PartKind.WHOLE, picture), options.tiles, boxes or [])
+    return [region.item for region in regions]
 
 
 def _remove(paths: Iterable[Path]) -> None:

@@ -36,6 +36,8 @@ class Video:
         import av
 
         self.path = path
+        if path.exists() and not path.is_file():  # Opening a pipe would wait for ever.
+            raise ValueError("not a regular file")
         with ExitStack() as stack:
             file = stack.enter_context(open(path, "rb"))
             try:
@@ -109,7 +111,7 @@ class Video:
         return self._shown if time < self.next_time else None
 
     def picture(self, time: float, side: int | None = None, admit: Admit | None = None) -> Image.Image:
-        """The upright frame at this second. With `side`, it may be smaller than it is stored, but no smaller."""
+        """The upright frame at this second. With `side`, it is shrunk to that short side."""
         stored = self._stream.codec_context
         if admit:
             admit(stored.width * stored.height, stored.width * stored.height)
@@ -117,7 +119,9 @@ class Video:
         if frame is None and self._shown is None:
             raise ValueError("none of its frames can be decoded")
         if frame is None:
-            raise ValueError(f"it has no frame at {clock_time(time)}; it ends at {clock_time(self.next_time)}")
+            raise ValueError(
+                f"it has no frame at {clock_time(time)}; it ends at {clock_time(self.next_time)}"
+            )
         data = frame.data
         # Camcorders and DVDs store pixels that are not square.
         width, height = data.width * float(self._stream.sample_aspect_ratio or 1), data.height
@@ -177,9 +181,9 @@ class Video:
 
         try:
             for packet in self._container.demux():
-                if packet.pts is not None or packet.dts is not None:
-                    end = (packet.dts if packet.pts is None else packet.pts) + (packet.duration or 0)
-                    self._read_to = max(self._read_to, float(end * packet.time_base) - self._start)
+                if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                    end = (stamp + (packet.duration or 0)) * packet.time_base
+                    self._read_to = max(self._read_to, float(end) - self._start)
                 if packet.stream_index == self._stream.index and packet.size:
                     if packet.is_corrupt:
                         self._note_damage()

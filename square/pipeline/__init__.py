@@ -1,9 +1,10 @@
-"""caption -> fuse -> search -> rerank. A folder search, the server and a run all come here.
+"""focus -> caption -> fuse -> search -> rerank. A folder search, the server and a run all come here.
 
 Each query travels as an `Outcome`, to which every stage adds its part. `run_stages` is the only driver.
 """
 
 from square.pipeline.driver import BATCH, Stage, run_stages
+from square.pipeline.focusing import FocusStage
 from square.pipeline.fusing import FuseStage
 from square.pipeline.mllm_stages import CaptionStage, MllmStage, RerankStage
 from square.pipeline.outcome import Outcome
@@ -14,6 +15,7 @@ __all__ = [
     "BATCH",
     "CaptionStage",
     "CutStage",
+    "FocusStage",
     "FuseStage",
     "MllmStage",
     "Outcome",

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,13 +14,22 @@ from square.gallery.exact import Gallery, Mask, Positions
 from square.gallery.scope import Scope
 from square.item import Item
 from square.query import Query
+from square.regions.layer import Layer
+from square.regions.layers import Layers
+from square.regions.people import People
 from square.store.embedder import Embedder
 
 
 class Collection(ABC):
-    def __init__(self, embedder: Embedder, gallery: Gallery) -> None:
+    def __init__(
+        self, embedder: Embedder, gallery: Gallery, layers: Layers | None = None, people: People | None = None
+    ) -> None:
         self.embedder = embedder
+        # One entry for each file. What a query ranks is its `layer`, which may have many for a file.
         self.gallery = gallery
+        self.layers = layers or Layers(gallery)
+        # Finds the people in a picture, where the collection has embedded its own.
+        self.people = people
         self._last_filter: tuple[tuple[str, str, str], Scope] | None = None
 
     @abstractmethod
@@ -32,6 +42,8 @@ class Collection(ABC):
         """What filters know of the items: their photos' facts, and a catalogue if there is one."""
 
     def vectors(self, items: Sequence[Item]) -> Vectors:
+        if any(item.view.box or item.view.time is not None for item in items):
+            return self.embedder.images(items)
         return self.gallery.vectors(self.gallery.find([item.id for item in items]))
 
     @property
@@ -39,8 +51,21 @@ class Collection(ABC):
         """Whether some items are results only if a filter asks for them."""
         return False
 
+    def positions_of(self, picture: Item) -> list[int]:
+        """Where the gallery has this picture's file."""
+        position = self.gallery.positions.get(picture.id)
+        return [] if position is None else [position]
+
+    def layer(self, query: Query) -> Layer:
+        return self.layers.for_task(query.traits.person)
+
     def scope(self, query: Query) -> Scope:
-        """Which items may be this query's results."""
+        """Which items of its layer may be this query's results."""
+        frames = [item for item in query.pictures if item.view.time is not None]
+        moments = [(position, item.view.time) for item in frames for position in self.positions_of(item)]
+        return self.layer(query).scope(self.file_scope(query), moments)
+
+    def file_scope(self, query: Query) -> Scope:
         allowed = self.filtered(query.under, query.where, query.group_by)
         return replace(Scope.of(query, self.gallery), mask=allowed.mask, groups=allowed.groups)
 
@@ -56,11 +81,15 @@ class Collection(ABC):
             self._last_filter = key, Scope(mask=mask, groups=groups)
         return self._last_filter[1]
 
-    def leaders(self, positions: Positions) -> list[int]:
+    def leaders(self, positions: Positions, layer: Layer | None = None) -> list[int]:
         """For each place in a ranking, the place of the best result that it is a copy of, or its own."""
-        taken = self.selection.facts["taken"]
-        ids = self.gallery.ids
-        return leaders(self.gallery, positions, lambda at: (self.item(ids[at]).path, taken[at]))
+        searched, taken = layer or self.layers.pictures, self.selection.facts["taken"]
+
+        def describe(position: int) -> tuple[Path, np.datetime64]:
+            (file,) = searched.files(np.array([position]))
+            return self.item(self.gallery.ids[file]).path, taken[file]
+
+        return leaders(searched.gallery, searched.wholes(positions), describe, searched.view)
 
 
 def subfolder_mask(gallery: Gallery, subfolder: str) -> Mask | None:

@@ -11,9 +11,12 @@ import numpy as np
 from square.data import Vectors
 from square.errors import SquareError
 from square.gallery.scoring import Scorer
+from square.item import Item
 from square.pipeline.collection import Collection
 from square.pipeline.driver import for_each
 from square.pipeline.outcome import Outcome
+from square.query import Query
+from square.regions.layer import PartLayer
 from square.sqaf.baselines import OnePart
 from square.sqaf.evidence import Evidence, Fusion
 from square.sqaf.feedback import with_feedback
@@ -45,11 +48,11 @@ class FuseStage:
     fusion: Fusion | None
 
     def __call__(self, batch: list[Outcome]) -> Iterator[Outcome]:
-        embedder, sample = self.collection.embedder, self.collection.gallery.sample
-        width = sample.vectors.shape[1]
+        embedder, pictures = self.collection.embedder, self.collection.gallery.sample.vectors
+        width = pictures.shape[1]
         images = BatchEncoder(embedder.images, width)
-        texts = BatchEncoder(partial(embedder.texts, images=sample.vectors), width)
-        whole_queries = BatchEncoder(partial(embedder.queries, images=sample.vectors), width)
+        texts = BatchEncoder(partial(embedder.texts, images=pictures), width)
+        whole_queries = BatchEncoder(partial(embedder.queries, images=pictures), width)
         if self.fusion is None:
             whole_queries.prefetch([outcome.query for outcome in batch])
         else:
@@ -58,6 +61,7 @@ class FuseStage:
 
         def fuse(outcome: Outcome) -> Outcome:
             query = outcome.query
+            sample = self.collection.layer(query).gallery.sample
             if self.fusion is None:
                 evidence, scorer = None, Scorer(whole_queries([query]))
             else:
@@ -68,10 +72,22 @@ class FuseStage:
                 scorer = self.fusion(evidence)
                 if isinstance(self.fusion, OnePart) and not self.fusion.has_part(query, outcome.caption):
                     outcome = outcome.with_note(self.fusion.note("this query"))
-            scorer = with_feedback(scorer, images(query.liked), images(query.unliked), sample)
+            liked = self._as_matched(query.liked, images(query.liked), query, scorer)
+            unliked = self._as_matched(query.unliked, images(query.unliked), query, scorer)
+            scorer = with_feedback(scorer, liked, unliked, sample)
             return replace(outcome, evidence=evidence, scorer=scorer)
 
         return for_each(fuse, batch)
+
+    def _as_matched(self, marked: Sequence[Item], vectors: Vectors, query: Query, scorer: Scorer) -> Vectors:
+        """A result that is marked with no box stands for the region of it that the query matches."""
+        layer = self.collection.layer(query)
+        for place, item in enumerate(marked):
+            if isinstance(layer, PartLayer) and not item.view.box:
+                files = self.collection.positions_of(item)
+                best = layer.best_vector(scorer, (files[0], item.view.time)) if files else None
+                vectors[place] = vectors[place] if best is None else best
+        return vectors
 
 
 def _texts(fusion: Fusion, outcome: Outcome) -> Sequence[str]:

@@ -74,8 +74,13 @@ class RerankStage(MllmStage):
         reranking = self.reranking
         if self.keep_grids:
             reranking = replace(reranking, on_grid=lambda query, suffix, grid: outcome.grids.append(grid))
-        item = partial(self.item, outcome.query)
+        item = partial(self._candidate, outcome)
         return reranking.job(outcome.query, outcome.caption, outcome.first, item, self.vectors)
+
+    def _candidate(self, outcome: Outcome, name: str) -> Item:
+        item = outcome.first.as_matched(self.item(outcome.query, name))
+        is_person = item.view.box and outcome.query.traits.person
+        return item.with_view(pad=True) if is_person else item
 
     def apply(self, outcome: Outcome, reply: Reranked | Failure) -> Outcome:
         if isinstance(reply, Failure):

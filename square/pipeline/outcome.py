@@ -25,7 +25,9 @@ class Outcome:
     first: Ranking = field(default_factory=lambda: Ranking("", []))
     # The same ids in their latest order. `results` gives those of them that the user is to see.
     order: list[str] = field(default_factory=list)
-    # Where the first pass's items are in the gallery; after the cut, those of `order`.
+    # For each result in a video, the seconds at which its stretch begins and ends.
+    stretches: dict[str, tuple[float, float]] = field(default_factory=dict)
+    # Where the first pass's items are in the query's layer; after the cut, those of `order`.
     positions: Positions = field(default_factory=lambda: np.empty(0, np.intp))
     # After the cut, the named parts of each result's score.
     terms: list[dict[str, float]] = field(default_factory=list)

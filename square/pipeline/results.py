@@ -31,9 +31,8 @@ class VerdictStage:
 
         def judge(outcome: Outcome) -> Outcome:
             assert outcome.evidence
-            found = verdicts(
-                outcome.evidence, self.collection.gallery.vectors(outcome.positions), calibration
-            )
+            vectors = self.collection.layer(outcome.query).gallery.vectors(outcome.positions)
+            found = verdicts(outcome.evidence, vectors, calibration)
             pairs = zip(outcome.first.ranking, found, strict=True)
             return outcome.with_fits({name: fits for name, fits in pairs if fits is not None})
 
@@ -56,6 +55,6 @@ class CutStage:
         order = outcome.results[: self.top]
         position_of = dict(zip(outcome.first.ranking, outcome.positions.tolist(), strict=True))
         positions = np.array([position_of[name] for name in order], np.intp)
-        parts = outcome.fused.explain(self.collection.gallery.vectors(positions))
+        parts = self.collection.layer(outcome.query).gallery.explain(outcome.fused, positions)
         terms = [{name: float(part[place]) for name, part in parts.items()} for place in range(len(order))]
         return replace(outcome, order=order, positions=positions, terms=terms, evidence=None, scorer=None)

@@ -8,11 +8,11 @@ from more_itertools import map_reduce
 from square.data import Ranking, Vectors
 from square.errors import SquareError
 from square.gallery.exact import Positions
-from square.gallery.scope import Scope, search_within
-from square.gallery.scoring import Scorer
+from square.gallery.scope import Scope
 from square.pipeline.collection import Collection
 from square.pipeline.outcome import Outcome
 from square.query import Query
+from square.regions.layer import Match
 
 # A strict query looks for results that fit among at least this many.
 STRICT_DEPTH = 200
@@ -38,54 +38,65 @@ class SearchStage:
         return results
 
     def _search_together(self, alike: list[Outcome]) -> Iterator[Outcome]:
-        gallery, typical = self.collection.gallery, alike[0].query
+        typical = alike[0].query
+        layer = self.collection.layer(typical)
         depth = max(self.depth, STRICT_DEPTH) if typical.strict else self.depth
         if typical.distinct and depth > MAX_COMPARED:
             raise SquareError(f"--distinct gives at most {MAX_COMPARED:,} results; lower --top")
         scanned = min(2 * depth + SPARE, MAX_COMPARED) if typical.distinct else depth
-        scorers = [outcome.fused for outcome in alike]
         scopes = [self.collection.scope(outcome.query) for outcome in alike]
-        found = search_within(gallery, scorers, scopes, scanned)
+        notes = self.collection.selection.notes(typical.where) if typical.where else []
+        found = layer.search([outcome.fused for outcome in alike], scopes, scanned)
         for outcome, scope, (positions, scores) in zip(alike, scopes, found, strict=True):
-            query = outcome.query
-            others: dict[str, list[str]] = {}
-            if query.distinct:
-                positions, scores, others = self._without_copies(
-                    outcome.fused, scope, depth, positions, scores
-                )
-            first = Ranking(query.id, gallery.names(positions), scores.tolist())
-            if query.subset is not None:
-                subset = replace(scope, candidates=gallery.find(query.subset))
-                inner, inner_scores = self._search_alone(outcome.fused, subset, depth)
-                first = replace(
-                    first, subset_ranking=gallery.names(inner), subset_scores=inner_scores.tolist()
-                )
-            for note in self.collection.selection.notes(query.where) if query.where else ():
+            if outcome.query.distinct:
+                outcome = self._without_copies(outcome, scope, depth, positions, scores)
+            else:
+                outcome = _ranked(outcome, positions, scores, layer.matches(outcome.fused, positions))
+            for note in notes:
                 outcome = outcome.with_note(note)
-            yield replace(outcome, first=first, order=first.ranking, positions=positions, others=others)
+            yield outcome if outcome.query.subset is None else self._with_subset(outcome, scope, depth)
 
     def _without_copies(
-        self, scorer: Scorer, scope: Scope, depth: int, positions: Positions, scores: Vectors
-    ) -> tuple[Positions, Vectors, dict[str, list[str]]]:
-        """The best picture of each of the best `depth` sets of copies, and the others that it stands for."""
-        leaders = self.collection.leaders(positions)
+        self, outcome: Outcome, scope: Scope, depth: int, positions: Positions, scores: Vectors
+    ) -> Outcome:
+        """Keeps the best picture of each of the best `depth` sets of copies, and notes the others."""
+        layer = self.collection.layer(outcome.query)
+        leaders = self.collection.leaders(positions, layer)
         # Where copies have filled the list, look further down, until the scope has no more.
         while len(set(leaders)) < depth and 2 * depth < len(positions) < MAX_COMPARED:
-            deeper = self._search_alone(scorer, scope, min(4 * len(positions), MAX_COMPARED))
+            deeper = next(layer.search([outcome.fused], [scope], min(4 * len(positions), MAX_COMPARED)))
             if len(deeper[0]) == len(positions):
                 break
             positions, scores = deeper
-            leaders = self.collection.leaders(positions)
+            leaders = self.collection.leaders(positions, layer)
         # A leader is the place in the ranking of its set's best picture.
         sets_by_leader = map_reduce(range(len(leaders)), leaders.__getitem__)
-        names, best = self.collection.gallery.names(positions), sorted(sets_by_leader)[:depth]
-        others = {names[leader]: [names[place] for place in sets_by_leader[leader][1:]] for leader in best}
-        return positions[best], scores[best], others
+        matches, best = layer.matches(outcome.fused, positions), sorted(sets_by_leader)[:depth]
+        others = {}
+        for leader in best:
+            others[matches[leader].id] = [matches[place].id for place in sets_by_leader[leader][1:]]
+        outcome = _ranked(outcome, positions[best], scores[best], [matches[leader] for leader in best])
+        return replace(outcome, others=others)
 
-    def _search_alone(self, scorer: Scorer, scope: Scope, depth: int) -> tuple[Positions, Vectors]:
-        return next(search_within(self.collection.gallery, [scorer], [scope], depth))
+    def _with_subset(self, outcome: Outcome, scope: Scope, depth: int) -> Outcome:
+        """Also ranks a benchmark's subset among itself."""
+        layer, files = self.collection.layer(outcome.query), self.collection.gallery
+        subset = layer.scope(Scope(candidates=files.find(outcome.query.subset or ())))
+        within = replace(scope, candidates=subset.candidates)
+        positions, scores = next(layer.search([outcome.fused], [within], depth))
+        names = files.names(layer.files(positions))
+        return replace(
+            outcome, first=replace(outcome.first, subset_ranking=names, subset_scores=scores.tolist())
+        )
+
+
+def _ranked(outcome: Outcome, positions: Positions, scores: Vectors, matches: list[Match]) -> Outcome:
+    boxes = {match.id: match.box for match in matches if match.box}
+    stretches = {match.id: match.stretch for match in matches if match.stretch}
+    first = Ranking(outcome.query.id, [match.id for match in matches], scores.tolist(), boxes=boxes or None)
+    return replace(outcome, first=first, order=first.ranking, positions=positions, stretches=stretches)
 
 
 def _scan_key(query: Query) -> tuple[object, ...]:
     """Equal for queries that can share a scan of the gallery."""
-    return query.under, query.where, query.group_by, query.strict, query.distinct
+    return query.under, query.where, query.group_by, query.strict, query.distinct, query.traits.person

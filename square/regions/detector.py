@@ -109,7 +109,3 @@ def fold_batch_norms(model: Any) -> None:
                 folded = fuse_conv_bn_weights(convolution.weight, convolution.bias, *statistics)
                 convolution.weight, convolution.bias = folded
                 setattr(module, name, torch.nn.Identity())
-
-
-def load_detector(name: str, cache: Path) -> Detector:
-    return Detector(name, cache)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
 
 from square.errors import ImageError
@@ -44,22 +43,24 @@ class FileParts:
 
 
 def find_parts(
-    files: Sequence[Item], options: RegionOptions, cache: Path, on_progress: OnProgress
+    files: Sequence[Item], options: RegionOptions, people: People, on_progress: OnProgress
 ) -> list[FileParts | ImageError]:
     """Each file's parts, or why they could not be found."""
     videos = [file.path for file in files if is_video(file.path)]
-    samplings = dict(zip(videos, sample_videos(videos, options.every, cache, on_progress), strict=True))
+    samplings = dict(
+        zip(videos, sample_videos(videos, options.every, people.cache, on_progress), strict=True)
+    )
     pictures_of = [_pictures(file, samplings.get(file.path)) for file in files]
 
-    people: dict[Item, list[Box] | ImageError] = {}
+    boxes_of: dict[Item, list[Box] | ImageError] = {}
     if options.people:
         items = [picture.item for pictures in pictures_of for picture in pictures]
-        people = dict(zip(items, People(options.detector, cache).find(items, on_progress), strict=True))
+        boxes_of = dict(zip(items, people.find(items, on_progress), strict=True))
 
     results: list[FileParts | ImageError] = []
     for file, pictures in zip(files, pictures_of, strict=True):
         try:
-            results.append(_file_parts(pictures, samplings.get(file.path), options, people))
+            results.append(_file_parts(pictures, samplings.get(file.path), options, boxes_of))
         except ImageError as error:
             results.append(error)
     return results
@@ -86,13 +87,13 @@ def _file_parts(
     pictures: list[Part],
     sampling: Sampling | ImageError | None,
     options: RegionOptions,
-    people: dict[Item, list[Box] | ImageError],
+    boxes_of: dict[Item, list[Box] | ImageError],
 ) -> FileParts:
     if isinstance(sampling, ImageError):
         raise sampling
     found = FileParts(duration=sampling.read_to, damage=sampling.damage) if sampling else FileParts()
     for picture in pictures:
-        boxes = people.get(picture.item, [])
+        boxes = boxes_of.get(picture.item, [])
         if isinstance(boxes, ImageError):
             raise boxes
         if sampling:

@@ -1,8 +1,9 @@
 """Which parts of its files a folder or a run embeds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from square import defaults
 from square.errors import SquareError
@@ -21,6 +22,12 @@ class RegionOptions:
     videos: bool = False
     # A video gives at most one frame in so many seconds.
     every: float = defaults.EVERY
+
+    @staticmethod
+    def stored(values: Mapping[str, Any]) -> "RegionOptions":
+        """From a folder's or a run's settings, which may lack any of the options."""
+        options = {name: values[name] for name in ("detector", "videos", "every") if name in values}
+        return RegionOptions(tuple(values.get("regions", ())), **options)
 
     def __bool__(self) -> bool:
         return bool(self.regions or self.videos)
@@ -54,6 +61,9 @@ class RegionOptions:
         if not MIN_EVERY <= result.every < math.inf:
             raise SquareError(f"--every is a number of seconds, and at least {MIN_EVERY}; not {every}")
         return result
+
+
+NO_REGIONS = RegionOptions()
 
 
 def _as_kinds(given: str | Sequence[str]) -> tuple[str, ...]:

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from square.data import Vectors
 from square.errors import ImageError, SquareError
-from square.item import Box, Item, View
-from square.regions import detector, records
+from square.item import Box, Item, View, box_text
+from square.pictures.boxes import widened
+from square.regions import records
+from square.regions.detector import Detector
 from square.store.embedder import vector_key
 from square.store.local import encode_files
 from square.system.digests import file_digests
@@ -24,7 +27,11 @@ MANY = 10
 
 class People:
     def __init__(self, detector_name: str, cache: Path) -> None:
-        self.detector, self.cache = detector.load_detector(detector_name, cache), cache
+        self.detector_name, self.cache = detector_name, cache
+
+    @cached_property
+    def detector(self) -> Detector:
+        return Detector(self.detector_name, self.cache)
 
     def boxes(self, picture: Item) -> list[Box]:
         """The people in a picture or a frame, from left to right."""
@@ -34,15 +41,15 @@ class People:
         return found
 
     def subject(self, reference: Item) -> Item:
-        """The one person that a reference shows, seen as the indexed people are."""
+        """The reference, narrowed to the one person that it shows."""
         if reference.view.box:
-            return reference.with_view(pad=True)
+            return reference
         boxes = self.boxes(reference)
         if not boxes or max(map(_area, boxes)) >= CROP_SHARE:
-            return reference.with_view(pad=True)
+            return reference
         if len(boxes) == 1:
-            return reference.with_view(pad=True, box=boxes[0])
-        choices = "; ".join(",".join(f"{side:g}" for side in box) for box in boxes)
+            return reference.with_view(box=boxes[0])
+        choices = "; ".join(map(box_text, boxes))
         raise SquareError(
             f"the reference shows {len(boxes)} people; choose one with --box. From left to right: {choices}"
         )
@@ -83,7 +90,7 @@ class People:
             return ImageError(picture.path, result)
         if self._keys([picture]) != [picture.id]:
             return ImageError(picture.path, "it changed while it was being read")
-        boxes = sorted({box for box in map(_widened, result.tolist()) if _area(box)})
+        boxes = sorted(filter(_area, {widened(box, SIDE_MARGIN, END_MARGIN) for box in result.tolist()}))
         records.write(self.cache, {picture.id: boxes})
         return boxes
 
@@ -101,15 +108,6 @@ class People:
 
 def _whole(view: View) -> View:
     return replace(view, pad=False, box=None)
-
-
-def _widened(box: Sequence[float]) -> Box:
-    left, top, right, bottom = box
-    sideways, upwards = SIDE_MARGIN * (right - left), END_MARGIN * (bottom - top)
-    sides = left - sideways, top - upwards, right + sideways, bottom + upwards
-    # Four decimals name a pixel of any picture, and are short enough to type.
-    left, top, right, bottom = (round(min(1.0, max(0.0, side)), 4) for side in sides)
-    return left, top, right, bottom
 
 
 def _area(box: Box) -> float:

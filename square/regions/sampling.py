@@ -49,7 +49,9 @@ def sample_videos(
     total, done = sum(math.ceil(length / every) for length in lengths.values()), 0
     if lengths:
         footage = f"{plural(len(lengths), 'video')}, {clock_time(sum(lengths.values()))} in all"
-        log.info(f"Reading {footage}: {plural(total, 'frame')}, of which only those that differ are embedded.")
+        log.info(
+            f"Reading {footage}: {plural(total, 'frame')}, of which only those that differ are embedded."
+        )
 
     with bar("reading videos", total, "frame") as progress:
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from typing import Any
 
@@ -11,7 +11,7 @@ from square.data import Ranking
 from square.datasets import Dataset
 from square.evaluation import Scores, evaluate
 from square.evaluation.metrics import best_rank, with_metrics
-from square.item import Item
+from square.item import Box, Item
 from square.query import Caption, Query
 from square.runs.run import Run
 from square.runs.state import Status
@@ -37,6 +37,14 @@ class Verdict(StrEnum):
     UNCAPTIONED = auto()
 
 
+class Matched(Item):
+    """A result that matched in a region. Its box is drawn on it, where a reference is cut down to its box."""
+
+    @staticmethod
+    def of(item: Item, box: Box | None) -> Item:
+        return Matched(item.id, item.path, replace(item.view, box=box)) if box else item
+
+
 @dataclass(frozen=True)
 class Case:
     query: Query
@@ -49,11 +57,19 @@ class Case:
     # The ids in each stage's row, and the targets that are shown.
     rows: list[list[str]]
     targets: list[str]
+    # For each stage, the regions in which its results matched.
+    boxes: Sequence[Mapping[str, Box]] = ()
+
+    @property
+    def results(self) -> list[list[Item]]:
+        """The items of each stage's row."""
+        stages = zip(self.rows, self.boxes or [{}] * len(self.rows), strict=True)
+        return [[Matched.of(self.items[name], boxes.get(name)) for name in row] for row, boxes in stages]
 
     @property
     def pictures(self) -> list[Item]:
-        names = [name for row in (*self.rows, self.targets) for name in row]
-        return [*self.query.references, *(self.items[name] for name in names)]
+        results = [item for row in self.results for item in row]
+        return [*self.query.references, *results, *(self.items[name] for name in self.targets)]
 
 
 def find_cases(
@@ -96,7 +112,9 @@ def find_cases(
                 "marked": [[n for n, name in enumerate(row) if name in targets] for row in rows],
             }
             shown_targets = [name for name in targets if name in items][:TARGETS]
-            cases.append(Case(query, items, [*part_group, *groups], outcomes, facts, rows, shown_targets))
+            boxes = [stage[query.id].boxes or {} for stage in rankings.values()]
+            all_groups = [*part_group, *groups]
+            cases.append(Case(query, items, all_groups, outcomes, facts, rows, shown_targets, boxes))
     return cases
 
 

@@ -13,8 +13,9 @@ from more_itertools import chunked, roundrobin
 from square.data import tie_key
 from square.errors import ImageError
 from square.item import Item
+from square.pictures.boxes import in_its_picture
 from square.pictures.images import thumbnail
-from square.report.cases import Case
+from square.report.cases import Case, Matched
 from square.system.progress import bar, readable
 
 SIDE = 160
@@ -39,7 +40,7 @@ def pack(cases: Sequence[Case], budget: int) -> dict[str, Any]:
                 "outcomes": case.outcomes,
                 "references": numbered(case.query.references),
                 "targets": numbered([case.items[name] for name in case.targets]),
-                "rows": [numbered([case.items[name] for name in row]) for row in case.rows],
+                "rows": list(map(numbered, case.results)),
             }
             added = [[readable(item.id), data] for item, data in new_items.items()]
             budget -= len(script_json([record, added]))
@@ -74,9 +75,9 @@ def _with_thumbnails(cases: Iterator[Case]) -> Iterator[tuple[Case, dict[Item, s
 
 
 def _webp_base64(item: Item) -> str:
-    buffer = io.BytesIO()
+    buffer, draw = io.BytesIO(), in_its_picture if isinstance(item, Matched) else thumbnail
     try:
-        thumbnail(item.path, item.view, SIDE).save(buffer, "WEBP", quality=60, method=2)
+        draw(item.path, item.view, SIDE).save(buffer, "WEBP", quality=60, method=2)
     except ImageError:
         return ""
     return base64.b64encode(buffer.getvalue()).decode()

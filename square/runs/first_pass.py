@@ -1,6 +1,7 @@
 """A run's first pass: the pipeline's stages over each part of the data set, with a row for each outcome."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from square import defaults, pipeline
@@ -8,6 +9,8 @@ from square.datasets import Dataset, Label
 from square.evaluation import Scores, evaluate
 from square.pipeline import Outcome
 from square.query import Caption, Query
+from square.regions.options import NO_REGIONS, RegionOptions
+from square.regions.people import People
 from square.runs.collection import PartCollection
 from square.runs.rows import first_pass_row, ranking_from_row
 from square.runs.state import RunState, with_run_fields
@@ -26,7 +29,12 @@ SWEEP_DEPTH = 50
 
 
 def retrieve(
-    state: RunState, embedder: Embedder, fusion: Fusion | None, captions: Captions, fields: Mapping[str, Any]
+    state: RunState,
+    embedder: Embedder,
+    fusion: Fusion | None,
+    captions: Captions,
+    fields: Mapping[str, Any],
+    regions: RegionOptions = NO_REGIONS,
 ) -> None:
     """Ranks the queries that have no row yet. `fields` hold for all of them."""
     info = embedder.encoder.info
@@ -40,6 +48,7 @@ def retrieve(
         "avoid": [],
         "keep": None,
         **fields,
+        **_region_settings(regions, state.cache),
     }
     # A user's function without `settings` has no version, and may have changed since its rows were written.
     discard_rows = "fusion_version" not in settings
@@ -51,7 +60,8 @@ def retrieve(
             for query in state.dataset.queries
             if query.id not in finished
         }
-        out.record(_rank(state.dataset, queries, captions, fusion, embedder), first_pass_row, len(queries))
+        outcomes = _rank(state.dataset, queries, captions, fusion, embedder, regions)
+        out.record(outcomes, first_pass_row, len(queries))
         out.facts["depth"] = defaults.DEPTH
     unjudged = [row for row in out.rows.values() if "unfiltered" in row and not row["unfiltered"]["fits"]]
     if unjudged:
@@ -60,16 +70,26 @@ def retrieve(
         log.info(f"{plural(embedder.chunked_texts, 'long text')} went through the encoder in pieces.")
 
 
+def _region_settings(options: RegionOptions, cache: Path) -> dict[str, Any]:
+    """A run without regions records none."""
+    settings: dict[str, Any] = {"regions": list(options.regions)} if options else {}
+    if options.people:
+        detector = People(options.detector, cache).detector
+        settings |= {"detector": detector.name, "detections": detector.key}
+    return settings
+
+
 def _rank(
     dataset: Dataset,
     queries: Mapping[str, Query],
     captions: Captions,
     fusion: Fusion | None,
     embedder: Embedder,
+    regions: RegionOptions,
 ) -> Iterator[Outcome]:
     for part in dataset.parts:
         if waiting := [queries[query.id] for query in part.queries if query.id in queries]:
-            collection = PartCollection(part, embedder)
+            collection = PartCollection(part, embedder, regions)
             yield from _rank_part(collection, waiting, captions, fusion, defaults.DEPTH, dataset.labels)
 
 
@@ -82,12 +102,13 @@ def _rank_part(
     labels: Mapping[str, Label],
 ) -> Iterator[Outcome]:
     stages: list[pipeline.Stage] = [
+        pipeline.FocusStage(collection),
         pipeline.FuseStage(collection, fusion),
         pipeline.SearchStage(collection, depth),
     ]
     if any(query.strict for query in queries):
         stages.append(pipeline.VerdictStage(collection))
-    stages.append(TargetRankStage(labels, collection.gallery))
+    stages.append(TargetRankStage(labels, collection))
     return pipeline.run_stages((Outcome(query, captions.get(query.id)) for query in queries), stages)
 
 

@@ -11,6 +11,7 @@ def method_label(state: RunState, stage: str) -> str:
     settings = state.settings("retrieve")
     run_fields = {name: settings.get(name) for name in ("keep", *RUN_FIELDS)}
     run_fields["avoid"] = "+".join(settings.get("avoid", ())) or None
+    run_fields["regions"] = "+".join(settings.get("regions", ())) or None
     label = state.folder.stage("retrieve")["label"] + described_weights(run_fields)
     if _used_captions(state):
         label += " with captions"
@@ -36,6 +37,8 @@ def reranker_label(state: RunState) -> str:
 def models_used(state: RunState, stage: str) -> dict[str, str]:
     settings = state.settings("retrieve")
     models = {"encoder": settings["encoder"], "precision": settings["precision"]}
+    if "detector" in settings:
+        models["detector"] = settings["detector"].partition("@")[0]
     if _used_captions(state):
         models["captions"] = state.settings("caption").get("model") or "from a file"
     if stage == "rerank":

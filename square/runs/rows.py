@@ -50,7 +50,7 @@ def rerank_row(outcome: Outcome, targets: Collection[str] | None) -> Row:
     if not isinstance(reply, Reranked):
         assert isinstance(reply, Failure)
         return {**first_pass_row(outcome), "error": reply.reason}
-    ranking = replace(reply.ranking, ranking=outcome.results)
+    ranking = replace(reply.ranking, ranking=outcome.results, boxes=outcome.first.boxes)
     if targets is not None:
         earlier_ranks = {} if outcome.query.strict else outcome.first.target_ranks or {}
         ranking = replace(ranking, target_ranks=earlier_ranks | ranks_in(outcome.results, targets))
@@ -63,7 +63,10 @@ def ranking_row(ranking: Ranking) -> Row:
 
 
 def ranking_from_row(row: Row) -> Ranking:
-    return Ranking(**{field.name: row[field.name] for field in fields(Ranking) if field.name in row})
+    values = {field.name: row[field.name] for field in fields(Ranking) if field.name in row}
+    if "boxes" in row:
+        values["boxes"] = {name: tuple(box) for name, box in row["boxes"].items()}
+    return Ranking(**values)
 
 
 def answer_status(row: Row) -> AnswerStatus:

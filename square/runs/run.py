@@ -21,6 +21,7 @@ from square.mllms.client import Client
 from square.mllms.prompts import Prompts
 from square.parsing import named_fields, parse_value, takes_fields
 from square.query import RUN_FIELDS, Caption
+from square.regions.options import NO_REGIONS
 from square.runs import first_pass
 from square.runs.collection import check_filter, part_gallery
 from square.runs.labels import given_label, models_used
@@ -131,11 +132,13 @@ class Run:
         beta: float | None = None,
         captions: bool | str | Path = True,
         label: str | None = None,
+        regions: str | Sequence[str] | None = None,
+        detector: str | None = None,
         **fields: Any,
     ) -> None:
         """`captions` is a file, or whether to use the run's own. `fields` hold for every query."""
         # What cannot be done is refused before anything is loaded or written.
-        fields = _run_fields(fields)
+        fields, parts = _run_fields(fields), NO_REGIONS.changed(regions, detector)
         as_fusion(fusion, alpha, beta)  # Raises on a wrong name.
         embedder = self.embedder(encoder, precision)
         chosen = fusion_for(fusion, embedder.whole_queries, alpha, beta)
@@ -147,7 +150,7 @@ class Run:
         written = self._captions(captions) if chosen else {}
         if isinstance(chosen, OnePart) and (note := chosen.check(self.dataset.queries, written)):
             log.warning(note)
-        first_pass.retrieve(self.state, embedder, chosen, written, fields)
+        first_pass.retrieve(self.state, embedder, chosen, written, fields, parts)
         self.label(label, "retrieve")
 
     def sweep(

@@ -163,7 +163,7 @@ class Embedder:
     def rows_of(self, items: Sequence[Item], view: View = WHOLE) -> NDArray[np.int64]:
         """The stored row of each file's content in this view, or -1. Nothing is embedded."""
         digests = file_digests([item.path for item in items], self.cache)
-        return self.store.rows([_key(str(digest), view) for digest in digests])
+        return self.store.rows([view_key(str(digest), view) for digest in digests])
 
     def images(self, items: Sequence[Item]) -> Vectors:
         rows = self.require(items).rows
@@ -276,8 +276,8 @@ def vector_key(digest: str, item: Item) -> str:
     # A picture that is stored upright looks the same with and without `raw`, so it has one key for both.
     if item.view.raw and is_turned(item.path):
         digest += " raw"
-    return _key(digest, item.view)
+    return view_key(digest, item.view)
 
 
-def _key(digest: str, view: View) -> str:
+def view_key(digest: str, view: View) -> str:
     return digest if view == WHOLE else fingerprint([digest, *view.identity])

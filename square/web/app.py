@@ -14,6 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from square.errors import SquareError, first_line
+from square.item import is_video
 from square.query import FIELDS
 from square.web import queries
 from square.web import schemas as s
@@ -154,15 +155,35 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
         data = await drawing.run(request, lambda: service.library.jpeg(id, size))
         return Jpeg(data, headers={"cache-control": "private, max-age=31536000, immutable"} if v else None)
 
+    @app.get("/api/people")
+    async def people(request: Request, id: queries.Id) -> s.People:
+        """The people in an indexed picture, a video's frame or an upload. Each box can go into a query."""
+        return s.People(boxes=await searching.run(request, lambda: service.library.people(id)))
+
+    def require_downloads() -> None:
+        if not service.downloads:
+            raise HTTPException(
+                403, "originals may hold GPS data, so behind a token they need --allow-downloads"
+            )
+
+    @app.get("/api/video", response_class=FileResponse)
+    def video(id: queries.Id, v: str = "") -> Response:
+        """An indexed video's own file, for a browser to play. It answers range requests."""
+        require_downloads()
+        path = service.library.file(id)
+        if path is None or not is_video(path):
+            raise HTTPException(404, f"{name_of(id)[:200]} is no indexed video")
+        # A browser tells the container by its content, once the type says that it is a video.
+        return FileResponse(
+            path, media_type="video/webm" if path.suffix.lower() in (".webm", ".mkv") else "video/mp4"
+        )
+
     @app.get("/api/original", response_class=FileResponse)
     def original(
         id: Annotated[list[queries.Id], Query(min_length=1, max_length=queries.MAX_TOP)],
     ) -> Response:
         """An indexed picture's own file. Several ids give a ZIP, which names those that have gone."""
-        if not service.downloads:
-            raise HTTPException(
-                403, "originals may hold GPS data, so behind a token they need --allow-downloads"
-            )
+        require_downloads()
         if any(one.startswith(UPLOAD) for one in id):
             raise HTTPException(404, "only indexed pictures can be downloaded")
         return originals({name_of(one): service.library.file(one) for one in id})

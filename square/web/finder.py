@@ -28,4 +28,5 @@ class ServerFinder(FolderFinder):
 
     def _name(self, given: str) -> str:
         """Pictures' ids are escaped, and products' ids are not."""
-        return name_of(given) if name_of(given) in self.collection.gallery.positions else given
+        name = name_of(given)
+        return name if self.collection.file_id(name) in self.collection.gallery.positions else given

@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from PIL import Image
@@ -9,9 +10,10 @@ from starlette.exceptions import HTTPException
 
 from square.errors import ImageError, SquareError
 from square.index import Index
-from square.item import WHOLE, Item
+from square.item import Box, Item, View
 from square.pictures import images
 from square.pictures.decoding import decode
+from square.store.embedder import view_key
 from square.store.file_cache import content_name, open_file_cache, uploads
 from square.system.digests import file_digests
 from square.web.names import name_of
@@ -21,7 +23,7 @@ SIDES = {"thumbnail": 400, "large": 2000}
 UPLOAD = "upload:"
 
 
-def addresses(picture_id: str, key: str) -> dict[str, str]:
+def addresses(picture_id: str, key: str) -> dict[str, Any]:
     """`v` changes with the content, so a browser may keep a picture for good."""
     query = f"id={quote(picture_id)}&v={key[:12]}"
     return {"id": picture_id, **{size: f"/api/image?{query}&size={size}" for size in SIDES}}
@@ -42,16 +44,21 @@ class Library:
 
     def find(self, picture_id: str) -> tuple[Path, str]:
         """The file, and a key that changes with its content."""
+        item, key = self.item(picture_id)
+        return item.path, key
+
+    def item(self, picture_id: str) -> tuple[Item, str]:
+        """Like `find`, with the region or the frame that the id names."""
         if picture_id.startswith(UPLOAD):
             name = picture_id.removeprefix(UPLOAD)
             if path := self.uploads.get(name):
-                return path, name
+                return Item(picture_id, path), name
             raise UnknownPicture("that upload is no longer kept; upload the picture again")
         collection, name = self.index.storage.collection(), name_of(picture_id)
-        position = collection.gallery.positions.get(name)
+        position = collection.gallery.positions.get(collection.file_id(name))
         if position is None:
             raise UnknownPicture(f"{name[:200]} is not in the index")
-        return collection.item(name).path, collection.gallery.keys[position].decode()
+        return collection.item(name), collection.gallery.keys[position].decode()
 
     def file(self, picture_id: str) -> Path | None:
         """The picture's file, or None if it is no longer there."""
@@ -63,19 +70,28 @@ class Library:
 
     def jpeg(self, picture_id: str, size: str) -> bytes:
         """Drawn afresh, so that it is upright, in sRGB, and says nothing of where it was taken."""
-        path, key = self.find(picture_id)
-        if size == "thumbnail" and (kept := self.thumbnails.get(key)):
+        item, key = self.item(picture_id)
+        path, view = item.path, View(time=item.view.time)
+        if size == "thumbnail" and (kept := self.thumbnails.get(view_key(key, view))):
             return kept.read_bytes()
         # A thumbnail is kept under the hash of the file as it is now, which need not be the index's key.
         (digest,) = file_digests([path], self.index.cache)
         if isinstance(digest, OSError):
             raise UnknownPicture(f"cannot read {name_of(picture_id)}: {digest.strerror}")
-        if size == "thumbnail" and (kept := self.thumbnails.get(digest)):
+        key = view_key(digest, view)
+        if size == "thumbnail" and (kept := self.thumbnails.get(key)):
             return kept.read_bytes()
-        data = images.jpeg_bytes(images.thumbnail(path, WHOLE, SIDES[size]), 85)
+        data = images.jpeg_bytes(images.thumbnail(path, view, SIDES[size]), 85)
         if size == "thumbnail":
-            self.thumbnails.put(digest, data)
+            self.thumbnails.put(key, data)
         return data
+
+    def people(self, picture_id: str) -> list[Box]:
+        people = self.index.options.people
+        if people is None:
+            raise SquareError("this folder's people are not indexed; start the server with --regions people")
+        item, _ = self.item(picture_id)
+        return people.boxes(item)
 
     def upload(self, data: bytes) -> str:
         """Keeps the very bytes, so that a picture from the folder is known as itself."""

@@ -76,6 +76,7 @@ _TYPES: dict[Kind, Any] = {
     Kind.SWITCH: bool,
     Kind.PICTURES_BY_RESPECT: dict[str, Id] | list[Text] | Text,
     Kind.BOXES: list[float] | list[list[float] | Text | None] | Text,
+    Kind.TIMES: float | Text | list[float | Text],
     Kind.CAPTION: Annotated[Written, BeforeValidator(_as_written, json_schema_input_type=Written | str)],
 }
 

@@ -18,9 +18,12 @@ def picture_now(library: Library, picture_id: str) -> schemas.Picture | None:
     if picture_id.startswith(UPLOAD):
         if not library.file(picture_id):
             return None
-        return schemas.Picture(**addresses(picture_id, picture_id[-12:]), name="", path="")
+        return schemas.Picture(**addresses(picture_id, picture_id[-12:]), item=picture_id, name="", path="")
     collection, name = library.index.storage.collection(), name_of(picture_id)
-    names = [name] if library.file(picture_id) else _successors(collection, name)
+    names = [name]
+    if not library.file(picture_id):  # A region or a frame follows its file.
+        file = collection.file_id(name)
+        names = [successor + name.removeprefix(file) for successor in _successors(collection, file)]
     present = [name for name in names if library.file(id_of(name))]
     return next(iter(pictures(collection, present[:1])), None)
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote
 
 from square.folder.facts import as_dict
 from square.index.collection import FolderCollection
 from square.index.hits import Hits
+from square.item import is_video, part_id
 from square.web import schemas
 from square.web.library import Library, addresses
 from square.web.names import id_of, readable
@@ -16,10 +18,11 @@ def results(library: Library, hits: Hits, part: slice = slice(None)) -> list[sch
     ranks = {name: rank for rank, name in enumerate(hits.outcome.first.ranking, 1)}
     return [
         schemas.Result(
-            **picture_fields(collection, hit.id),
+            **picture_fields(collection, hit.item),
             **product_fields(collection, hit.columns, hits.filtered),
             score=hit.score,
-            first_rank=ranks[hit.id],
+            first_rank=ranks[hit.id if hit.time is None else hit.item],
+            until=hit.until,
             fits=hit.fits,
             photo=hit.photo,
             others=pictures(collection, hit.others, hits.outcome.query.where),
@@ -31,10 +34,10 @@ def results(library: Library, hits: Hits, part: slice = slice(None)) -> list[sch
 def pictures(collection: FolderCollection, names: Sequence[str], where: str = "") -> list[schemas.Picture]:
     """Those of these pictures that are indexed, each with its facts and the variant that passed `where`."""
     gallery, selection = collection.gallery, collection.selection
-    names = [name for name in names if name in gallery.positions]
+    names = [name for name in names if collection.file_id(name) in gallery.positions]
     if not names:
         return []
-    positions, filtered = gallery.find(names), selection.named(where)
+    positions, filtered = gallery.find(list(map(collection.file_id, names))), selection.named(where)
     return [
         schemas.Picture(
             **picture_fields(collection, name),
@@ -46,11 +49,25 @@ def pictures(collection: FolderCollection, names: Sequence[str], where: str = ""
 
 
 def picture_fields(collection: FolderCollection, name: str) -> dict[str, Any]:
+    """`name` is a file's id, or that of a region or a frame."""
+    file, item = collection.file_id(name), collection.item(name)
+    box, time = item.view.box, item.view.time
+    if is_video(file) and time is None:
+        time = 0.0
     # It may have left the index since it was found.
-    position = collection.gallery.positions.get(name)
+    position = collection.gallery.positions.get(file)
     key = "" if position is None else collection.gallery.keys[position].decode()
-    path = collection.item(name).path.absolute()
-    return {**addresses(id_of(name), key), "name": readable(name), "path": readable(path)}
+    file_id = id_of(file)
+    return {
+        **addresses(part_id(file_id, time=time), key),
+        "id": file_id,
+        "item": part_id(file_id, box, time),
+        "name": readable(file),
+        "path": readable(item.path.absolute()),
+        "box": box,
+        "time": time,
+        "video": f"/api/video?id={quote(file_id)}&v={key[:12]}" if is_video(file) else None,
+    }
 
 
 def product_fields(

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from square.item import Box
 from square.query import FIELDS, RESPECTS, TASKS
 from square.web.queries import Written
 
@@ -27,6 +28,7 @@ class Upload(BaseModel):
 
 
 class Picture(Upload):
+    item: str = Field(default="", description="Names just this region or frame in a query, or else the file.")
     name: str = Field(description="The file's path inside the folder.")
     path: str = Field(description="The file's path on the server.")
     columns: dict[str, Any] = Field(default={}, description="Its variant in the catalogue.")
@@ -35,6 +37,12 @@ class Picture(Upload):
     currency: str | None = Field(default=None, description="An ISO code or a symbol, if the file gives one.")
     filtered: list[str] = Field(default=[], description="The other columns that the filter names.")
     photo: dict[str, Any] = Field(default={}, description="When and with what it was taken, and its size.")
+    box: Box | None = Field(
+        default=None, description="The region: left, top, right and bottom, in fractions."
+    )
+    time: float | None = Field(default=None, description="The second of a video that the JPEGs show.")
+    until: float | None = Field(default=None, description="The second at which a video stops matching.")
+    video: str | None = Field(default=None, description="The address of a video's own file.")
 
 
 class Result(Picture):
@@ -44,6 +52,10 @@ class Result(Picture):
     )
     fits: bool | None = Field(default=None, description="An MLLM's verdict, or else the encoder's.")
     others: list[Picture] = Field(default=[], description="The copies and burst frames that it stands for.")
+
+
+class People(BaseModel):
+    boxes: list[Box] = Field(description="Each person's box, from left to right.")
 
 
 class Pictures(BaseModel):
@@ -132,6 +144,8 @@ class Status(BaseModel):
     removed: int = Field(default=0, description="How many files have gone since the server started.")
     skipped: dict[str, str] = Field(default={}, description="Up to 100 unreadable files, with the reasons.")
     downloads: bool = Field(default=False, description="Whether /api/original gives out files.")
+    task: str = Field(default="general", description="The task of a query that names none.")
+    people: bool = Field(default=False, description="Whether /api/people finds the people in a picture.")
     max_upload: int = MAX_UPLOAD
     max_references: int | None = FIELDS["reference"].limit
     fields: list[str] = Field(default=list(FIELDS), description="The fields that a query may have.")

@@ -56,8 +56,11 @@ def caption(library: Library, assistant: Assistant, wanted: queries.Search) -> s
     assert assistant.captioner
     finder = _finder(library)
     query = replace(folder_query(_record(wanted, finder), finder, {}), caption=None)
-    stage = pipeline.CaptionStage(assistant.client, assistant.captioner)
-    outcome = next(pipeline.run_stages([pipeline.Outcome.of(query)], [stage])).or_raise()
+    stages: list[pipeline.Stage] = [
+        pipeline.FocusStage(finder.collection),
+        pipeline.CaptionStage(assistant.client, assistant.captioner),
+    ]
+    outcome = next(pipeline.run_stages([pipeline.Outcome.of(query)], stages)).or_raise()
     for note in outcome.notes:
         log.warning(note)
     written = _fit_to_send_back(outcome.caption) if outcome.caption else None

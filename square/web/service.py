@@ -15,6 +15,7 @@ from square.errors import SquareError, first_line
 from square.folder.updating import Summary
 from square.gallery.exact import Gallery, Positions
 from square.index import Index
+from square.query import TASKS
 from square.sqaf.custom import FusionLike, fusion_for
 from square.sqaf.default import Default
 from square.sqaf.linear import Published
@@ -83,6 +84,8 @@ class Service:
             captions=self.captions,
             topk=self.assistant.topk if self.assistant else None,
             downloads=bool(self.downloads),
+            task=self.index.options.task,
+            people=self.index.options.parts.people,
             **progress,
         )
 
@@ -160,8 +163,14 @@ class Service:
             self._progress.update(message=printable(summary), skipped=skipped)
         # The fusion's first search works out what all later ones share.
         with suppress(SquareError):
-            self.search(queries.Search(reference=list(map(id_of, self.index.ids[:1])), text="a photo"))
+            self.search(queries.Search(reference=self._any_reference(), text="a photo"))
         self._progress.update(state=IndexState.READY)
+
+    def _any_reference(self) -> list[str]:
+        """An item that is searched, and so needs no detector and no new vector."""
+        layers = self.index.storage.collection().layers
+        ids = layers.for_task(TASKS[self.index.options.task].person).gallery.ids
+        return [id_of(ids[0])] if len(ids) else []
 
     def _update(self, deletions: Deletions) -> Summary:
         """When files are deleted on the way, it lists the folder again, and goes on from its last batch."""
@@ -183,7 +192,8 @@ class Service:
 
     def _count_removed(self) -> None:
         ids = self.index.ids
-        self._progress["removed"] += len(set(self._counted_ids).difference(ids))
+        if ids is not self._counted_ids:
+            self._progress["removed"] += len(set(self._counted_ids).difference(ids))
         self._counted_ids = ids
 
 

@@ -7,7 +7,6 @@ from threading import Event
 
 from square.catalogue.metadata import file_version
 from square.errors import SquareError
-from square.folder.scan import scan
 from square.index import Index
 from square.index.options import IndexOptions
 
@@ -73,13 +72,13 @@ def _wakings(index: Index, stop: Event) -> Iterator[bool]:
 
 
 def _listing(options: IndexOptions) -> tuple[list[str], object]:
-    """The files' names, and a value that changes whenever the files, the task or the catalogue do."""
+    """The files' names, and a value that changes whenever the files, the settings or the catalogue do."""
     options.settings.reload()
     catalogue = options.settings.get("catalogue") or {}
     sources = [options.folder / catalogue[key] for key in ("file", "layout") if catalogue.get(key)]
     try:
-        found = scan(options.folder, options.exclude)
+        found = options.scan()
     except SquareError as error:
         return [], str(error)
     files = hash((tuple(found.names), tuple(found.sizes), tuple(found.mtimes), tuple(found.unreadable)))
-    return found.names, (files, options.task, list(map(file_version, sources)))
+    return found.names, (files, options.task, options.parts, list(map(file_version, sources)))
