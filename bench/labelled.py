@@ -12,11 +12,13 @@ import numpy as np
 from harness import REPO, SETS
 
 from square import defaults
+from square.data import Ranking
 from square.datasets import Source, load_dataset
 from square.datasets.base import Label
 from square.evaluation import evaluate
-from square.pipeline import FuseStage, Outcome, SearchStage, run_stages
+from square.pipeline import FocusStage, FuseStage, Outcome, SearchStage, run_stages
 from square.query import Caption, Query
+from square.regions.options import NO_REGIONS, RegionOptions
 from square.runs.collection import PartCollection
 from square.sqaf.captioning import caption_from_row, read_caption_rows
 from square.sqaf.evidence import Evidence, Fusion
@@ -68,6 +70,7 @@ class LabelledSet:
         limit: int | None = None,
         precision: str = "int8",
         sets: Path = SETS,
+        regions: RegionOptions = NO_REGIONS,
     ) -> None:
         self.name, self.embedder = name, embedder(encoder, precision)
         folder, _, group = name.partition(" ")
@@ -75,7 +78,7 @@ class LabelledSet:
         (part,), labels = self.dataset.parts, self.dataset.labels
         self.queries = [query for query in part.queries if not group or group in labels[query.id].groups]
         self.is_odd = np.arange(len(self.queries)) % 2 == 1
-        self.collection = PartCollection(part, self.embedder)
+        self.collection = PartCollection(part, self.embedder, regions)
         self.gallery = self.collection.gallery
         self.captions: Mapping[str, Caption | None] = {}
         if (path := sets / folder / "captions.jsonl").exists():
@@ -103,16 +106,18 @@ class LabelledSet:
         outcomes = run_stages(map(Outcome, self.queries), [FuseStage(self.collection, Sum())])
         return [outcome.evidence for outcome in outcomes]
 
+    def rankings(self, fusion: Fusion, queries: list[Query], captioned: bool = False) -> dict[str, Ranking]:
+        captions, collection = self.captions if captioned else {}, self.collection
+        stages = [FocusStage(collection), FuseStage(collection, fusion), SearchStage(collection, 10)]
+        outcomes = run_stages((Outcome(query, captions.get(query.id)) for query in queries), stages)
+        return {outcome.query.id: outcome.or_raise().first for outcome in outcomes}
+
     def precisions(self, fusion: Fusion, captioned: bool = False, only_even: bool = False) -> np.ndarray:
         """Each query's AP@10, in percent."""
         queries = [
             query for query, odd in zip(self.queries, self.is_odd, strict=True) if not (odd and only_even)
         ]
-        captions = self.captions if captioned else {}
-        stages = [FuseStage(self.collection, fusion), SearchStage(self.collection, 10)]
-        rankings = {}
-        for outcome in run_stages((Outcome(query, captions.get(query.id)) for query in queries), stages):
-            rankings[outcome.query.id] = outcome.or_raise().first
+        rankings = self.rankings(fusion, queries, captioned)
         dataset = replace(self.dataset, parts=[replace(self.dataset.parts[0], queries=queries)]).trimmed()
         scores = evaluate(dataset, rankings).per_query["mAP@10"]
         return np.array([scores[query.id] for query in queries])
