@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from browser import serving
 from fakes import ColourEncoder, FakeMLLM, OwnEncoder, colour_answer, completion, parts_of
+from footage import plain, write_video
 from PIL import Image
 
 import square
@@ -109,28 +110,42 @@ def in_a_run(index, query):
     )
 
 
+def assert_all_ways_agree(cli, index, api, name, base, value):
+    query = base | {name: value}
+    expected = in_python(index, query)
+    assert expected and expected != in_python(index, base), f"{name} makes no difference"
+    batch = api.post("/api/search/batch", json={"queries": [query], "top": TOP}).json()
+    ways = {
+        "search_many": in_a_python_batch(index, query),
+        "flags": as_flags(cli, index, query),
+        "--queries": in_a_file(cli, index, query),
+        "/api/search": scored(api.post("/api/search", json=query | {"top": TOP}).json()["results"]),
+        "/api/search/batch": scored(batch["answers"][0]["results"]),
+    }
+    if name != "product":  # A data set has no catalogue.
+        ways["run"] = in_a_run(index, query)
+    for way, results in ways.items():
+        assert results == expected, f"{name} through {way}"
+
+
 def test_the_table_has_every_declared_field():
-    assert TABLE.keys() == FIELDS.keys()
+    assert TABLE.keys() | {"at"} == FIELDS.keys()
 
 
 def test_every_way_of_asking_gives_the_same_results(cli, index):
     with serving(Service(index, update=False)) as api:
         for name, (base, value) in TABLE.items():
-            query = base | {name: value}
-            expected = in_python(index, query)
-            assert expected and expected != in_python(index, base), f"{name} makes no difference"
-            batch = api.post("/api/search/batch", json={"queries": [query], "top": TOP}).json()
-            ways = {
-                "search_many": in_a_python_batch(index, query),
-                "flags": as_flags(cli, index, query),
-                "--queries": in_a_file(cli, index, query),
-                "/api/search": scored(api.post("/api/search", json=query | {"top": TOP}).json()["results"]),
-                "/api/search/batch": scored(batch["answers"][0]["results"]),
-            }
-            if name != "product":  # A data set has no catalogue.
-                ways["run"] = in_a_run(index, query)
-            for way, results in ways.items():
-                assert results == expected, f"{name} through {way}"
+            assert_all_ways_agree(cli, index, api, name, base, value)
+
+
+def test_every_way_of_asking_takes_a_second_of_a_video(cli, shapes):
+    write_video(shapes / "images/clip.mp4", [plain("red"), plain("blue")])
+    index = square.Index(shapes / "images", videos=True)
+    index.update()
+    # A data set's gallery holds no videos, so the folder's is left out too.
+    base = {"reference": "clip.mp4", "at": 0, "exclude": "clip.mp4"}
+    with serving(Service(index, update=False)) as api:
+        assert_all_ways_agree(cli, index, api, "at", base, "0:01")
 
 
 def test_a_batch_of_unlike_queries_equals_each_alone(index):

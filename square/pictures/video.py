@@ -82,7 +82,7 @@ class Video:
         """When the frame that was asked for last gives way to another, or the video ends."""
         if self._following:
             return self._following.time
-        return self._shown.time + self._frame_length if self._shown else 0.0
+        return round(self._shown.time + self._frame_length, 6) if self._shown else 0.0
 
     @property
     def damage(self) -> str:
@@ -165,15 +165,20 @@ class Video:
                 self._note_damage()
                 continue
             for data in frames:
-                # An AVI only numbers its frames, in the order in which they are stored.
-                stamp = data.dts if self._container.format.name == "avi" else data.pts
-                if stamp is None:
-                    time += self._frame_length
-                else:
-                    time = float(stamp * self._stream.time_base) - self._start
+                stamped = self._time_of(data)
+                time = time + self._frame_length if stamped is None else stamped
                 if data.is_corrupt:
                     self._note_damage()
                 yield Frame(time, data)
+
+    def _time_of(self, data: Any) -> float | None:
+        stamp, delay = data.pts, 0
+        if self._container.format.name == "avi":
+            # An AVI only numbers its frames as they are stored, and the decoder holds some back to sort them.
+            stamp, delay = data.dts, self._stream.codec_context.reorder_depth
+        if stamp is None:
+            return None
+        return float(stamp * self._stream.time_base) - self._start - delay * self._frame_length
 
     def _packets(self) -> Iterator[Any]:
         """The video track's packets, and then None, which makes the decoder give up its last frames."""

@@ -168,7 +168,7 @@ def test_the_approximate_index_gives_the_same_regions(folder, monkeypatch):
     index = Index(folder, regions=["people", "tiles"])
     index.update()
     exact = [index.search(text="red", task=task, top=2) for task in ("general", "person")]
-    monkeypatch.setattr(approximate, "SMALL", 256)
+    monkeypatch.setattr(approximate, "SMALL", 128)
     index.update(search="approximate")
     layers = index.storage.collection().layers
     assert layers.pictures.gallery._table and layers.people.gallery._table
@@ -200,7 +200,7 @@ def test_a_run_keeps_its_boxes_through_reranking_and_draws_them(dataset, cli, ml
         seen = Run().rankings(stage)["seen"]
         assert seen.ranking[0] == "b.png" and overlap(seen.boxes["b.png"], box_of("red", 0.7)) > 0.7
     assert Run().rankings("retrieve")["told"].target_ranks == {"d.png": 1, "empty.png": 5}
-    cli("figure", "--query", "seen", "--out", "figure.png")
+    cli("figure", Run().path, "--query", "seen", "--out", "figure.png")
     assert has_drawn_box(Image.open(tmp_path / "figure.png"))
     drawn = []
     monkeypatch.setattr(

@@ -19,7 +19,7 @@ SHOTS = ["red"] * 3 + ["blue"] * 4 + ["green"] * 2 + ["blue"] * 2 + ["yellow"]
 def drifting(colour, second):
     """A shot in which something moves, so that each of its frames is kept."""
     image = plain(colour)
-    image.paste("white", (7 * second, 20, 7 * second + 6, 30))
+    image.paste("white", (7 * second, 20, 7 * second + 6, 30 + second))
     return image
 
 
@@ -132,7 +132,7 @@ def test_a_cut_off_video_gives_its_frames_and_is_named(tmp_path, extension, opti
     seconds = [plain(colour) for colour in SHOTS]
     for picture in seconds:  # Noise makes each second take about as many bytes.
         picture.paste(Image.fromarray(rng.integers(0, 255, (30, 96, 3), np.uint8)))
-    path = write_video(tmp_path / f"cut/clip.{extension}", seconds, "mpeg4", **options)
+    path = write_video(tmp_path / f"cut/clip.{extension}", seconds, **options)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
     (tmp_path / "cut/empty.mp4").touch()
     index = Index(path.parent, videos=True)
