@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from square import item
 from square.errors import SquareError
-from square.item import Box, Item
 
 Vectors = NDArray[np.float32]
 
@@ -42,9 +42,9 @@ class Ranking:
     # Those of the reranked candidates that really fit, where a model gave its verdict.
     fits: list[str] | None = None
     # The region that matched, for each result in which that is not the whole picture.
-    boxes: dict[str, Box] | None = None
+    boxes: dict[str, item.Box] | None = None
 
-    def as_matched(self, result: Item) -> Item:
+    def as_matched(self, result: item.Item) -> item.Item:
         """One of the results, narrowed to its region if it matched in one."""
         box = self.boxes and self.boxes.get(result.id)
         return result.with_view(box=box) if box else result

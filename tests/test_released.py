@@ -156,7 +156,8 @@ def test_what_it_stored_opens_and_nothing_is_paid_for_again(released, cli, shape
     metrics = Path("runs/shapes-001/metrics.json").read_text()
 
     cli("index", "shapes/images")
-    before = [{"fits": None} | json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+    added = dict.fromkeys(["fits", "box", "time", "until"])
+    before = [added | json.loads(line) for line in printed.splitlines() if line.startswith("{")]
     assert list(map(json.loads, cli(*SEARCH).out.splitlines())) == before
     for words in (CAPTION, RERANK, ["evaluate"], ["report"], ["export", "--format", "trec"]):
         assert "runs/shapes-001" in cli(*words).err

@@ -78,7 +78,7 @@ def test_a_truncated_file_is_named_and_its_neighbours_keep_their_vectors(cli, ph
 def test_other_formats_are_counted_by_extension(cli, photos):
     for name in ("a.MOV", "b.mov", "c.psd"):
         (photos / name).write_bytes(b"raw")
-    assert "Not read: 2 .mov, 1 .psd." in cli("index", photos).out
+    assert "Not read: 2 .mov, 1 .psd;" in cli("index", photos).out
 
 
 def test_links_are_followed_once(photos, tmp_path):
