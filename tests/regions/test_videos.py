@@ -65,7 +65,7 @@ def test_neighbouring_frames_that_match_are_one_result(folder):
 def test_the_terminal_and_json_give_the_time(folder, cli):
     cli("index", folder, "--videos")
     assert "0:07-0:09" in cli("search", folder, "--text", "green", "--explain").out
-    best, *_, photo = map(json.loads, cli("search", folder, "--text", "green", "--json").out.splitlines())
+    best, *_ = map(json.loads, cli("search", folder, "--text", "green", "--json").out.splitlines())
     assert (best["box"], best["time"], best["until"]) == (None, 7, 9)
     assert clock_time(3723.9) == "1:02:03"
 
