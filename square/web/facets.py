@@ -3,15 +3,17 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from square.catalogue.selection import Selection
-from square.catalogue.table import Table
-from square.feeds.sql import ISO_DATE, quoted
 from square.folder.facts import Facts
 from square.web.schemas import Facet, FacetKind
+
+if TYPE_CHECKING:
+    from square.catalogue.table import Table
 
 MAX_FACETS = 24
 # A column with more values than this, or with longer ones, is left to SQL.
@@ -45,8 +47,15 @@ _LETTER_SIZES = [
 ]
 
 
+def can_filter() -> bool:
+    """Filters need DuckDB, which the light install lacks."""
+    return find_spec("duckdb") is not None
+
+
 def facets(selection: Selection) -> list[Facet]:
     """The catalogue's, and then the photos' own. The most useful come first."""
+    if not can_filter():
+        return []
     of_photos = list(_photo_facets(selection.facts))
     if selection.catalogue is None:
         return of_photos
@@ -72,7 +81,7 @@ def _photo_facets(facts: Facts) -> Iterator[Facet]:
 
 
 @lru_cache(1)
-def _catalogue_facets(table: Table) -> list[Facet]:
+def _catalogue_facets(table: "Table") -> list[Facet]:
     found: list[Facet] = []
     with table.cursor() as db:
         types = {name: kind for name, kind, *_ in db.execute("DESCRIBE catalogue").fetchall()}
@@ -88,6 +97,8 @@ def _catalogue_facets(table: Table) -> list[Facet]:
 
 
 def _column_facet(db: Any, column: str, sql_type: str) -> Facet | None:
+    from square.feeds.sql import ISO_DATE, quoted
+
     name, words = quoted(column), column.replace("_", " ")
     named: dict[str, Any] = {"column": column, "label": words[:1].upper() + words[1:]}
     text = f"{name}::VARCHAR"

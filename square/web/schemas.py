@@ -144,6 +144,7 @@ class Status(BaseModel):
     removed: int = Field(default=0, description="How many files have gone since the server started.")
     skipped: dict[str, str] = Field(default={}, description="Up to 100 unreadable files, with the reasons.")
     downloads: bool = Field(default=False, description="Whether /api/original gives out files.")
+    filters: bool = Field(default=True, description="Whether `where` and `group_by` have their packages.")
     task: str = Field(default="general", description="The task of a query that names none.")
     people: bool = Field(default=False, description="Whether /api/people finds the people in a picture.")
     max_upload: int = MAX_UPLOAD

@@ -22,7 +22,7 @@ from square.sqaf.linear import Published
 from square.system.progress import log, printable
 from square.web import queries, searching
 from square.web import schemas as s
-from square.web.facets import facets
+from square.web.facets import can_filter, facets
 from square.web.library import Library
 from square.web.names import id_of, name_of, readable
 from square.web.renames import picture_now
@@ -80,6 +80,7 @@ class Service:
             name=readable(self.index.folder.resolve().name),
             images=len(self.index.gallery),
             columns=self.index.columns,
+            filters=can_filter(),
             steering=not isinstance(self.fusion, Published | None),
             captions=self.captions,
             topk=self.assistant.topk if self.assistant else None,
