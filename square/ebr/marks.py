@@ -64,6 +64,18 @@ def marks_of_mapping(mapping: Mapping[str, Any]) -> list[int] | None:
     return None
 
 
+def without_shared_label(entries: Sequence[Any]) -> Sequence[Any]:
+    """Reads ["Bild 3", "Bild 1"] as ["3", "1"]. A word that starts every entry is a label, in any language."""
+    matches = [re.fullmatch(r"([^\W\d]+)\W*(\d+)", str(entry)) for entry in entries]
+    labelled = [match for match in matches if match]
+    labels = {match[1].lower() for match in labelled}
+    if len(labelled) < len(entries) or len(labels) != 1:
+        return entries
+    (label,) = labels
+    names_a_tile = not _RANK_FIELD.fullmatch(label) and not _SCORE_FIELD.fullmatch(label)
+    return [match[2] for match in labelled] if names_a_tile else entries
+
+
 def _values(entry: Mapping[str, Any], name: re.Pattern[str]) -> list[Any]:
     return [value for key, value in entry.items() if name.fullmatch(field_name(key))]
 

@@ -1,13 +1,14 @@
 """Turns whatever a model says about a grid into a permutation: as JSON first, and only then as prose."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from square.data import AnswerStatus
-from square.ebr.marks import marks_of, marks_of_mapping
+from square.ebr.marks import marks_of, marks_of_mapping, without_shared_label
 from square.ebr.prose import agreed, ranking_in_prose
 from square.mllms.reading import Json, find_json, is_correction, object_schema, without_thoughts
 
@@ -16,7 +17,7 @@ _MARKS = {"type": "array", "items": {"type": "integer"}}
 RANKING_SCHEMA = object_schema(wanted={"type": "string"}, ranking=_MARKS, fits=_MARKS)
 # Where the object has no "ranking", these names for a list say that it is one, and these that it is not.
 _RANKING_NAME = re.compile("rank|order|sorted|best|top|answer|result|candidates|images|indices")
-_OTHER_NAME = re.compile("fits|^worst|reject|original|initial|seen|score|rating|^ranks$")
+_OTHER_NAME = re.compile("fits|^worst|worst_(?:to|first)|reject|original|initial|seen|score|rating|^ranks$")
 _RANKING_LIST = re.compile(r'"ranking"\s*:\s*\[')
 # A bare list of numbers must end its line, or "one that fits: 2 dogs" would be a verdict.
 _VERDICT = re.compile(
@@ -46,8 +47,10 @@ class _Said:
 
 def parse_order(answer: str, count: int) -> Order:
     """An answer that holds no ranking, or that could mean more than one, is unusable."""
+    # Chinese models may write full-width digits and brackets.
+    text = unicodedata.normalize("NFKC", without_thoughts(answer) or "")
     # The repair library would take `#3` for the start of a comment.
-    text = re.sub(r"([\[,]\s*)#(?=\d)", r"\1", without_thoughts(answer) or "")
+    text = re.sub(r"([\[,]\s*)#(?=\d)", r"\1", text)
     said = _read_json(text, count) or _read_prose(text, count)
     listed = _positions(said.ranking, count)
     # Marks start at 1. These may be marks, or places that are counted from 0.
@@ -108,7 +111,7 @@ def _ranking_field(fields: dict[str, Any], count: int) -> list[int] | None:
     if isinstance(ranking, list) and len(ranking) == 1 and isinstance(ranking[0], str):
         ranking = ranking[0]
     if isinstance(ranking, list):
-        return marks_of(ranking)
+        return marks_of(without_shared_label(ranking))
     if isinstance(ranking, dict):
         return marks_of_mapping(ranking)
     if isinstance(ranking, str):

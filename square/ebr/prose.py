@@ -12,8 +12,14 @@ from square.mllms.reading import is_correction, lead_in
 
 # A series is marks with only separators between them, as in `3, 1 and 2` or `[3] > [1] > [2]`.
 _MARK = rf"[\"'*\[(]{{0,3}}(?:{LABEL}|#)?{NUMBER}[\"'*\])]{{0,3}}"
-_SEPARATOR = r"(?: ?(?:[,;，、]\s*|(?:>+|=|→|[-=]>) ?)| )(?:and )?(?:then |followed by |finally )?"
+_SEPARATOR = (
+    r"(?: ?(?:[,;、]\s*|(?:>+|[=→≻]|[-=]>) ?)| |(?<=\])(?=\[))(?:and )?(?:then |followed by |finally )?"
+)
 _SERIES = re.compile(rf"(?<![\w.]){_MARK}(?:{_SEPARATOR}{_MARK})*")
+# As in `3-1-4-2`, which could also be a date unless it names every tile.
+_CHAIN = re.compile(r"\d{1,6}(?: ?[-–/] ?\d{1,6}){2,}")
+# A tile's score after its mark, as in `image 3: 0.9` or `image 3 - 9/10`.
+_SCORE = re.compile(r"\d\**(?::| [-–])[* ]+(?:score:? )?(\d+\.\d+|\d+(?=/\d|%))")
 # A remark on one mark, as in `3 (two dogs), 1`.
 _ASIDE = re.compile(r"(?<=[\d*\]]) ?\([^()\n]*\)")
 # `1. ` or `Rank 1: `. Without a label after it, `1: 3` may as well be a candidate and its score.
@@ -36,6 +42,8 @@ _DISMISSES = re.compile(
     # The list goes on from tiles that were named before it.
     rf"|\b(?:followed|then|next|rest|others|remaining)\b|{LABEL}\d"
 )
+# "Scores: 2, 4, 1, 3" has a number for each tile in turn, unlike "ranking by scores".
+_FOR_EACH_TILE = re.compile(r"^(?!.*\b(?:rank(?:ed|ing)|order|sorted)).*\b(?:scores|ratings|ranks)\b")
 _BEST_FIRST = re.compile(r"best(?: \w+)?[ -]to[ -](?:the )?worst|worst last")
 _WORST_FIRST = re.compile(r"(?:worst|least)(?: \w+)?[ -]to[ -](?:the )?(?:best|most)|worst first|best last")
 
@@ -69,6 +77,7 @@ def ranking_in_prose(text: str, count: int) -> list[int]:
     """The marks, best first. Empty if there is no ranking, or if lists with an equal claim disagree."""
     text = _ASIDE.sub("", re.sub(r"(?<=\S)[^\S\n]+", " ", text.lower().replace("\r", "")))
     text = _ONE_LINE_LIST.sub(lambda line: re.sub(r"\b(?=\d+[.)] [a-z])", "\n", line[0]), text)
+    text = _CHAIN.sub(lambda chain: _with_commas(chain[0], count), text)
     by_claim: dict[_Claim, list[list[int]]] = {}
     for found in _lists(text):
         is_reversed = _WORST_FIRST.search(lead_in(text, found.start))
@@ -91,6 +100,11 @@ def agreed(rankings: Sequence[list[int]], count: int) -> list[int]:
     return longest if all(marks == longest[: len(marks)] for marks in rivals) else []
 
 
+def _with_commas(chain: str, count: int) -> str:
+    marks = [int(number) for number in re.findall(r"\d+", chain)]
+    return ", ".join(map(str, marks)) if _is_whole(marks, count) else chain
+
+
 def _is_whole(marks: list[int], count: int) -> bool:
     return set(marks) >= set(range(1, count + 1))
 
@@ -102,6 +116,8 @@ def _claim(found: _List, text: str, count: int) -> _Claim:
     if is_dismissed and not is_whole:
         return _Claim.NONE
     if found.form is _Form.SERIES:
+        if _FOR_EACH_TILE.search(words):
+            return _Claim.NONE
         claim = _claim_of_series(found, text, is_whole, is_announced)
     else:
         claim = _claim_of_items(found, text, is_whole, is_announced)
@@ -163,16 +179,34 @@ def _itemised(text: str, pattern: re.Pattern[str], form: _Form) -> Iterator[_Lis
     # Numbers that are aligned on the right differ by one space.
     items = [line for line in lines if len(line["indent"]) <= margin + 1]
 
+    places = [_first_number(item[0]) for item in items]
+
     def starts_another(previous: re.Match[str], item: re.Match[str]) -> bool:
         if form is _Form.NUMBERED:
-            return bool(re.match(r"\D*1(?!\d)", item[0]))
+            counts_down = places == sorted(set(places), reverse=True)
+            return _first_number(item[0]) == 1 and not counts_down
         follows_prose = re.search(r"^\w", text[previous.end() : item.start()], re.MULTILINE)
         return bool(follows_prose) or _before_number(previous[0]) != _before_number(item[0])
 
     for group in split_when(items, starts_another):
-        marks = [mark for item in group if (mark := mark_of(item["rest"])) is not None]
-        if len(marks) == len(group) > 1:
+        marks = _marks_of_items(group, form)
+        if marks and len(marks) > 1:
             yield _List(marks, form, group[0].start(), group[-1].end())
+
+
+def _marks_of_items(items: list[re.Match[str]], form: _Form) -> list[int] | None:
+    """As with a list in JSON, scores order a list that is in the grid's order, and must support any other."""
+    if form is _Form.NUMBERED:
+        items = sorted(items, key=lambda item: _first_number(item[0]))
+    entries = []
+    for item in items:
+        score = _SCORE.search(item["rest"])
+        entries.append({"id": item["rest"], "score": score[1] if score else None})
+    return marks_of(entries) if all(mark_of(entry) is not None for entry in entries) else None
+
+
+def _first_number(line: str) -> int:
+    return int(re.findall(r"\d{1,6}", line)[0])
 
 
 def _before_number(line: str) -> str:

@@ -1,7 +1,6 @@
 """OpenAI's chat completion format, shared by servers and batch files."""
 
 import base64
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,7 +10,7 @@ from square.errors import SquareError
 from square.mllms.answers import is_refusal
 from square.mllms.base import CUT_OFF, Answer, Request, Severity
 from square.mllms.faults import REFUSED, error_message, inner_status, read_error
-from square.mllms.reading import without_thoughts
+from square.mllms.reading import is_only_json, without_thoughts
 from square.pictures.images import jpeg_bytes
 
 
@@ -101,14 +100,7 @@ def _text(message: dict[str, Any]) -> str:
         return content
     # A server that waits in vain for the end of a model's thoughts files the whole answer as reasoning.
     reasoning = str(message.get("reasoning_content") or message.get("reasoning"))
-    return reasoning if _is_only_json(reasoning) else ""
-
-
-def _is_only_json(text: str) -> bool:
-    try:
-        return isinstance(json.loads(text.strip().strip("`").removeprefix("json")), dict | list)
-    except (ValueError, RecursionError):
-        return False
+    return reasoning if is_only_json(reasoning) else ""
 
 
 def _count(usage: Any, name: str) -> int:

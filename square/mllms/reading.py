@@ -1,5 +1,6 @@
 """What every reader of a model's text needs: the text without its thoughts, and the JSON in it."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +12,9 @@ THOUGHTS = {
     "<thinking>": "</thinking>",
     "<thought>": "</thought>",
     "<reasoning>": "</reasoning>",
+    "<analysis>": "</analysis>",
+    "<scratchpad>": "</scratchpad>",
+    "<THINK>": "</THINK>",
     "<seed:think>": "</seed:think>",
     "◁think▷": "◁/think▷",
     "[THINK]": "[/THINK]",
@@ -34,6 +38,8 @@ _CORRECTION = re.compile(r"\b(?:final|corrected|correction|revised)\b", re.IGNOR
 
 def without_thoughts(text: str) -> str | None:
     """The answer alone, or None if the model's reasoning never ends."""
+    if is_only_json(text):
+        return text.strip()  # A marker in one of its strings is the user's own text.
     for opening, closing in THOUGHTS.items():
         *thoughts, answer = text.split(closing)
         if opening in answer:
@@ -42,6 +48,18 @@ def without_thoughts(text: str) -> str | None:
             answer = thoughts[-1].partition(opening)[0]  # It answered first, and reasoned afterwards.
         text = answer
     return _WRAPPER.sub("", text).strip()
+
+
+def is_only_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(without_fence(text)), dict | list)
+    except (ValueError, RecursionError):
+        return False
+
+
+def without_fence(text: str) -> str:
+    """The text without a Markdown code fence around it."""
+    return re.sub(r"^```(?:json|\w+(?=\r?\n))?|```$", "", text.strip()).strip()
 
 
 @dataclass(frozen=True)

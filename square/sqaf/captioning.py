@@ -13,7 +13,14 @@ from square.mllms.answers import is_refusal
 from square.mllms.base import CUT_OFF, MLLM, Failure, Job, Request, done
 from square.mllms.prompts import Prompts
 from square.mllms.query_prompt import query_fields, query_prompts
-from square.mllms.reading import field_name, find_json, is_correction, object_schema, without_thoughts
+from square.mllms.reading import (
+    field_name,
+    find_json,
+    is_correction,
+    object_schema,
+    without_fence,
+    without_thoughts,
+)
 from square.mllms.wrappers import as_mllm
 from square.query import Caption, Query
 from square.sqaf import small_model
@@ -49,6 +56,10 @@ MAX_PROSE = 120
 # The bounds on "remove" and "keep". Each phrase costs a pass through the text encoder.
 MAX_PHRASES, MAX_PHRASE_LENGTH = 4, 60
 _NOTHING = re.compile(r"\W*|none|nothing|null|n/a", re.IGNORECASE)
+# What may stand before "caption" in a label, as in "2. Target caption" or "Here is the caption".
+_BEFORE_LABEL = re.compile(r"^[\d_]*(?:(?:sure_)?here_i?s_(?:the|a|my)_)?(?:target_)?")
+_LABEL_ABOVE_VALUE = re.compile(r"(caption\**:\**)\s+(?=[^:\n]+$)", re.IGNORECASE | re.MULTILINE)
+_CAPTION_FIELD = re.compile(r'"caption"\s*:\s*"((?:[^"\\]|\\.)*)"')
 _NEGATION = re.compile(r"^(?:no|not|without) ", re.IGNORECASE)
 
 
@@ -158,7 +169,11 @@ def _json_answers(text: str) -> list[dict[str, Any]]:
     for found in find_json(text):
         named = found.fields_with("caption", "target_caption") or found.fields()
         fields = {name.removeprefix("target_"): value for name, value in named.items()}
-        if "caption" not in fields:
+        # Of several captions in one object, the repair library keeps only the last.
+        captions = set(filter(_has_words, _CAPTION_FIELD.findall(text, found.start, found.end)))
+        if len(captions) > 1:
+            answers += [{"caption": caption} for caption in captions]
+        elif "caption" not in fields:
             beside |= fields
         elif _has_words(fields["caption"]):
             if is_correction(text, found.start):
@@ -170,9 +185,10 @@ def _json_answers(text: str) -> list[dict[str, Any]]:
 def _prose_answers(text: str) -> list[dict[str, Any]]:
     """An answer for each line that is labelled as the caption. Short prose with no label is one too."""
     labelled: dict[str, list[str]] = {"caption": [], "final_caption": [], "reference_caption": []}
+    text = _LABEL_ABOVE_VALUE.sub(r"\1 ", without_fence(text))
     for line in text.splitlines():
         label, colon, value = line.partition(":")
-        name = field_name(label).lstrip("0123456789_").removeprefix("target_")
+        name = _BEFORE_LABEL.sub("", field_name(label))
         if colon and name in labelled and not label.lstrip().startswith(("{", '"')):
             labelled[name].append(value.strip('"* '))
     captions = labelled["final_caption"] or labelled["caption"]

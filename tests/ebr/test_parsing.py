@@ -36,6 +36,10 @@ JSON_FORMS = [
     ranking([3.0, 1.0, 4.0, 2.0]),
     ranking([f"Candidate {n}" for n in BEST]),
     ranking([f"image_{n}" for n in BEST]),
+    ranking([f"Bild {n}" for n in BEST]),
+    ranking([f"图{n}" for n in BEST]),
+    '｛"ranking"：［３，１，４，２］｝',
+    '{"best_to_worst": [3, 1, 4, 2]}',
     ranking([f"tile-{n}: 2 dogs" for n in BEST]),
     ranking([{"id": n, "score": (9 - place) / 10} for place, n in enumerate(BEST)]),
     ranking([{"rank": place, "candidate": n, "why": "2 dogs"} for place, n in enumerate(BEST, 1)]),
@@ -66,6 +70,11 @@ PROSE_FORMS = [
     "3\n1\n4\n2",
     "3，1，4，2",
     "[3] > [1] > [4] > [2]",
+    "[3][1][4][2]",
+    "3-1-4-2",
+    "Ranking by their scores: 3, 1, 4, 2",
+    "Image 1: 0.7\nImage 2: 0.1\nImage 3: 0.9\nImage 4: 0.3",
+    "1. Image 1: 7/10\n2. Image 2: 1/10\n3. Image 3: 9/10\n4. Image 4: 3/10",
     "Image 3 > Image 1 > Image 4 > Image 2",
     "**3** → **1** → **4** → **2**",
     "3 (red), 1 (2 dogs), 4 (0.4), 2 (yellow)",
@@ -104,6 +113,15 @@ def test_a_clear_ranking_is_followed_whatever_the_notes_around_it_say(answer):
     for notes in NOTES:
         assert read(f"{answer}\n\n{notes}") == (BEST, "clean"), notes
         assert read(f"{notes}\n\n{answer}") == (BEST, "clean"), notes
+
+
+def test_a_list_that_counts_down_ends_with_the_best():
+    assert read("4. Image 2\n3. Image 4\n2. Image 1\n1. Image 3") == (BEST, "clean")
+
+
+@pytest.mark.parametrize("marker", ["<think>", "</think>"])
+def test_a_marker_that_the_user_typed_is_only_text(marker):
+    assert read(json.dumps({"ranking": BEST, "wanted": f"a shirt that says {marker}"})) == (BEST, "clean")
 
 
 def test_json_outranks_any_prose():
@@ -147,7 +165,13 @@ def test_those_left_out_follow_in_their_old_order(answer, marks):
         "The worst is 3.",
         "3 < 1 < 4 < 2",
         "Image 3 is best, followed by 1, 4 and 2.",
-        "Image 1: 3/10\nImage 2: 9/10\nImage 3: 1/10\nImage 4: 2/10",
+        "Image 2: 0.1\nImage 4: 0.3\nImage 1: 0.7\nImage 3: 0.9",
+        "Image 1: 5/10\nImage 2: 5/10\nImage 3: 5/10\nImage 4: 5/10",
+        "Scores: [2, 4, 1, 3]",
+        "Ranks of candidates 1 to 4: 2, 4, 1, 3",
+        "2024-3-1",
+        '{"ranking_worst_to_best": [2, 4, 1, 3]}',
+        ranking(["rank 2", "rank 4", "rank 1", "rank 3"]),
         '{"scores": [4, 1, 3, 2]}',
         '{"ranking": [3, 1, 4, 2], "ranking": [1, 2, 3, 4]}',
         "Either [3, 1, 4, 2] or [1, 3, 2, 4].",
