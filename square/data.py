@@ -75,6 +75,16 @@ def check_arguments(function: Any, kind: str, *names: str) -> None:
         pass  # A function that is written in C may have no signature.
 
 
+def as_array(numbers: Any) -> Vectors | None:
+    """What a user's code gave as an array, nested lists or a torch tensor. None if it is no such thing."""
+    try:
+        return np.asarray(
+            numbers.detach().float().cpu() if hasattr(numbers, "detach") else numbers, np.float32
+        )
+    except (TypeError, ValueError):
+        return None
+
+
 def tie_key(item_id: str) -> bytes:
     """Orders tied items by something that carries no label and no file order."""
     return hashlib.blake2b(item_id.encode("utf-8", "surrogateescape"), digest_size=8).digest()

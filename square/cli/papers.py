@@ -1,6 +1,7 @@
 """The commands that turn runs into a paper's table and figure."""
 
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -86,6 +87,9 @@ def experiment(
     device: o.Device = None,
     metrics: o.Metrics = None,
     captions: Annotated[Path | None, flag("The captions of --dataset.", "FILE")] = None,
+    encoder: Annotated[
+        list[str] | None, flag("In place of the file's encoders. Repeatable.", "MODEL")
+    ] = None,
     *,
     data: o.DataFlags,
 ) -> None:
@@ -95,11 +99,15 @@ def experiment(
 
     _check_style(style)
     o.choose_device(device)
-    planned = Experiment(
-        file, cache=cache, dataset=o.source(**vars(data)), captions=captions, metrics=metrics
-    )
-    if not dry_run:
-        return _print(planned.run(intervals=intervals, caveat_column=style == "csv"), style)
+    dataset = o.source(**vars(data))
+    # What a user's code prints must stay out of the table.
+    with redirect_stdout(sys.stderr):
+        planned = Experiment(
+            file, cache=cache, dataset=dataset, captions=captions, metrics=metrics, encoders=encoder
+        )
+        table = None if dry_run else planned.run(intervals=intervals, caveat_column=style == "csv")
+    if table is not None:
+        return _print(table, style)
     remaining = planned.cost()
     print(*map(printable, remaining), sep="\n")
     log.info(

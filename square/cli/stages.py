@@ -208,9 +208,10 @@ def show_metrics(
             sections += result.scores.groups.items()
         rows += [[stage, name, *(scores[metric] for metric in metrics)] for name, scores in sections]
         note = f"{stage}: {result.method}"
-        if result.unanswered or stage == "rerank":
+        asked_mllm = stage == "rerank" and "model" in run.state.settings(stage)
+        if result.unanswered or asked_mllm:
             note += f"; {plural(result.unanswered, 'query', 'queries')} without a usable MLLM answer"
-        if stage == "rerank":
+        if asked_mllm:
             note += f"; {result.repaired:,} repaired"
         notes.append(note)
     notes += run.dataset.warnings

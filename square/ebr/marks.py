@@ -65,7 +65,7 @@ def marks_of_mapping(mapping: Mapping[str, Any]) -> list[int] | None:
 
 
 def without_shared_label(entries: Sequence[Any]) -> Sequence[Any]:
-    """Reads ["Bild 3", "Bild 1"] as ["3", "1"]. A word that starts every entry is a label, in any language."""
+    """Reads ["Bild 3", "Bild 1"] as ["3", "1"]: a word that starts every entry is a label."""
     matches = [re.fullmatch(r"([^\W\d]+)\W*(\d+)", str(entry)) for entry in entries]
     labelled = [match for match in matches if match]
     labels = {match[1].lower() for match in labelled}

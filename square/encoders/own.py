@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from PIL.Image import Image
 
-from square.data import Vectors, own_settings, unit
+from square.data import Vectors, as_array, own_settings, unit
 from square.encoders.base import Encoder, EncoderInfo
 from square.errors import SquareError
 from square.system.files import fingerprint
@@ -67,10 +67,9 @@ class OwnEncoder(Encoder):
 
 def checked_rows(rows: Any, count: int, source: str) -> Vectors:
     """Unit vectors from an array, nested lists or a torch tensor."""
-    try:
-        array = np.asarray(rows.detach().float().cpu() if hasattr(rows, "detach") else rows, np.float32)
-    except (TypeError, ValueError):
-        raise SquareError(f"{source} must give a matrix of numbers, one row for each input") from None
+    array = as_array(rows)
+    if array is None:
+        raise SquareError(f"{source} must give a matrix of numbers, one row for each input")
     if array.ndim != 2 or len(array) != count or not array.size:
         raise SquareError(f"{source} must give {count} rows, one for each input, not shape {array.shape}")
     if not np.isfinite(array).all():

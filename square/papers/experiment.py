@@ -1,7 +1,7 @@
 """Runs whatever an experiment still lacks, and gives its table."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -69,8 +69,9 @@ class Experiment:
         dataset: str | Path | Source | None = None,
         captions: str | Path | None = None,
         metrics: Metrics = None,
+        encoders: Sequence[str] | None = None,
     ) -> None:
-        """`dataset`, with its `captions`, and `metrics` take the place of the file's."""
+        """`dataset`, with its `captions`, `metrics` and `encoders` take the place of the file's."""
         path = Path(file).expanduser()
         self.design, self.base, self.cache = read_design(path), path.parent, cache_dir(cache)
         if dataset is not None:
@@ -85,12 +86,13 @@ class Experiment:
                 data.captions = data.captions_in_folder(self.base)
             if chosen:
                 data.metrics = []
-        self.encoders = [resolve_model(self.base, name) for name in self.design.encoders]
+        start = Path() if encoders else self.base
+        self.encoders = [resolve_model(start, name) for name in encoders or self.design.encoders]
+        self._encoders = {name: load_encoder(name, start) for name in self.encoders}
         self._load_stages()
 
     def _load_stages(self) -> None:
         """Imports the user's code, and refuses a wrong name. A built-in name stands for itself."""
-        self._encoders = {name: load_encoder(name, self.base) for name in self.encoders}
         self._stages: dict[str, Any] = {}
         for fusion in self.design.fusions:
             rerankers = [name for name, _ in self.design.rerankings(fusion)]

@@ -2,6 +2,7 @@
 
 from square.query import RUN_FIELDS
 from square.runs.state import RunState
+from square.sqaf.baselines import CaptionOnly
 from square.sqaf.custom import described_weights
 from square.sqaf.fusions import ignores_captions
 
@@ -13,7 +14,7 @@ def method_label(state: RunState, stage: str) -> str:
     run_fields["avoid"] = "+".join(settings.get("avoid", ())) or None
     run_fields["regions"] = "+".join(settings.get("regions", ())) or None
     label = state.folder.stage("retrieve")["label"] + described_weights(run_fields)
-    if _used_captions(state):
+    if _used_captions(state) and settings["fusion"] != CaptionOnly.name:
         label += " with captions"
     if stage == "rerank":
         label += f", {reranker_label(state)}"

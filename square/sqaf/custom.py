@@ -1,12 +1,12 @@
 """Lets a researcher's own function stand where a fusion's name would."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from square.data import Vectors, check_arguments, own_name, own_settings, unit
+from square.data import Vectors, as_array, check_arguments, own_name, own_settings, unit
 from square.errors import SquareError
 from square.gallery.scoring import Scorer
 from square.query import Caption, Query
@@ -28,15 +28,39 @@ class Custom:
         return []
 
     def __call__(self, evidence: Evidence) -> Scorer:
-        result = self.function(evidence)
+        result, width = self.function(evidence), len(evidence.sample.mean)
         if isinstance(result, Scorer):
-            return result
-        width = len(evidence.sample.mean)
-        if np.shape(result) != (width,) or not np.isfinite(np.asarray(result, np.float32)).all():
-            raise SquareError(
-                f"the fusion {own_name(self.function)} must return a Scorer or {width} finite numbers"
-            )
-        return Scorer(unit(result)[None])
+            return self._checked_scorer(result, width)
+        vector = as_array(result)
+        if vector is None or vector.shape not in ((width,), (1, width)):
+            given = type(result).__name__ if vector is None or not vector.ndim else f"shape {vector.shape}"
+            raise self._mistake(f"must return a Scorer or {width} numbers, not {given}")
+        if not np.isfinite(vector).all():
+            raise self._mistake("returned a number that is not finite")
+        return Scorer(unit(vector).reshape(1, width))
+
+    def _checked_scorer(self, scorer: Scorer, width: int) -> Scorer:
+        probes, terms = as_array(scorer.probes), scorer.terms
+        if probes is None or probes.shape[1] != width or not np.isfinite(probes).all():
+            raise self._mistake(f"must give its Scorer probes of {width} finite numbers each")
+        if terms is None:
+            return replace(scorer, probes=probes)
+
+        def checked_terms(dots: Vectors) -> Mapping[str, Vectors]:
+            given = terms(dots)
+            named = given if isinstance(given, Mapping) else {"score": given}
+            scores = as_array(sum(named.values()))
+            if scores is None or scores.shape != dots.shape[1:]:
+                raise self._mistake("must give one score for each picture, which is a column of `dots`")
+            # Minus infinity has a place in an order, and rules a picture out.
+            if np.isnan(scores).any() or np.isposinf(scores).any():
+                raise self._mistake("gave a picture a score that is not finite")
+            return named
+
+        return replace(scorer, probes=probes, terms=checked_terms)
+
+    def _mistake(self, problem: str) -> SquareError:
+        return SquareError(f"the fusion {own_name(self.function)} {problem}")
 
 
 def as_fusion(fusion: FusionLike, alpha: float | None = None, beta: float | None = None) -> Fusion:

@@ -69,7 +69,7 @@ def test_all_three_stages_in_a_run_and_a_search(cli, shapes, encoder, source):
     own = ["--encoder", f"{source}:Encoder", "--fusion", f"{source}:by_text"]
     reranking = ["--method", f"{source}:backwards", "--topk", 3]
     cli("retrieve", "--dataset", shapes, *own)
-    assert f"{source}:by_text fusion, {source}:backwards@3" in cli("rerank", *reranking).out
+    assert cli("rerank", *reranking).out.endswith(f"{source}:by_text fusion, {source}:backwards@3\n")
     first, final = (square.Run().rankings(stage)["q0"].ranking[:3] for stage in ("retrieve", "rerank"))
     assert final == first[::-1] and all(name.startswith("blue") for name in final)
     found = cli("search", shapes / "images", "--text", "in blue", "--top", 3, *own, *reranking).out
@@ -153,6 +153,45 @@ def test_an_error_shows_the_users_own_traceback(cli, shapes, words, line, kind):
 )
 def test_a_wrong_name_gets_one_line(cli, shapes, name, cause):
     assert "Traceback" not in cli("retrieve", "--dataset", shapes, "--fusion", name, fails=cause).err
+
+
+@pytest.mark.parametrize(
+    ("result", "cause"),
+    [
+        ("None", "numbers, not NoneType"),
+        ("q.text[:2]", "numbers, not shape (2,)"),
+        ("q.text * np.nan", "returned a number that is not finite"),
+        ("square.Scorer(q.images[:, :2])", "must give its Scorer probes of"),
+        ("square.Scorer(q.images, lambda dots: {'mean': dots.mean()})", "one score for each picture"),
+        ("square.Scorer(q.images, lambda dots: {'nan': dots[0] * np.nan})", "a score that is not finite"),
+    ],
+)
+def test_a_fusions_wrong_result_gets_one_line(cli, shapes, result, cause):
+    Path("wrong.py").write_text(f"import numpy as np, square\ndef fuse(q): return {result}")
+    cli("retrieve", "--dataset", shapes, "--fusion", "wrong.py:fuse", fails=cause)
+
+
+def test_a_fusion_may_give_a_row_a_tensor_or_plain_scores(shapes):
+    import torch
+
+    index = square.Index(shapes / "images")
+    index.update()
+    wanted = [hit.id for hit in index.search(text="blue", fusion="text")]
+    for fusion in (
+        lambda q: q.text[None],
+        lambda q: torch.tensor(q.text, requires_grad=True),
+        lambda q: square.Scorer([q.text], lambda dots: dots[0]),
+    ):
+        assert [hit.id for hit in index.search(text="blue", fusion=fusion)] == wanted
+
+
+def test_an_experiment_takes_another_encoder_and_keeps_prints_out_of_its_table(cli, shapes, encoder):
+    Path("plans").mkdir()
+    Path("plans/noisy.py").write_text("print('loading')\ndef fuse(q): return print('debug') or q.text")
+    Path("plans/plan.toml").write_text('datasets = "../shapes"\nfusions = "noisy.py:fuse"')
+    said = cli("experiment", "plans/plan.toml", "--encoder", "mine.py:Encoder", "--format", "latex")
+    assert said.out.startswith(r"\begin{tabular}") and "loading" in said.err and "debug" in said.err
+    assert encoder.embedded() == 0
 
 
 def test_open_clips_names_are_no_modules():
