@@ -72,6 +72,7 @@ class Answer:
 
 
 CANNOT_SCORE = "pointwise scoring needs a local model's logits; use --method grid with a server"
+EMPTY = "the answer was empty"
 CUT_OFF = "the answer was cut off at the token limit; raise --max-tokens"
 # What a model that is reached only through batch files answers.
 NOT_ASKED = Answer(

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from square.errors import SquareError
 from square.mllms.answers import is_refusal
-from square.mllms.base import CUT_OFF, Answer, Request, Severity
+from square.mllms.base import CUT_OFF, EMPTY, Answer, Request, Severity
 from square.mllms.faults import REFUSED, error_message, inner_status, read_error
 from square.mllms.reading import is_only_json, without_thoughts
 from square.pictures.images import jpeg_bytes
@@ -88,7 +88,7 @@ def read_completion(body: Any) -> Answer:
         return read_error(inner_status(choice), choice.get("error"), reason)
     if finish in ("length", "max_tokens"):
         return replace(answer, error=CUT_OFF)
-    return answer if text.strip() else replace(answer, error="the answer was empty")
+    return answer if text.strip() else replace(answer, error=EMPTY)
 
 
 def _text(message: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from functools import cached_property
 from threading import Thread
 from typing import Any
 
-from square.mllms.base import MLLM, NOT_ASKED, Answer, Request, Severity
+from square.mllms.base import EMPTY, MLLM, NOT_ASKED, Answer, Request, Severity
 from square.mllms.chat import Server, read_completion
 from square.mllms.faults import blames_schema, error_message, inner_status, read_error
 from square.system.progress import log
@@ -35,8 +35,11 @@ class _Attempt:
     blames_schema: bool = False
 
     @property
-    def is_bad_request(self) -> bool:
-        """Whether the server refused the request's form, and not its content or its key."""
+    def may_be_schemas_fault(self) -> bool:
+        """Whether the request's form may be the cause, and not its content or its key."""
+        # OpenRouter answers 404 when no provider of the model takes a schema.
+        if self.status == 404 or self.answer.error == EMPTY:
+            return True
         return self.status in (400, 415, 422) and self.answer.severity == Severity.STREAK
 
     @property
@@ -125,7 +128,8 @@ class ServerMLLM(MLLM):
             attempt = self._ask_once(client, request, timeout)
             if not attempt.answer.error:
                 self._takes_schema = True
-            if not attempt.blames_schema and (self._takes_schema or not attempt.is_bad_request):
+            is_suspect = attempt.may_be_schemas_fault and not self._takes_schema
+            if not attempt.blames_schema and not is_suspect:
                 return attempt
             timeout -= time.monotonic() - start if self.interactive else 0
         attempt = self._ask_once(client, plain, timeout)

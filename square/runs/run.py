@@ -317,7 +317,7 @@ class Run:
             )
         written = self.state.captions() if captions else {}
         if captions and not any(written.values()):
-            log.info("There are no captions, so this goes without.")
+            log.info("There are no captions, so the queries are ranked without them.")
         return written
 
 

@@ -130,6 +130,9 @@ def _what_changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     changed = [name for name in {**old, **new} if old.get(name) != new.get(name)]
     if "fusion_version" in changed and "fusion" not in changed:
         return f"The {new['fusion']} fusion has changed since this run was made"
+    if "fusion" in changed:
+        # Each fusion has weights of its own, which the user did not change.
+        changed = [name for name in changed if name in old and name in new]
     if old and changed:
         return f"New settings ({', '.join(name for name in changed if name != 'fusion_version')})"
     return "New settings"

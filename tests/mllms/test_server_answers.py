@@ -53,6 +53,7 @@ def test_a_users_own_prompt_or_format_gets_no_schema(server, cache, tmp_path):
         (400, "Invalid request"),
         (422, "Not permitted, in {'temperature': 0, 'max_tokens': 2048, 'response_format': {}}"),
         (404, "No endpoints found that support structured outputs"),
+        (404, "No endpoints found that can handle the requested parameters"),
         (500, "Failed to compile the grammar"),
         (500, "Internal error"),
         (200, "JSON mode is not enabled for this model"),
@@ -63,6 +64,11 @@ def test_a_server_that_refuses_the_schema_is_asked_without_it(server, cache, sta
     server.script = lambda body: refusal if "response_format" in body else answer
     assert [found.caption for found in ask(server, cache)] == ["a thing"] * 3
     assert had_schema(server) == [True, False, False, False] and server.bodies[-1]["temperature"] == 0
+
+
+def test_a_server_that_answers_a_schema_with_nothing_is_asked_without_it(server, cache):
+    server.script = lambda body: (200, completion("" if "response_format" in body else CAPTION))
+    assert [found.caption for found in ask(server, cache)] == ["a thing"] * 3
 
 
 def test_another_error_does_not_end_the_schema(server, cache):

@@ -197,7 +197,8 @@ def test_captions_from_a_file(cli):
     assert "3 queries without a usable MLLM answer" in result.out
     assert rows("captions")[0] == {"id": "q0", "caption": "a yellow one", "by": "me"}
     assert rows("retrieve")[0]["ranking"][0].startswith("yellow")
-    assert "image and the text alone" in cli("retrieve", "--no-captions").err
+    without = cli("retrieve", "--no-captions")
+    assert "with captions" not in without.out and "New settings (fusion, captions), so" in without.err
     for text, cause in [
         ('{"id": "x", "caption": "y"}', "no caption for any query"),
         ("\n{", "line 2: not valid JSON"),
