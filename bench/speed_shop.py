@@ -62,7 +62,7 @@ def write_shopify(path: Path, count: int = ROWS) -> Path:
     with path.open("w", newline="") as file:
         file.write(
             "Handle,Title,Status,Option1 Name,Option1 Value,Option2 Name,Option2 Value,Variant SKU,"
-            "Variant Inventory Tracker,Variant Inventory Qty,Variant Price,Image Src,Variant Image\n"
+            "Variant Inventory Tracker,Variant Inventory Qty,Variant Price,Image Src,Variant Image\r\n"
         )
         for n in range(count):
             product, place = divmod(n, 6)

@@ -46,9 +46,23 @@ class Layout:
     base_url: str = ""
 
 
+def heading(self: Cells, *keys: str) -> str | None:
+    """The heading for the first of these keys that the file has."""
+    by_key = {heading_key(name): name for name in reversed(self.columns)}
+    return next((by_key[key] for key in keys if key in by_key), None)
+
+
+def column(self: Cells, *keys: str, of: str = "") -> str:
+    """SQL for the column under that heading, or for NULL if there is none. `of` is a table alias."""
+    name = heading(self, *keys)
+    if not name:
+        return NULL_TEXT
+    return f"{of}.{self.columns[name]}" if of else self.columns[name]
+
+
 def shopify(cells: Cells) -> Layout | None:
-    v, p = partial(cells.column, of="v"), partial(cells.column, of="p")
-    handle, picture = v("handle", "urlhandle"), cells.heading("imagesrc", "productimageurl")
+    v, p = partial(column, cells, of="v"), partial(column, cells, of="p")
+    handle, picture = v("handle", "urlhandle"), heading(cells, "imagesrc", "productimageurl")
     if handle == NULL_TEXT or not picture:
         return None
     price = v("variantprice", "price")
@@ -57,8 +71,8 @@ def shopify(cells: Cells) -> Layout | None:
     untracked = "false" if tracker == NULL_TEXT else f"{tracker} IS NULL"
     described = {
         picture: "VARCHAR",
-        cells.heading("imageposition"): "BIGINT",
-        cells.heading("imagealttext"): "VARCHAR",
+        heading(cells, "imageposition"): "BIGINT",
+        heading(cells, "imagealttext"): "VARCHAR",
     }
     options = [
         (f"coalesce({v(f'option{n}name')}, {p(f'option{n}name')})", v(f"option{n}value")) for n in (1, 2, 3)
@@ -67,7 +81,7 @@ def shopify(cells: Cells) -> Layout | None:
     return Layout(
         "Shopify",
         product=f"last_value({handle} IGNORE NULLS) OVER (ORDER BY v.rowid)",
-        heads=f"{v('title')} IS NOT NULL" if cells.heading("title") else "true",
+        heads=f"{v('title')} IS NOT NULL" if heading(cells, "title") else "true",
         varies=f"coalesce({v('option1value')}, {v('variantsku', 'sku')}, {price}) IS NOT NULL",
         own=picture_list(v("variantimage", "variantimageurl")),
         shared=picture_list(f"v.{cells.columns[picture]}"),
@@ -82,11 +96,11 @@ def shopify(cells: Cells) -> Layout | None:
 
 
 def woocommerce(cells: Cells) -> Layout | None:
-    if not all(cells.heading(key) for key in ("type", "parent", "images")):
+    if not all(heading(cells, key) for key in ("type", "parent", "images")):
         return None
-    v, p = partial(cells.column, of="v"), partial(cells.column, of="p")
+    v, p = partial(column, cells, of="v"), partial(column, cells, of="p")
     variation = f"coalesce({v('type')} ILIKE '%variation%', false)"
-    key, sku = cells.column("id"), cells.column("sku")
+    key, sku = column(cells, "id"), column(cells, "sku")
     by_id = f"SELECT 'id:' || {key} AS id, min({sku}) AS sku FROM cells GROUP BY id"
     parent = f"coalesce(named.sku, {v('parent')})"
     own_id = f"coalesce({v('sku')}, 'id:' || {v('id')})"
@@ -122,10 +136,10 @@ def woocommerce(cells: Cells) -> Layout | None:
 
 
 def magento(cells: Cells) -> Layout | None:
-    if not all(cells.heading(key) for key in ("sku", "producttype", "baseimage")):
+    if not all(heading(cells, key) for key in ("sku", "producttype", "baseimage")):
         return None
-    v, p = partial(cells.column, of="v"), partial(cells.column, of="p")
-    sku, variations, view = map(cells.column, ("sku", "configurablevariations", "storeviewcode"))
+    v, p = partial(column, cells, of="v"), partial(column, cells, of="p")
+    sku, variations, view = map(partial(column, cells), ("sku", "configurablevariations", "storeviewcode"))
     entries = f"SELECT {sku} AS parent, unnest(string_split({variations}, '|')) AS entry FROM cells"
     children = rf"""SELECT regexp_extract(entry, '(?:^|,)\s*sku=([^,]*)', 1) AS sku, min(parent) AS parent,
         arg_min(entry, parent) AS entry FROM ({entries}) GROUP BY sku"""
@@ -153,9 +167,9 @@ def magento(cells: Cells) -> Layout | None:
 
 
 def wix(cells: Cells) -> Layout | None:
-    v, p = partial(cells.column, of="v"), partial(cells.column, of="p")
+    v, p = partial(column, cells, of="v"), partial(column, cells, of="p")
     handle, media, kind = v("handleid", "handle"), v("productimageurl", "media"), f"lower({v('fieldtype')})"
-    if NULL_TEXT in (handle, media) or not cells.heading("fieldtype"):
+    if NULL_TEXT in (handle, media) or not heading(cells, "fieldtype"):
         return None
     options = []
     for n in _heading_numbers(cells, r"productoptionname(\d+)"):
@@ -188,12 +202,12 @@ def wix(cells: Cells) -> Layout | None:
 
 def merchant(cells: Cells) -> Layout | None:
     """Each row is a whole variant, so nothing is inherited."""
-    if not (cells.heading("itemgroupid") and cells.heading("imagelink")):
+    if not (heading(cells, "itemgroupid") and heading(cells, "imagelink")):
         return None
-    v = partial(cells.column, of="v")
+    v = partial(column, cells, of="v")
     further = [
-        picture_list(f"v.{column}")
-        for name, column in cells.columns.items()
+        picture_list(f"v.{sql}")
+        for name, sql in cells.columns.items()
         if heading_key(name).startswith("additionalimage")
     ]
     return Layout(

@@ -5,15 +5,14 @@ from datetime import date
 
 import duckdb
 
-from square.errors import SquareError, first_line
-from square.feeds.export import Export
-from square.feeds.sql import has_rows
+from square.errors import SquareError
+from square.feeds.export import Argument, Export
+from square.feeds.sql import has_rows, reason_of
 from square.feeds.values import TypedColumn
 from square.feeds.variants import Variants
 
 # What every export is to have, with their types.
 FIELDS = {"price": "DOUBLE", "in_stock": "BOOLEAN", "published": "BOOLEAN"}
-_ABSENT = "(NULL)"
 
 
 @dataclass
@@ -25,6 +24,8 @@ class Computed:
     sources: dict[str, set[str]] = field(default_factory=dict)
     # For each of them, why it may be empty, and the fix.
     reasons: dict[str, str] = field(default_factory=dict)
+    # Whether another day may give other values, as when a sale ends.
+    depends_on_today: bool = False
 
     def named(self, name: str) -> str | None:
         return next((column for column in self.columns if column.lower() == name.lower()), None)
@@ -43,8 +44,8 @@ def compute_columns(variants: Variants, typed: dict[str, TypedColumn]) -> Comput
     if not (export := variants.export):
         return computed
     for name, expression in export.layout.computed.items():
-        with export.blaming(name):
-            _compute(export, computed, name, expression)
+        with export.errors_in(name):
+            _Formula(export, computed, name, expression).add()
     for name, sql_type in FIELDS.items():
         if not (own := computed.named(name)):
             computed.columns[name] = TypedColumn(f"NULL::{sql_type}")
@@ -54,91 +55,101 @@ def compute_columns(variants: Variants, typed: dict[str, TypedColumn]) -> Comput
     return computed
 
 
-def _compute(export: Export, computed: Computed, name: str, expression: str) -> None:
-    macro, arguments = export.define(expression)
-    sources = [_source(export, computed, *argument) for argument in arguments]
-    present = {source: computed.columns[source] for source in sources if source in computed.columns}
-    target = computed.named(name) or (None if name in FIELDS else export.headings.first(name))
-    if arguments and not present and (target or name not in FIELDS):
-        return  # The file has none of its sources. A column of its own by this name stays.
-    target = target or name
-    computed.sources[target] = set(present).union(*(computed.sources.get(source, ()) for source in present))
-    reason = _reason(arguments, sources, present)
-    try:
-        sql = _checked_sql(export, name, macro, sources, present)
-    except duckdb.Error as error:
-        notes = [column.note for column in present.values() if column.note]
-        problem = notes[0] if notes else first_line(error).partition("Error: ")[2].rstrip(".")
-        if not export.is_shipped:
-            raise SquareError(f"{problem}; compare numbers with numbers, and text with 'text'") from None
-        reason = f"It cannot be worked out: {problem}; correct the file, or give a --layout."
-        sql = (
-            computed.columns[target].sql
-            if target in computed.columns
-            else f"NULL::{FIELDS.get(name, 'TEXT')}"
-        )
-    currency = next((column.currency for column in present.values() if column.currency), None)
-    note = next((column.note for column in present.values() if column.doubtful), "")
-    computed.columns[target] = TypedColumn(sql, currency, note)
-    computed.reasons[target] = reason
+class _Formula:
+    """One of a layout's expressions, with each name in it resolved to a column or a constant."""
+
+    def __init__(self, export: Export, computed: Computed, name: str, text: str) -> None:
+        self.export, self.computed, self.name = export, computed, name
+        self.expression = export.define(text)
+        self.column_names: dict[Argument, str] = {}
+        self.constants: dict[Argument, str] = {}
+        # The names for which the file has no column. They are null.
+        self.absent: list[str] = []
+        self.names_today = False
+        for argument in self.expression.arguments:
+            self._resolve(argument)
+        self.inputs = {name: computed.columns[name] for name in self.column_names.values()}
+
+    def _resolve(self, argument: Argument) -> None:
+        if argument.qualifier == "has":
+            self.constants[argument] = str(bool(self.export.headings.first(argument.name)))
+        elif not argument.qualifier and (column := self.computed.named(argument.name)):
+            self.column_names[argument] = column
+        elif argument.name.lower() == "today":
+            self.constants[argument], self.names_today = f"DATE '{date.today()}'", True
+        elif heading := self.export.heading_of(argument):
+            self.column_names[argument] = f"product.{heading}" if argument.qualifier else heading
+        else:
+            self.absent.append(argument.name)
+
+    def add(self) -> None:
+        """Adds its column, or puts it in the place of the file's own."""
+        computed, inputs, is_field = self.computed, self.inputs, self.name in FIELDS
+        own = computed.named(self.name) or (None if is_field else self.export.headings.first(self.name))
+        if self.absent and not inputs and (own or not is_field):
+            return  # The file has none of its inputs. A column of its own by this name stays.
+        target = own or self.name
+        computed.sources[target] = set(inputs).union(*(computed.sources.get(name, ()) for name in inputs))
+        computed.reasons[target] = self._why_empty()
+        note = next((column.note for column in inputs.values() if column.note), "")
+        try:
+            sql, is_text = self._checked_sql()
+        except duckdb.Error as error:
+            problem = note or reason_of(error)
+            if not self.export.is_shipped:
+                raise SquareError(f"{problem}; compare numbers with numbers, and text with 'text'") from None
+            fix = "correct the file, or give a --layout"
+            computed.reasons[target] = f"It cannot be worked out: {problem}; {fix}."
+            # The file's own column would pass for the result, unless it is text that a note explains.
+            if not own or (is_field and not (self.name == "price" and computed.columns[own].note)):
+                computed.columns[target] = TypedColumn(f"NULL::{FIELDS.get(self.name, 'TEXT')}")
+            return
+        currency = next((column.currency for column in inputs.values() if column.currency), None)
+        computed.columns[target] = TypedColumn(sql, currency, note if is_text else "")
+        if self.names_today and any(map(self._holds_a_date, inputs.values())):
+            computed.depends_on_today = True
+
+    def _why_empty(self) -> str:
+        for column in self.inputs.values():
+            if column.undated:
+                return f"The column {column.note}."
+        absent = list(dict.fromkeys(self.absent))
+        if not self.inputs:
+            return f"The file has no column {' or '.join(absent)}; export one, or give a --layout."
+        present = dict.fromkeys(name.removeprefix("product.") for name in self.inputs)
+        lacks = f", and from {', '.join(absent)}, which the file lacks" if absent else ""
+        return f"It comes from {', '.join(present)}{lacks}; fill in or correct that, or give a --layout."
+
+    def _holds_a_date(self, column: TypedColumn) -> bool:
+        return has_rows(self.export.db, f"FROM variants WHERE {column.sql}::VARCHAR LIKE '%20__-__-__%'")
+
+    def _checked_sql(self) -> tuple[str, bool]:
+        """SQL that has run on every variant, and whether it gives text."""
+        try:
+            return self._run("{0} IS NOT NULL")
+        except duckdb.Error:
+            # A column is left as text if it holds only cells such as n/a, or none in a row with a picture.
+            return self._run("pictured AND NOT is_missing({0}::VARCHAR)")
+
+    def _run(self, is_value: str) -> tuple[str, bool]:
+        """A column in which no cell `is_value` has no type of its own, so NULL stands for it."""
+        db, values = self.export.db, dict(self.constants)
+        for argument, name in self.column_names.items():
+            if has_rows(db, f"FROM variants WHERE {is_value.format(self.inputs[name].sql)}"):
+                values[argument] = self.inputs[name].sql
+        sql = self.expression.sql(values.get(argument, "NULL") for argument in self.expression.arguments)
+        for column in self.inputs.values():
+            if column.undated:  # A date that could not be read must not count as no date.
+                sql = f"if({column.sql} IS NULL, {sql}, NULL)"
+        (sql_type,) = db.execute(f"SELECT typeof({sql}) FROM variants LIMIT 1").fetchone()
+        sql = f"{sql}::BOOLEAN" if FIELDS.get(self.name) == "BOOLEAN" else _in_stored_type(sql, sql_type)
+        db.execute(f"SELECT max({sql}) FROM variants")
+        return sql, sql_type == "VARCHAR"
 
 
-def _source(export: Export, computed: Computed, qualifier: str, name: str) -> str:
-    """The column that an argument stands for, or else its value as SQL."""
-    if qualifier == "has":
-        return f"({bool(export.headings.first(name))})"
-    if not qualifier and (column := computed.named(name)):
-        return column
-    if name.lower() == "today":
-        return f"(DATE '{date.today()}')"
-    for heading in export.find(name):
-        return f"product.{heading}" if qualifier else heading
-    return _ABSENT
-
-
-def _reason(arguments: list[tuple[str, str]], sources: list[str], present: dict[str, TypedColumn]) -> str:
-    for column in present.values():
-        if column.undated:
-            return f"The column {column.note}."
-    absent = [name for (_, name), source in zip(arguments, sources, strict=True) if source == _ABSENT]
-    read = dict.fromkeys([*absent, *(name.removeprefix("product.") for name in present)])
-    if not present:
-        return f"The file has no column {' or '.join(read)}; export one, or give a --layout."
-    lacks = f", of which the file lacks {', '.join(dict.fromkeys(absent))}" if absent else ""
-    return f"It comes from {', '.join(read)}{lacks}; fill in what is missing, or give a --layout."
-
-
-def _checked_sql(
-    export: Export, name: str, macro: str, sources: list[str], present: dict[str, TypedColumn]
-) -> str:
-    """SQL that has run on every variant. A column with no value has no type, so NULL stands for it."""
-
-    def attempt(is_value: str) -> str:
-        values = dict.fromkeys(present, "NULL")
-        for source, column in present.items():
-            if has_rows(export.db, f"FROM variants WHERE {is_value.format(column.sql)}"):
-                values[source] = column.sql
-        sql = f"{macro}({', '.join(values.get(source, source) for source in sources)})"
-        # A date that could not be read must not count as no date.
-        for column in present.values():
-            sql = f"if({column.sql} IS NULL, {sql}, NULL)" if column.undated else sql
-        sql = _in_stored_type(export, name, sql)
-        export.db.execute(f"SELECT max({sql}) FROM variants")
+def _in_stored_type(sql: str, sql_type: str) -> str:
+    if sql_type in ("BOOLEAN", "BIGINT", "VARCHAR"):
         return sql
-
-    try:
-        return attempt("{0} IS NOT NULL")
-    except duckdb.Error:
-        # Types are told only from rows that have a picture, and not from cells such as n/a.
-        return attempt("pictured AND NOT is_missing({0}::VARCHAR)")
-
-
-def _in_stored_type(export: Export, name: str, sql: str) -> str:
-    found = export.db.execute(f"SELECT typeof({sql}) FROM variants LIMIT 1").fetchone()[0]
-    if FIELDS.get(name) == "BOOLEAN":
-        return f"{sql}::BOOLEAN"
-    if found in ("BOOLEAN", "BIGINT", "VARCHAR"):
-        return sql
-    if found.startswith(("DATE", "TIME")):
+    if sql_type.startswith(("DATE", "TIME")):
         return f"{sql}::VARCHAR"
     return f"round({sql}::DOUBLE, 6)"

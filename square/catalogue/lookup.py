@@ -102,8 +102,8 @@ def _match_images(table: Table, ids: Sequence[str], memo: Path) -> tuple[Positio
     with suppress(*NPZ_DAMAGE), np.load(memo, allow_pickle=False) as kept:
         if str(kept["stamp"]) == stamp:
             return kept["images"], Unmatched(**json.loads(str(kept["problems"])))
-    written = table.pictures()
-    images, problems = ImageNames(ids).match(written, table.variants_of(np.arange(len(written))))
+    variants = table.variants_of(np.arange(table.starts[-1]))
+    images, problems = ImageNames(ids).match(table.stream_pictures(), variants)
     with replacing(memo) as file:
         np.savez(file, stamp=stamp, images=images, problems=json.dumps(asdict(problems)))
     return images, problems

@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
 import numpy as np
@@ -52,33 +53,48 @@ class ImageNames:
         return next((self._by_path[ending] for ending in _endings(path) if ending in self._by_path), [])
 
     def match(
-        self, written: Sequence[str | None], rows: Sequence[int] | NDArray[np.intp]
+        self, written: Iterable[str | None], rows: Sequence[int] | NDArray[np.intp]
     ) -> tuple[NDArray[np.intp], Unmatched]:
         """Each name's image, or -1. `rows` holds the row that each is written on."""
         image_of: dict[str | None, int] = {}
-        absent, doubts, url_paths = [], [], defaultdict(set)
-        for name in dict.fromkeys(filter(None, written)):
-            if (position := self._exact.get(name)) is not None:
-                image_of[name] = position
-                continue
-            positions = self.find(name)
-            if not positions:
-                absent.append(name)
-            elif len(positions) > 1:
-                first, second = sorted(self.names[position] for position in positions)[:2]
-                doubts.append(f"{name[:200]!r} may be {first} or {second}; write its path inside the folder")
-            else:
-                image_of[name] = positions[0]
-                if address := _host_and_path(name):
-                    url_paths[positions[0]].add(address.partition("/")[2])
-        images = np.array([image_of.get(name, -1) for name in written], np.intp)
-        contested = [image for image, paths in url_paths.items() if len(paths) > 1]
-        links = np.flatnonzero(np.isin(images, contested)).tolist()
-        clashing = _clashing_images((images[n], written[n] or "", rows[n]) for n in links)
-        for image in clashing:
-            doubts.append(f"several addresses end in {self.names[image]}; `square download` keeps them apart")
+        matched: list[str | None] = []
+        doubts: dict[str, str] = {}
+        # A feed may name millions of pictures that the folder lacks, so only their hashes are kept.
+        absent, first_absent = array("q"), None
+        find = lru_cache(1024)(self.find)
+        for name in written:
+            if name and name not in image_of:
+                positions = find(name)
+                if len(positions) == 1:
+                    image_of[name] = positions[0]
+                elif positions:
+                    first, second = sorted(self.names[position] for position in positions)[:2]
+                    fix = "write its path inside the folder"
+                    doubts[name] = f"{name[:200]!r} may be {first} or {second}; {fix}"
+                else:
+                    absent.append(hash(name))
+                    first_absent = first_absent or name
+            matched.append(name if name in image_of else None)
+        images = np.array([image_of.get(name, -1) for name in matched], np.intp)
+        links = np.flatnonzero(np.isin(images, self._contested(image_of))).tolist()
+        clashing = _clashing_images((images[n], matched[n] or "", rows[n]) for n in links)
         images[np.isin(images, clashing)] = -1
-        return images, Unmatched(len(absent), next(iter(absent), None), len(doubts), next(iter(doubts), None))
+        reasons = list(doubts.values())
+        for image in clashing:
+            reasons.append(
+                f"several addresses end in {self.names[image]}; `square download` keeps them apart"
+            )
+        return images, Unmatched(
+            len(np.unique(absent)), first_absent, len(reasons), next(iter(reasons), None)
+        )
+
+    def _contested(self, image_of: dict[str | None, int]) -> list[int]:
+        """The images that addresses with different paths were matched to."""
+        paths = defaultdict(set)
+        for name, image in image_of.items():
+            if name and name not in self._exact and (address := _host_and_path(name)):
+                paths[image].add(address.partition("/")[2])
+        return [image for image, found in paths.items() if len(found) > 1]
 
     @cached_property
     def _by_address_hash(self) -> dict[str, int]:

@@ -42,7 +42,8 @@ class CatalogueSummary(Summary):
         counts = plural(self.rows, "row")
         if self.platform:
             products = plural(self.products or 0, "product")
-            counts = f"a {self.platform} export of {products} in {plural(self.rows, 'variant')}"
+            article = "an" if self.platform[0].lower() in "aeiou" else "a"
+            counts = f"{article} {self.platform} export of {products} in {plural(self.rows, 'variant')}"
         one_picture_each = not self.platform and pictures == self.rows - self.rows_without_image
         matched = "" if one_picture_each else f" {plural(pictures, 'picture')} matched;"
         sentences = [
@@ -50,11 +51,10 @@ class CatalogueSummary(Summary):
             f" {plural(self.images_without_row, 'image')} with no row{self.unmatched}."
         ]
         if self.hidden_variants:
-            hidden = (
-                f"{plural(self.hidden_products, 'product')} and {plural(self.hidden_variants, 'variant')}"
-            )
             sentences.append(
-                f"Drafts or hidden: {hidden}, which only a filter such as `not published` finds."
+                f"Drafts or hidden: {plural(self.hidden_products, 'product')}, and "
+                f"{plural(self.hidden_variants, 'variant')} in all. Only a filter such as `not published` "
+                "finds them."
             )
         return " ".join([*sentences, *self.unfilled.values()])
 

@@ -10,8 +10,8 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from square.errors import SquareError, first_line
-from square.feeds.sql import ISO_DATE, find_column, has_rows, quoted
+from square.errors import SquareError
+from square.feeds.sql import ISO_DATE, find_column, has_rows, quoted, reason_of
 from square.filters import EXAMPLE, check_dates, parse_filter
 
 # What one filter may take, beyond the table itself.
@@ -77,7 +77,7 @@ class QueryableTable:
             raise SquareError(f"the filter took over {limit}; write a simpler one") from None
         except duckdb.Error as error:
             notes = [self.notes[name] for name in names if name in self.notes]
-            reason = first_line(error).partition("Error: ")[2].partition(" - ")[0].rstrip(".")
+            reason = reason_of(error)
             fix = notes[0] if notes else "compare numbers with numbers, and text with 'text'"
             raise SquareError(f"cannot apply the filter: {reason}; {fix}") from None
         # A column of 0 and 1 serves as no and yes.

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from datetime import date
 from pathlib import Path
 
 from square.catalogue.computed import FIELDS
@@ -46,15 +47,17 @@ def refresh(
             log.warning(f"{file} is not there; using the catalogue as it was last read.")
             return path
     digest = "".join(_digest(file) for file in (path, layout_path) if file)
+    today = date.today().isoformat()
     # A copy in an earlier format stays as it is, and so gives the same results, until its file changes.
-    if not is_given and digest == known["stamp"][0] and _is_intact(copy):
+    is_current = not is_given and digest == known["stamp"][0] and known.get("valid_on") in (None, today)
+    if is_current and _is_intact(copy):
         return path
     name = _remembered_name(settings, path)
     remembered = known["path_column"] if name == known.get("file") and not layout else None
     with read_variants(path, path_column, remembered, layout_path) as variants:
         _require_a_match(path, variants, ImageNames(images()))
         columns = infer_types(variants)
-        store(copy, variants, columns)
+        computed = store(copy, variants, columns)
     for heading, column in columns.items():
         matters = column.doubtful or (column.note and PRICE.search(heading))
         if matters and not variants.is_internal(heading):
@@ -67,6 +70,7 @@ def refresh(
             "path_column": path_column.strip() if path_column else remembered,
             "layout": layout_path and _remembered_name(settings, layout_path),
             "stamp": [digest, FORMAT],
+            "valid_on": today if computed.depends_on_today else None,
         }
     )
     return path

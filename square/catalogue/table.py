@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
@@ -16,7 +16,7 @@ from more_itertools import map_reduce
 from numpy.typing import NDArray
 
 from square.catalogue import queryable
-from square.catalogue.computed import FIELDS, compute_columns
+from square.catalogue.computed import FIELDS, Computed, compute_columns
 from square.catalogue.queryable import QueryableTable, lock_down
 from square.errors import SquareError, first_line
 from square.feeds.cells import heading_key
@@ -28,11 +28,12 @@ from square.system.files import check_format, replacing
 
 FORMAT = 3
 MAX_SECONDS = queryable.MAX_SECONDS
-_FAST_WRITE = "WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 512"
+# Small row groups need little memory to write and to read.
+_FAST_WRITE = "WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 512, ROW_GROUP_SIZE 8192"
 _TITLE_KEYS = ("title", "name", "productname", "producttitle", "titel", "titre", "nom", "nombre")
 
 
-def store(path: Path, variants: Variants, columns: Mapping[str, TypedColumn]) -> None:
+def store(path: Path, variants: Variants, columns: Mapping[str, TypedColumn]) -> Computed:
     db, computed = variants.cells.db, compute_columns(variants, dict(columns))
     columns = {name: column for name, column in computed.columns.items() if not variants.is_internal(name)}
     about = {
@@ -52,6 +53,7 @@ def store(path: Path, variants: Variants, columns: Mapping[str, TypedColumn]) ->
     # A variant with no picture still has one link, so that a filter sees every row.
     rows = f"SELECT if(len(pictures) > 0, pictures, [NULL]) AS pictures, ids, {values} FROM variants"
     write_parquet(db, rows, about, path, variants.cells.scratch)
+    return computed
 
 
 def write_parquet(db: Any, rows: str, about: dict[str, Any], path: Path, scratch: str | None = None) -> None:
@@ -81,7 +83,8 @@ class Table(QueryableTable):
             if about["format"] == 1:  # It has one picture in each row, and no ids.
                 picture = f"c{about['names'].index(about['path_column'])}"
                 rows = f"SELECT [{picture}] AS pictures, {NO_PICTURES} AS ids, * EXCLUDE line {rows}"
-            db.execute(f"CREATE TABLE stored AS {rows}")
+            # Several threads would hold the rows twice, to keep them in order.
+            db.execute(f"SET threads=1; CREATE TABLE stored AS {rows}; RESET threads")
         except duckdb.Error as error:
             raise SquareError(
                 f"cannot read the stored catalogue {path} ({first_line(error)}); give --metadata again"
@@ -124,7 +127,13 @@ class Table(QueryableTable):
 
     def pictures(self) -> list[str | None]:
         """Each link's picture, as the file names it."""
-        return list(self._arrays("SELECT unnest(pictures) FROM stored")[0].tolist()[:-1])
+        return list(self.stream_pictures())
+
+    def stream_pictures(self) -> Iterator[str | None]:
+        with self.cursor() as cursor:
+            found = cursor.execute(f"SELECT unnest(pictures) FROM stored WHERE rowid < {self.count}")
+            while rows := found.fetchmany(2048):
+                yield from (name for (name,) in rows)
 
     def records(self, rows: Sequence[int]) -> list[dict[str, Any]]:
         """The values of these links, by column. Link -1 has none."""

@@ -8,31 +8,32 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
 
-from square.errors import SquareError, first_line
+from square.errors import SquareError
 from square.feeds.nested import flat_rows, is_wrapped, json_records, xml_records
 from square.feeds.records import SAVE_AS, BadQuotes, Records, csv_records, no_products, workbook_records
-from square.feeds.sql import NULL_TEXT, connect, has_rows, literal, quoted
+from square.feeds.sql import connect, has_rows, literal, quoted, reason_of, trimmed
 
 MAX_BYTES = 1 << 30
 MAX_COLUMNS = 1000
 # Past this, DuckDB works on disk.
 MEMORY = "2GB"
+# A streamed file gets half as many bytes as its rows take as text, and this much more.
+SPARE_MEMORY, PER_COLUMN = 130_000_000, 1_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON = (".jsonl", ".ndjson", ".json")
 XML = (".xml", ".rss", ".atom")
 PARQUET = (".parquet", ".pq")
+ARCHIVES = (".zip", ".gz", ".tgz", ".bz2", ".7z")
 # How many of a column's first cells are used to guess what it holds.
 SAMPLE = 100
 # With buffers this small, a file of a few megabytes is shared among the cores.
 _BUFFER = "buffer_size=4000000"
-_WHITE_SPACE = " \t\r\n\xa0"
 
 
 @dataclass(frozen=True)
@@ -45,25 +46,17 @@ class Cells:
     columns: dict[str, str]
     # The only folder that the database can still reach.
     scratch: str | None = None
+    # For a file that was streamed, the size of its rows as text.
+    streamed_bytes: int = 0
 
     @property
     def is_csv(self) -> bool:
         return self.path.suffix.lower() not in (*WORKBOOKS, *JSON, *XML, *PARQUET)
 
-    def heading(self, *keys: str) -> str | None:
-        """The heading for the first of these keys that the file has. See `heading_key`."""
-        return next((self._by_key[key] for key in keys if key in self._by_key), None)
-
-    @cached_property
-    def _by_key(self) -> dict[str, str]:
-        return {heading_key(name): name for name in reversed(self.columns)}
-
-    def column(self, *keys: str, of: str = "") -> str:
-        """SQL for the column under `heading(*keys)`, or for NULL if there is none. `of` is a table alias."""
-        name = self.heading(*keys)
-        if not name:
-            return NULL_TEXT
-        return f"{of}.{self.columns[name]}" if of else self.columns[name]
+    def make_room(self, columns: int) -> None:
+        """Allows the memory for so many more columns than the file has."""
+        if self.streamed_bytes:
+            _limit_memory(self.db, self.streamed_bytes, len(self.columns) + columns)
 
     def samples(self) -> dict[str, list[str]]:
         """Each column's first filled cells."""
@@ -95,27 +88,24 @@ def check_size(path: Path, size: int | None = None) -> None:
         raise SquareError(f"{path} holds more than {MAX_BYTES >> 30} GiB; leave out some columns")
 
 
-def first_record(path: Path) -> dict[str, Any]:
-    """The first record of a JSON file. Any other file has none."""
-    check_size(path)
-    return next(json_records(path), {}) if path.suffix.lower() in JSON else {}
-
-
 @contextmanager
 def read_cells(path: Path, nesting: tuple[str, str] | None = None) -> Iterator[Cells]:
     """`nesting` is a layout's word on where the records are in JSON or XML, and the variants in a record."""
     suffix = path.suffix.lower()
     if suffix == ".numbers":
         raise SquareError(f"{path} is a Numbers document; {SAVE_AS}")
+    if suffix in ARCHIVES:
+        raise SquareError(f"{path} is an archive; unpack it, and give the file inside")
     with TemporaryDirectory() as scratch, connect(temp_directory=scratch, memory_limit=MEMORY) as db:
+        flat = Path(scratch, "flat.jsonl")
         try:
             check_size(path, _unpacked_size(db, path))
             if suffix in WORKBOOKS:
                 header = _load_records(db, path, workbook_records(path), Path(scratch))
             elif suffix in XML or (suffix in JSON and nesting) or (suffix == ".json" and is_wrapped(path)):
-                header = _load_nested(db, path, *(nesting or ("", "")), Path(scratch, "flat.jsonl"))
+                header = _load_nested(db, path, *(nesting or ("", "")), flat)
             elif suffix in JSON:
-                header = _load_json(db, path, path)
+                header = _load_json(db, path, path, _json_keys(db, path, path))
             elif suffix in PARQUET:
                 header = _load_parquet(db, path)
             else:
@@ -123,9 +113,10 @@ def read_cells(path: Path, nesting: tuple[str, str] | None = None) -> Iterator[C
             if not has_rows(db, "FROM cells"):
                 raise no_products(path)
             db.execute(f"SET allowed_directories=[{literal(scratch)}]; SET enable_external_access=false")
-            yield Cells(path, db, _columns_by_heading(db, header), scratch)
+            streamed_bytes = flat.stat().st_size if flat.exists() else 0
+            yield Cells(path, db, _columns_by_heading(db, header), scratch, streamed_bytes)
         except duckdb.Error as error:
-            raise SquareError(f"cannot read {path}: {first_line(error).partition('Error: ')[2]}") from None
+            raise SquareError(f"cannot read {path}: {reason_of(error)}") from None
 
 
 def _unpacked_size(db: Any, path: Path) -> int:
@@ -176,24 +167,42 @@ def _load_tidy_csv(db: Any, path: Path, tidy: Path, header: list[str], options: 
 
 
 def _load_nested(db: Any, path: Path, where: str, variants: str, flat: Path) -> list[str]:
-    records = xml_records if path.suffix.lower() in XML else json_records
+    is_xml = path.suffix.lower() in XML
     with flat.open("w", encoding="utf-8", errors="replace") as file:
-        for record in records(path, where):
+        for record in xml_records(path, where) if is_xml else json_records(path, where, variants):
             file.writelines(flat_rows(record, variants))
-    return _load_json(db, path, flat)
+    header = _json_keys(db, path, flat)
+    if variants and variants not in header:
+        raise SquareError(f"{path} has nothing under {variants!r}; correct that in the layout")
+    _limit_memory(db, flat.stat().st_size, len(header))
+    return _load_json(db, path, flat, header)
 
 
-def _load_json(db: Any, path: Path, source: Path) -> list[str]:
-    layout = "auto" if source.suffix.lower() == ".json" else "newline_delimited"
-    rows = f"read_json_objects({_path_literal(source)}, format='{layout}', hive_partitioning=false)"
-    keys = f"SELECT unnest(json_keys(json)) AS key FROM {rows}"
+def _limit_memory(db: Any, streamed_bytes: int, columns: int) -> None:
+    """Streaming takes most of the time, so one thread and a small memory cost little."""
+    limit = streamed_bytes // 2 + SPARE_MEMORY + PER_COLUMN * columns
+    db.execute(f"SET threads=1; SET memory_limit='{limit}B'")
+
+
+def _json_objects(source: Path) -> str:
+    form = "auto" if source.suffix.lower() == ".json" else "newline_delimited"
+    return f"read_json_objects({_path_literal(source)}, format='{form}', hive_partitioning=false)"
+
+
+def _json_keys(db: Any, path: Path, source: Path) -> list[str]:
+    """Every key, in the order in which they first appear."""
+    keys = f"SELECT unnest(json_keys(json)) AS key FROM {_json_objects(source)}"
     found = db.execute(f"""SELECT key FROM (SELECT key, row_number() OVER () AS place FROM ({keys}))
         GROUP BY key ORDER BY min(place) LIMIT {MAX_COLUMNS + 1}""")
     header = [key for (key,) in found.fetchall()]
     if not header:
         raise no_products(path)
+    return header
+
+
+def _load_json(db: Any, path: Path, source: Path, header: list[str]) -> list[str]:
     pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in header)
-    rows = f"(SELECT json_extract_string(json, [{pointers}]) AS found FROM {rows})"
+    rows = f"(SELECT json_extract_string(json, [{pointers}]) AS found FROM {_json_objects(source)})"
     return _create_cells(db, path, header, [f"found[{n + 1}]" for n in range(len(header))], rows)
 
 
@@ -211,17 +220,11 @@ def _create_cells(db: Any, path: Path, header: list[str], values: list[str], row
     """Selects `values` from `rows` into the table `cells`, without blank rows. Returns the header."""
     if len(header) > MAX_COLUMNS:
         raise SquareError(f"{path} has more than {MAX_COLUMNS:,} columns; leave some out")
-    trimmed = ", ".join(f"{_trimmed(value)} AS c{n}" for n, value in enumerate(values))
+    cells = ", ".join(f"{trimmed(value)} AS c{n}" for n, value in enumerate(values))
     columns = ", ".join(f"c{n}" for n in range(len(values)))
-    db.execute(f"""CREATE TABLE cells AS FROM (SELECT {trimmed} FROM {rows})
+    db.execute(f"""CREATE TABLE cells AS FROM (SELECT {cells} FROM {rows})
         WHERE coalesce({columns}) IS NOT NULL""")
     return header
-
-
-def _trimmed(cell: str) -> str:
-    """SQL for a cell without white space around it. `trim` is slow, so it runs only where it must."""
-    untidy = f"{cell} < '!' OR right({cell}, 1) < '!' OR contains({cell}, chr(160))"
-    return f"if({untidy}, nullif(trim({cell}, {literal(_WHITE_SPACE)}), ''), {cell})"
 
 
 def _columns_by_heading(db: Any, header: list[str]) -> dict[str, str]:

@@ -1,20 +1,42 @@
 """A product file together with its layout. It turns the layout's headings and expressions into SQL."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import duckdb
 
-from square.errors import SquareError, first_line
+from square.errors import SquareError
 from square.feeds.cells import Cells
 from square.feeds.headings import SHIPPED, Headings
-from square.feeds.sql import NULL_TEXT, find_column, literal
+from square.feeds.sql import NULL_TEXT, find_column, literal, reason_of
 from square.filters import define_expression
 
 if TYPE_CHECKING:
     from square.feeds.layout import Layout
+
+# DuckDB cannot move the lists that it is gathering to disk, so it gathers those of so many rows at a time.
+BATCH, STREAMED_BATCH = 500_000, 20_000
+IN_BATCH = "row BETWEEN $first AND $last"
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A name in an expression: `Price`, the product's own `product.Price`, or `has.Price`."""
+
+    name: str
+    qualifier: str = ""
+
+
+@dataclass(frozen=True)
+class Expression:
+    macro: str
+    arguments: list[Argument]
+
+    def sql(self, values: Iterable[str]) -> str:
+        return f"{self.macro}({', '.join(values)})"
 
 
 class Export:
@@ -24,56 +46,71 @@ class Export:
         self.cells, self.db, self.layout, self.path = cells, cells.db, layout, path
         self.is_shipped = path.parent == SHIPPED
         self.headings = Headings(cells.columns, layout.headings)
-        with self.blaming("requires"):
+        with self.errors_in("requires"):
             for names in layout.requires:
                 if not self.headings.all(*names):
                     find_column(" or ".join(names), list(cells.columns))
 
     @contextmanager
-    def blaming(self, key: str) -> Iterator[None]:
+    def errors_in(self, key: str) -> Iterator[None]:
         """Reports a mistake as one in this key of the layout."""
         try:
             yield
-        except (SquareError, duckdb.Error) as error:
-            reason = first_line(error).partition("Error: ")[2] if isinstance(error, duckdb.Error) else error
-            raise SquareError(f"{self.path}, {key}: {reason}") from None
+        except SquareError as error:
+            raise SquareError(f"{self.path}, {key}: {error}") from None
+        except (duckdb.BinderException, duckdb.ConversionException) as error:
+            advice = "every cell is text here, so compare it with text in single quotes"
+            raise SquareError(f"{self.path}, {key}: {reason_of(error)}; {advice}") from None
+        except duckdb.InvalidInputException as error:
+            raise SquareError(f"{self.path}, {key}: {reason_of(error)}") from None
 
-    def find(self, *names: str) -> list[str]:
+    def create_in_batches(self, table: str, query: str) -> None:
+        """Creates a table from a query whose rows are limited by `IN_BATCH`."""
+        (count,) = self.db.execute("SELECT count(*) FROM cells").fetchone()
+        size = STREAMED_BATCH if self.cells.streamed_bytes else BATCH
+        for first in range(0, count, size):
+            verb = f"INSERT INTO {table}" if first else f"CREATE TABLE {table} AS"
+            self.db.execute(f"{verb} {query}", {"first": first, "last": first + size - 1})
+
+    def find(self, *names: str, advice: str = "") -> list[str]:
         """The headings that fit. Unless the layout says which ones it `requires`, it requires them all."""
         for name in names:
             if not self.layout.requires and not self.headings.first(name):
-                find_column(name, list(self.cells.columns), ". Text goes in single quotes")
+                find_column(name, list(self.cells.columns), advice)
         return self.headings.all(*names)
+
+    def heading_of(self, argument: Argument) -> str | None:
+        return next(iter(self.find(argument.name, advice=". Text goes in single quotes")), None)
 
     def column(self, name: str, of: str = "v") -> str:
         found = self.find(name)
         return f"{of}.{self.cells.columns[found[0]]}" if found else NULL_TEXT
 
-    def define(self, expression: str) -> tuple[str, list[tuple[str, str]]]:
-        """Makes a macro of an expression. Returns its name, and each argument's qualifier and heading."""
+    def define(self, expression: str) -> Expression:
         if expression.strip().lower() in map(str.lower, self.cells.columns):
-            return "", [("", expression.strip())]  # A heading alone needs no quotes.
-        macro, columns = define_expression(self.db, expression)
+            return Expression("", [Argument(expression.strip())])  # A heading alone needs no quotes.
+        macro, dotted_names = define_expression(self.db, expression)
         arguments = []
-        for first, *rest in columns:
-            is_qualified = rest and first.lower() in ("product", "has")
-            arguments.append(
-                (first.lower(), "_".join(rest)) if is_qualified else ("", "_".join([first, *rest]))
-            )
-        return macro, arguments
-
-    def sql(self, expression: str, number: str = "#") -> str:
-        """SQL for an expression on the cells as text. `number` takes the place of `#` in its headings."""
-        macro, arguments = self.define(expression)
-        values = []
-        for qualifier, name in arguments:
-            if qualifier == "has":
-                values.append(str(bool(self.headings.first(name))))
+        for first, *rest in dotted_names:
+            if rest and first.lower() in ("product", "has"):
+                arguments.append(Argument("_".join(rest), first.lower()))
             else:
-                values.append(self.column(name.replace("#", number), "p" if qualifier else "v"))
-        sql = f"{macro}({', '.join(values)})"
-        self.db.execute(f"SELECT {sql} FROM cells v, cells p LIMIT 0")
-        return sql
+                arguments.append(Argument("_".join([first, *rest])))
+        return Expression(macro, arguments)
+
+    def sql(self, text: str, number: str = "#") -> str:
+        """SQL for an expression on the cells as text. `number` takes the place of `#` in its headings."""
+        expression, values = self.define(text), []
+        for argument in expression.arguments:
+            name = argument.name.replace("#", number)
+            if argument.qualifier == "has":
+                values.append(str(bool(self.headings.first(name))))
+            elif heading := self.heading_of(Argument(name)):
+                values.append(self.column(heading, "p" if argument.qualifier else "v"))
+            else:
+                values.append(NULL_TEXT)
+        self.db.execute(f"SELECT {expression.sql(values)} FROM cells v, cells p LIMIT 0")
+        return expression.sql(values)
 
 
 def replaced(cell: str, replacements: Mapping[str, str]) -> str:

@@ -7,7 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from more_itertools import always_iterable
+
 from square.feeds.cells import heading_key
+from square.feeds.nested import first_record_with
 
 SHIPPED = Path(__file__).with_name("layouts")
 
@@ -44,16 +47,24 @@ def _pattern(name: str) -> re.Pattern[str]:
     return re.compile("".join(signs.get(part) or heading_key(part) for part in re.split("([#*])", name)))
 
 
-def shipped_layout(headings: Sequence[str], nested: bool = False) -> Path | None:
-    """The one that requires the most of these headings. `nested` says if its records hold variants."""
-    fitting = {}
+def shipped_layout(headings: Sequence[str]) -> Path | None:
+    """Of the layouts for a table that fit these headings, the one that requires the most."""
+    flat = {path: layout for path, layout in _shipped().items() if "variants" not in layout}
+    fitting = [path for path, layout in flat.items() if _fits(layout, headings)]
+    return max(fitting, key=lambda path: len(flat[path]["requires"]), default=None)
+
+
+def shipped_json_layout(file: Path) -> Path | None:
+    """The layout that fits a JSON file whose products hold their variants."""
     for path, layout in _shipped().items():
-        if nested == ("variants" in layout):
-            known = Headings(headings, layout.get("headings", {}))
-            choices = [[names] if isinstance(names, str) else names for names in layout["requires"]]
-            if all(known.all(*names) for names in choices):
-                fitting[path] = len(choices)
-    return max(fitting, key=fitting.__getitem__, default=None)
+        if "variants" in layout and _fits(layout, first_record_with(file, layout["variants"])):
+            return path
+    return None
+
+
+def _fits(layout: dict[str, Any], headings: Iterable[str]) -> bool:
+    known = Headings(headings, layout.get("headings", {}))
+    return all(known.all(*always_iterable(names)) for names in layout["requires"])
 
 
 @cache

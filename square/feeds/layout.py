@@ -77,6 +77,16 @@ class Layout(Strict):
     def _headings_alone(cls, value: Any) -> Any:
         return value if isinstance(value, dict) else {"own": value}
 
+    @field_validator("options", mode="before")
+    @classmethod
+    def _heading_alone(cls, value: Any) -> Any:
+        return {"value": value} if isinstance(value, str) else value
+
+    @field_validator("price", "in_stock", "published", mode="before")
+    @classmethod
+    def _constant(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, bool | int | float) else value
+
     @property
     def computed(self) -> dict[str, str]:
         """The expression for each column that is worked out, in the order in which that is done."""

@@ -1,52 +1,68 @@
 """Finds each variant's options, such as its colour and size, and makes a column of each."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from square.feeds.export import Export, replaced
-from square.feeds.sql import literal
+from square.feeds.sql import literal, trimmed
 
 if TYPE_CHECKING:
     from square.feeds.layout import Options
 
-_COLOUR = "colou?r|farbe|couleur|kleur|^cor$|färg|farve|kolor|цвет"
-_SIZE = "size|grö(ß|ss)e|taille|talla|taglia|maat|tamanho|rozmiar|размер|length|width"
+_COLOUR = re.compile("(?i)colou?r|farbe|couleur|kleur|^cor$|färg|farve|kolor|цвет")
+_SIZE = re.compile("(?i)size|grö(ß|ss)e|taille|talla|taglia|maat|tamanho|rozmiar|размер|length|width")
 
 
-def create_options(export: Export) -> None:
-    """Creates `option_values` and `options`. Of each name, a variant's first counts, or its product's."""
-    export.db.execute("""CREATE TABLE listed (row BIGINT, name VARCHAR, value VARCHAR);
-        CREATE VIEW with_options AS SELECT row, product_row FROM variant_rows
-        UNION SELECT product_row, product_row FROM variant_rows""")
-    for rule in export.layout.options:
-        with export.blaming("options"):
-            for names, values, condition in _names_and_values(export, rule):
-                export.db.execute(f"""INSERT INTO listed
-                    SELECT row, nullif(trim(name), ''), {replaced("trim(value)", rule.replace)}
-                    FROM (SELECT row, unnest({names}) AS name, unnest({values}) AS value FROM with_options
-                    JOIN cells v ON v.rowid = row LEFT JOIN cells p ON p.rowid = product_row
-                    WHERE {condition}) WHERE name || value IS NOT NULL""")
-    colour_cells = map(export.column, export.headings.all("color", "colour"))
-    # Variants look alike if they have the same colour or, with no colour, differ only in size.
-    export.db.execute(f"""CREATE TABLE option_values AS
+def create_options(export: Export) -> dict[str, str]:
+    """Creates `options` and `looks`. Returns each option's column, under its most common spelling."""
+    _list_options(export)
+    query = "SELECT key, mode(name) FROM listed GROUP BY key ORDER BY count(*) DESC, key"
+    found = export.db.execute(query).fetchall()
+    export.cells.make_room(len(found))
+    columns = {name: f"option{n}" for n, (_, name) in enumerate(found)}
+    keys = [f"{literal(key)} AS {columns[name]}" for key, name in found] or ["'' AS no_option"]
+    # Of each name, a variant's own first value counts, and then its product's.
+    export.db.execute(f"""CREATE TABLE options AS
         WITH ranked AS (
-            SELECT row, name, value, (0, rowid) AS rank FROM listed SEMI JOIN variant_rows USING (row)
-            UNION ALL SELECT variant_rows.row, name, value, (1, listed.rowid)
+            SELECT row, key, value, rowid AS rank FROM listed SEMI JOIN variant_rows USING (row)
+            UNION ALL SELECT variant_rows.row, key, value, listed.rowid + (SELECT max(rowid) + 1 FROM listed)
             FROM variant_rows JOIN listed ON listed.row = product_row
             WHERE product_row NOT IN (SELECT row FROM variant_rows)
         )
-        SELECT row, replace(lower(name), 'colour', 'color') AS key, min(name) AS name,
-            arg_min(value, rank) AS value FROM ranked WHERE name || value IS NOT NULL GROUP BY row, key;
+        PIVOT ranked ON key IN ({", ".join(keys)}) USING arg_min(value, rank) GROUP BY row""")
+    export.db.execute(f"""CREATE VIEW looks AS SELECT row, product, {_look(export, columns)} AS look
+        FROM variant_rows JOIN cells v ON v.rowid = row LEFT JOIN options USING (row)""")
+    return columns
 
-        CREATE TABLE options AS
-        WITH gathered AS (
-            SELECT row, map(list(key), list(value)) AS by_key,
-                arg_min(value, key) FILTER (regexp_matches(key, '{_COLOUR}')) AS colour,
-                list_sort(list((key, value)) FILTER (NOT regexp_matches(key, '{_SIZE}')))::VARCHAR AS others
-            FROM option_values GROUP BY row
-        )
-        SELECT row, product, by_key, coalesce({", ".join(["colour", *colour_cells])}, others, '') AS look
-        FROM variant_rows JOIN cells v ON v.rowid = row LEFT JOIN gathered USING (row)""")
+
+def _look(export: Export, columns: dict[str, str]) -> str:
+    """SQL that is equal for variants of the same colour or, with no colour, that differ only in size."""
+    colours = [column for name, column in columns.items() if _COLOUR.search(name)]
+    colours += map(export.column, export.headings.all("color", "colour"))
+    others = [column for name, column in columns.items() if not _SIZE.search(name)]
+    choices = [*colours, f"[{', '.join(others)}]::VARCHAR"]
+    return f"coalesce({', '.join(choices)})"
+
+
+def _list_options(export: Export) -> None:
+    """Creates `listed`, with a row for each option that a variant's or a product's row names."""
+    export.db.execute("""CREATE TABLE listed (row BIGINT, name VARCHAR, value VARCHAR, key VARCHAR);
+        CREATE TABLE described_rows AS SELECT row, product_row FROM variant_rows
+        UNION SELECT product_row, product_row FROM variant_rows""")
+    for rule in export.layout.options:
+        for names, values, condition in _names_and_values(export, rule):
+            export.db.execute(f"""INSERT INTO listed
+                WITH written AS (
+                    SELECT row, unnest({names}) AS name, unnest({values}) AS value FROM described_rows
+                    JOIN cells v ON v.rowid = row LEFT JOIN cells p ON p.rowid = product_row WHERE {condition}
+                ), tidy AS (
+                    SELECT row, {trimmed("name")} AS name, {trimmed("value")} AS value
+                    FROM written WHERE value IS NOT NULL
+                )
+                SELECT row, name, {replaced("value", rule.replace)}, replace(lower(name), 'colour', 'color')
+                FROM tidy""")
+    export.db.execute("DELETE FROM listed WHERE name IS NULL OR value IS NULL")
 
 
 def _names_and_values(export: Export, rule: "Options") -> Iterator[tuple[str, str, str]]:
@@ -59,23 +75,15 @@ def _names_and_values(export: Export, rule: "Options") -> Iterator[tuple[str, st
     elif found:
         for heading in export.find(rule.name):
             number = export.headings.numbered(rule.name)[heading] or "#"
-            names = _as_list(f"coalesce({export.column(heading)}, {export.column(heading, 'p')})")
-            cells = map(export.column, export.headings.all(rule.value.replace("#", number)))
-            yield names, f"flatten([{', '.join(map(_as_list, cells))}])", export.sql(rule.when, number)
+            name = f"coalesce({export.column(heading)}, {export.column(heading, 'p')})"
+            values = map(export.column, export.headings.all(rule.value.replace("#", number)))
+            yield _as_list(export, [name]), _as_list(export, values), export.sql(rule.when, number)
 
 
-def _as_list(cell: str) -> str:
-    """A field that a JSON or XML record repeats is a JSON list."""
-    return f"""coalesce(try_cast(if(starts_with({cell}, '["'), {cell}, NULL) AS JSON) ->> '$[*]', [{cell}])"""
-
-
-def option_columns(export: Export, taken: list[str]) -> dict[str, str]:
-    """SQL for each option, under its most common spelling. If that is taken, `option_` goes before it."""
-    query = "SELECT key, mode(name) FROM option_values GROUP BY key ORDER BY count(*) DESC, key"
-    columns, lowered = {}, set(map(str.lower, taken))
-    for key, name in export.db.execute(query).fetchall():
-        while name.lower() in lowered:
-            name = f"option_{name}"
-        lowered.add(name.lower())
-        columns[name] = f"options.by_key[{literal(key)}]"
-    return columns
+def _as_list(export: Export, cells: Iterable[str]) -> str:
+    """SQL for the list of these cells' values. A field that a JSON or XML record repeats is a JSON list."""
+    if export.cells.is_csv:
+        return f"[{', '.join(cells)}]::VARCHAR[]"
+    repeated = "try_cast(if(starts_with({0}, '['), {0}, NULL) AS JSON) ->> '$[*]'"
+    lists = (f"coalesce({repeated.format(cell)}, [{cell}])" for cell in cells)
+    return f"flatten([{', '.join(lists)}])"

@@ -40,6 +40,9 @@ def csv_records(path: Path, quoting: bool = True) -> Records:
     # UTF-16 has a NUL beside each Latin letter.
     if "\0" in head.partition("\n")[0]:
         raise SquareError(f"{path} is not UTF-8 text; {SAVE_AS}")
+    if markup := re.match(r'\s*(?:(?P<xml><(\?xml|rss|feed)\b)|(?P<json>(\[\s*)?\{\s*"))', head):
+        kind = str(markup.lastgroup)
+        raise SquareError(f"{path} holds {kind.upper()}; give it a name that ends in .{kind}")
     declared = re.match(r'"?sep=(.)"?[,;\t]*\n', head, re.IGNORECASE)
     if declared:
         return _find_header(path, islice(_csv_rows(path, declared[1], quoting), 1, None), declared[1])

@@ -1,13 +1,13 @@
 """Decides which product each row of an export belongs to, and whether it is that product or a variant."""
 
 from square.feeds.export import Export
-from square.feeds.sql import literal
+from square.feeds.sql import NULL_TEXT, literal
 
 
 def assign_rows(export: Export) -> None:
     """Creates `all_rows` and `variant_rows`. A product that has no variants counts as one itself."""
     _create_all_rows(export)
-    with export.blaming("children"):
+    with export.errors_in("children"):
         _adopt_children(export)
     export.db.execute("""CREATE TABLE variant_rows AS
         WITH products AS (
@@ -19,35 +19,42 @@ def assign_rows(export: Export) -> None:
 
 
 def _create_all_rows(export: Export) -> None:
-    """A row that has no key, and is no product's own, goes with the row above if there are product rows."""
-    layout, alias, only_fullest = export.layout, "NULL", ""
-    with export.blaming("product"):
+    """Below a product's row, a row with no key goes with the row above. Any other is a product of its own."""
+    layout, alias = export.layout, NULL_TEXT
+    with export.errors_in("product"):
         key = f"{export.sql(layout.product)}::VARCHAR"
     if layout.variants:
-        key = f"if(is_product, {key}, NULL)"
+        key = f"if(is_product, {key}, NULL)"  # A variant's `id` is not its product's.
     if layout.alias:
-        with export.blaming("alias"):
+        with export.errors_in("alias"):
             alias = f"{literal(layout.alias.prefix)} || {export.column(layout.alias.column)}"
-    with export.blaming("rows"):
-        if layout.rows.unique:
-            unique = export.column(layout.rows.unique)
-            filled = f"list_count([{', '.join(export.cells.columns.values())}])"
-            rank = f"row_number() OVER (PARTITION BY {unique} ORDER BY {filled} DESC, v.rowid)"
-            only_fullest = f"QUALIFY {unique} IS NULL OR {rank} = 1"
+    with export.errors_in("rows"):
         export.db.execute(f"""CREATE TABLE all_rows AS
             WITH roles AS (
-                SELECT v.rowid AS row, {export.sql(layout.rows.product)} IS TRUE AS is_product,
+                SELECT v.rowid AS row, 'row ' || (row + 1) AS row_name,
+                    {export.sql(layout.rows.product)} IS TRUE AS is_product,
                     {export.sql(layout.rows.variant)} IS TRUE AS is_variant,
-                    if(is_product, {alias}::VARCHAR, NULL) AS alias,
-                    coalesce({key}, alias, if(is_product, 'row ' || (row + 1), NULL)) AS key
-                FROM cells v {only_fullest}
+                    if(is_product, {alias}, NULL) AS alias,
+                    coalesce({key}, alias, if(is_product, row_name, NULL)) AS key
+                FROM cells v {_without_repeats(export)}
             )
-            SELECT row, is_product, is_variant, alias, if(bool_or(is_product) OVER above,
-                last_value(key IGNORE NULLS) OVER above, coalesce(key, 'row ' || (row + 1))) AS product
+            SELECT row, is_product, is_variant, alias,
+                if(bool_or(is_product) OVER above, last_value(key IGNORE NULLS) OVER above,
+                    coalesce(key, row_name)) AS product
             FROM roles WINDOW above AS (ORDER BY row);
 
             UPDATE all_rows SET product = named.product
             FROM all_rows named WHERE all_rows.product = named.alias""")
+
+
+def _without_repeats(export: Export) -> str:
+    """A clause that keeps, of the rows with one value under `rows.unique`, the one with the most cells."""
+    if not export.layout.rows.unique:
+        return ""
+    unique = export.column(export.layout.rows.unique)
+    filled = f"list_count([{', '.join(export.cells.columns.values())}])"
+    rank = f"row_number() OVER (PARTITION BY {unique} ORDER BY {filled} DESC, v.rowid)"
+    return f"QUALIFY {unique} IS NULL OR {rank} = 1"
 
 
 def _adopt_children(export: Export) -> None:

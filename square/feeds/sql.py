@@ -5,11 +5,12 @@ from typing import Any
 
 import duckdb
 
-from square.errors import SquareError
+from square.errors import SquareError, first_line
 
 NULL_TEXT = "NULL::VARCHAR"
 NO_PICTURES = "[]::VARCHAR[]"
 ISO_DATE = r"^\d{4}-\d\d-\d\d($|[ T]\d)"
+_WHITE_SPACE = " \t\r\n\xa0"
 
 
 def connect(**settings: Any) -> Any:
@@ -31,6 +32,17 @@ def quoted(name: str) -> str:
 def literal(value: object) -> str:
     # A NUL would end the statement.
     return "'" + str(value).replace("'", "''").replace("\0", "") + "'"
+
+
+def trimmed(cell: str) -> str:
+    """SQL for a cell without white space around it. `trim` is slow, so it runs only where it must."""
+    untidy = f"{cell} < '!' OR right({cell}, 1) < '!' OR contains({cell}, chr(160))"
+    return f"if({untidy}, nullif(trim({cell}, {literal(_WHITE_SPACE)}), ''), {cell})"
+
+
+def reason_of(error: duckdb.Error) -> str:
+    """What went wrong, without DuckDB's name for the kind of error and its advice on SQL."""
+    return first_line(error).partition("Error: ")[2].partition(" - ")[0].rstrip(".")
 
 
 def find_column(name: str, columns: Sequence[str], advice: str = "") -> str:

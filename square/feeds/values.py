@@ -97,8 +97,8 @@ class _Column:
         """The first type with formats that read every cell; or else the nearest, and a cell that it fails."""
         fewest, nearest, example = math.inf, types[0], ""
         for kind in types:
-            failed = [f"list(cell) FILTER ({reading} IS NULL)" for reading in kind.readings.values()]
-            summaries = ", ".join(f"(coalesce(len({cells}), 0), list_min({cells}))" for cells in failed)
+            failed = [f"if({reading} IS NULL, cell, NULL)" for reading in kind.readings.values()]
+            summaries = ", ".join(f"(count({cell}), min({cell}))" for cell in failed)
             query = f"SELECT {summaries} FROM {self.table} WHERE counts".format(cell="cell")
             failures = dict(zip(kind.readings, self.cells.db.execute(query).fetchone(), strict=True))
             if formats := [name for name, (count, _) in failures.items() if count == 0]:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from square.errors import SquareError
-from square.feeds.cells import Cells, first_record, read_cells
+from square.feeds.cells import JSON, Cells, check_size, read_cells
 from square.feeds.export import Export
-from square.feeds.headings import shipped_layout
+from square.feeds.headings import shipped_json_layout, shipped_layout
 from square.feeds.pictures import picture_columns, picture_list
 from square.feeds.products import create_variants
 from square.feeds.sql import NO_PICTURES, find_column, has_rows
@@ -56,7 +56,9 @@ def read_variants(
 
     `path_column` names the pictures' column. Without it, the `remembered` one does, if it is still there.
     """
-    layout = layout or shipped_layout(list(first_record(path)), nested=True)
+    check_size(path)
+    if not layout and path.suffix.lower() in JSON:
+        layout = shipped_json_layout(path)
     rules = _read(layout) if layout else None
     with read_cells(path, (rules.records, rules.variants) if rules else None) as cells:
         if not path_column and (remembered or "").lower() in map(str.lower, cells.columns):
@@ -69,18 +71,21 @@ def read_variants(
 
 
 def _read(path: Path) -> "Layout":
+    # A plain table is spared the import of pydantic.
     from square.feeds.layout import read_layout
 
     return read_layout(path)
 
 
 def _variants_of(export: Export, chosen: list[str]) -> Variants:
+    """The `chosen` column, or a guess, takes the place of the layout's if those give no picture."""
     cells, pictures = export.cells, export.layout.pictures
-    with export.blaming("pictures"):
+    if export.layout.variants and export.layout.variants not in cells.columns:
+        raise SquareError(f"{export.path}, variants: it is for JSON and XML; for a table, write `rows`")
+    with export.errors_in("pictures"):
         named = export.find(*pictures.own, *pictures.shared, *pictures.further)
-    if not set(chosen) <= set(named) or not has_rows(
-        cells.db, f"FROM cells WHERE {_any_filled(cells, named)}"
-    ):
+    has_pictures = has_rows(cells.db, f"FROM cells WHERE {_any_filled(cells, named)}")
+    if not has_pictures or not set(chosen) <= set(named):
         named = _required(cells, chosen or picture_columns(cells.samples()))
         pictures.own, pictures.further, pictures.shared, pictures.details = named, [], [], []
     columns, of_picture = create_variants(export)
@@ -106,6 +111,6 @@ def _required(cells: Cells, picture_headings: list[str]) -> list[str]:
     if not picture_headings:
         raise SquareError(
             f"cannot tell which column of {cells.path} names the images; "
-            f"give --path-column one of {', '.join(cells.columns)}"
+            f"give a --layout, or --path-column one of {', '.join(cells.columns)}"
         )
     return picture_headings

@@ -95,6 +95,8 @@ RETIRED = {
     "catalogue.table:write_table": ("_compat.csv_catalogue:write_table", "square.catalogue.table.store"),
     "catalogue.values": ("_compat.csv_catalogue", "square.feeds"),
     "evaluation.results:Evaluated": ("_compat.evaluated:Evaluated", "square.Run"),
+    "feeds.cells:Cells.column": ("_compat.platforms:column", "Export.column()"),
+    "feeds.cells:Cells.heading": ("_compat.platforms:heading", "Headings.first()"),
     "feeds.platforms": ("_compat.platforms", "a layout file"),
     "feeds.variants:MAX_OPTIONS": ("_compat.platforms:MAX_OPTIONS", "nothing: every option is kept"),
     "web.work_queue:WorkQueue.close": (
