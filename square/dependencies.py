@@ -4,10 +4,11 @@ Import such a package inside the function that needs it. Commands, the server an
 all word a `ModuleNotFoundError` through `errors.first_line`, which comes here.
 """
 
+_PYTORCH = "a model that runs on PyTorch"
 # Packages that serve one purpose, so that one command installs them all. Each is named as pip knows it.
 GROUPS = {
     "an MLLM": ("openai", "json-repair"),
-    "a model that runs on PyTorch": (
+    _PYTORCH: (
         "torch",
         "torchvision",
         "transformers",
@@ -19,6 +20,7 @@ GROUPS = {
     ),
     "a filter or a catalogue": ("duckdb", "babel", "python-calamine"),
     "this kind of picture": ("tifffile", "imagecodecs", "rawpy"),
+    "a report": ("jinja2",),
     "a figure": ("matplotlib",),
     "a confidence interval": ("scipy",),
     "a video": ("av",),
@@ -31,7 +33,8 @@ def how_to_install(module: str) -> str:
     package = _PIP_NAMES.get(top_level, top_level.replace("_", "-"))
     for purpose, packages in GROUPS.items():
         if package in packages:
-            return (
-                f"{purpose} needs {package}, which is not installed; run `pip install {' '.join(packages)}`"
-            )
+            advice = f"run `pip install {' '.join(packages)}`"
+            if purpose == _PYTORCH:
+                advice += " (with --precision fast, the default encoder needs none of these)"
+            return f"{purpose} needs {package}, which is not installed; {advice}"
     return f"this needs {package}, which is not installed; run `pip install {package}`"

@@ -49,7 +49,7 @@ def test_the_report_shows_them(cli, shapes, encoder):
     assert "A: nothing, R@2: 0.00" in page and "B: few, R@2: 0.00" in page
     for case in json.loads(re.search(r'id="data">(.*?)</script>', page)[1])["cases"]:
         assert [len(row) for row in case["rows"]] == [0, 2]
-        assert (case["ranks"], case["outcomes"]) == ([None, None], ["missed"])
+        assert (case["ranks"], case["outcomes"]) == ([None, None], ["missed", "missed_first"])
 
 
 def test_a_figure_keeps_an_empty_row(dataset, tmp_path):
