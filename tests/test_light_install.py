@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from PIL import Image
 from tiny_encoders import tiny_siglip
 
-from square.dependencies import how_to_install
+from square.dependencies import GROUPS, how_to_install
 
 REPO = Path(__file__).parents[1]
 FULL, LIGHT = (tomllib.loads((at / "pyproject.toml").read_text())["project"] for at in (REPO, REPO / "light"))
@@ -33,15 +33,20 @@ for words in commands:
     except SystemExit as stop:
         assert not stop.code, words
 """
+FLAT_ENCODER = """
+class Flat:
+    name = "flat"
+    encode_images = encode_texts = staticmethod(lambda inputs: [[1, 0]] * len(inputs))
+"""
 
 
 def bounds(project):
     return {canonicalize_name(one.name): one.specifier for one in map(Requirement, project["dependencies"])}
 
 
-def absent_modules():
-    """Those of this environment that pip would not install for the light project."""
-    installed, waiting = {"square-cir"}, list(LIGHT["dependencies"])
+def absent_modules(added=()):
+    """Those of this environment that pip would not install for the light project and these packages."""
+    installed, waiting = {"square-cir"}, [*LIGHT["dependencies"], *added]
     while waiting:
         wanted = Requirement(waiting.pop())
         name = canonicalize_name(wanted.name)
@@ -96,6 +101,20 @@ def test_it_indexes_searches_and_serves_without_torch(shapes, cache, tmp_path):
                 assert "pip install duckdb" in refusal.json()["error"]
         finally:
             process.kill()
+
+
+def test_the_packages_that_a_catalogue_asks_for_are_enough(shapes, cache):
+    (shapes / "prices.csv").write_text("image,price\nred-star.png,3\n")
+    (shapes / "flat.py").write_text(FLAT_ENCODER)
+    folder = ["images", "--encoder", "flat.py:Flat"]
+    commands = [
+        ["index", *folder, "--metadata", "prices.csv"],
+        ["search", *folder, "--fusion", "text", "--text", "blue", "--where", "price < 5"],
+    ]
+    absent = absent_modules(GROUPS["a filter or a catalogue"])
+    program = [sys.executable, "-c", COMMANDS_WITHOUT_MODULES, json.dumps([absent, commands])]
+    found = subprocess.run(program, cwd=shapes, capture_output=True, text=True)
+    assert found.stdout.endswith("red-star.png\n"), found.stderr
 
 
 def test_a_command_says_how_to_get_a_missing_package(cli, shapes, monkeypatch):
