@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from browser import until
+from photos import exif, scene
 from playwright.sync_api import expect
 
 from square import Index
@@ -126,3 +127,28 @@ def test_a_selection_outlasts_a_reload_and_a_deleted_file(user, serve, index):
     expect(user.alert).to_have_text("Left out 1 picture no longer in the folder: blue/blue-circle.png")
     user.press("Cancel")
     expect(user["#selection"]).to_be_hidden()
+
+
+def test_the_best_copy_leads_and_a_mark_takes_its_copies_along(user, serve, index):
+    photo = scene(1, (640, 480))
+    photo.save(index.folder / "original.jpg", exif=exif("2024:06:30 18:00:00"), quality=95)
+    for width in (80, 160):
+        photo.resize((width, width * 3 // 4)).save(index.folder / f"small-{width}.png")
+    index.update()
+    photo.resize((120, 90)).save(reference := index.folder.with_name("reference.png"))
+    assert index.search(reference, top=1)[0].id.startswith("small")
+    user.visit(serve(Service(index, update=False)))
+    user.pick("Add a reference picture", reference)
+    expect(user.names.first).to_have_text("original.jpg")
+    user.press("+2")
+    facts = user[".tile .copy:visible"]
+    expect(facts).to_have_count(3)
+    assert sorted(facts.all_inner_texts()) == ["160 × 120", "640 × 480 · 2024-06-30", "80 × 60"]
+
+    user.use_tool("original", "Not like this")
+    expect(user.tiles).to_have_count(24)
+    expect(user.tile("small-")).to_have_count(0)
+    user.press("Remove Not like original.jpg")
+    user.press("Advanced")
+    user.tick("Show each copy")
+    expect(user.tiles).to_have_count(27)

@@ -26,7 +26,7 @@ class User:
 
     def visit(self, api, path="/"):
         self.page.goto(str(api.base_url) + path)
-        expect(self.page.locator("#heading:not(:empty), #error:visible")).to_be_visible()
+        expect(self.page.locator("#heading:not(:empty), #error:visible, #who:visible").first).to_be_visible()
 
     def leave(self):
         self.page.unroute_all(behavior="ignoreErrors")

@@ -1,5 +1,5 @@
 // Reads a query from the page's address, and writes it there.
-import { EMPTY_QUERY, WHOLE } from "./query.js";
+import { EMPTY_QUERY, frameId, WHOLE } from "./query.js";
 
 const TEXTS = /** @type {const} */ (["text", "keep", "task", "under", "where", "group_by"]);
 const LISTS = /** @type {const} */ (["avoid", "like", "unlike"]);
@@ -43,11 +43,10 @@ export function toAddress(query) {
   const add = (name, value) => {
     if (value) address.append(name, value);
   };
-  for (const { id, box, at } of references) {
+  for (const { id, box } of references) {
     add("image", id);
-    // If one reference has a box or a time, each needs one, so that their order pairs them up.
+    // If one reference has a box, each needs one, so that their order pairs them up.
     if (references.some((other) => other.box)) add("box", (box ?? WHOLE).join());
-    if (references.some((other) => other.at !== null)) address.append("at", String(at ?? ""));
   }
   for (const name of TEXTS) add(name, query[name]);
   for (const name of LISTS) for (const value of query[name]) add(name, value);
@@ -68,9 +67,8 @@ function readReferences(address) {
   const ids = REFERENCES.flatMap((name) => address.getAll(name)).filter(Boolean);
   const [boxes, times] = [address.getAll("box"), address.getAll("at")];
   return ids.map((id, place) => ({
-    id,
+    id: times[place] ? frameId(id, times[place]) : id,
     box: readBox(boxes[place]),
-    at: times[place] ? Number(times[place]) : null,
   }));
 }
 

@@ -3,19 +3,14 @@
 // The most results or ids that one request may have.
 export const MAX_TOP = 200;
 
-/** @type {(key: string, value: any) => unknown} */
-function withDefaults(_, value) {
-  if (value?.thumbnail)
-    return {
-      key: JSON.stringify([value.id, value.columns]),
-      item: value.id,
-      box: null,
-      time: null,
-      until: null,
-      video: null,
-      ...value,
-    };
-  return value?.tasks ? { task: "general", ...value } : value;
+/**
+ * Gives each picture in an answer its `key`.
+ * @param {string} _
+ * @param {Partial<Picture> | null} value
+ */
+function withKey(_, value) {
+  const isPicture = value?.thumbnail && typeof value.columns === "object";
+  return isPicture ? { ...value, key: JSON.stringify([value.item, value.columns]) } : value;
 }
 
 /**
@@ -27,7 +22,7 @@ async function call(path, options) {
     if (error.name === "AbortError") throw error;
     throw new Error("Cannot reach the server. Is square serve still running?");
   });
-  if (response.ok) return JSON.parse(await response.text(), withDefaults);
+  if (response.ok) return JSON.parse(await response.text(), withKey);
   const problem = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
   throw new Error(problem.error);
 }
@@ -71,6 +66,14 @@ export const rerank = (request, signal) => post("rerank", request, signal);
  */
 export async function pictures(ids, signal) {
   return ids.length ? (await post("pictures", { id: ids }, signal)).pictures : [];
+}
+
+/**
+ * @param {string} id
+ * @returns {Promise<Box[]>}
+ */
+export async function people(id) {
+  return (await call(`people?${new URLSearchParams({ id })}`)).boxes;
 }
 
 /**

@@ -12,6 +12,7 @@ import { drawFilters } from "./views/filters.js";
 import { drawGrids } from "./views/grids.js";
 import { drawNotices } from "./views/notices.js";
 import { drawOptions } from "./views/options.js";
+import { drawWho } from "./views/people.js";
 import { drawPointer } from "./views/pointer.js";
 import { drawResults } from "./views/results.js";
 import { drawSelection } from "./views/selection.js";
@@ -25,6 +26,7 @@ function draw() {
   drawChips();
   drawNotices();
   drawCaption();
+  drawWho();
   drawSummary();
   drawResults();
   drawSelection();

@@ -43,6 +43,31 @@ export function draftOf({ text, avoid, keep, where }) {
 }
 
 /**
+ * @param {string} id The video's.
+ * @param {number | string} time
+ */
+export function frameId(id, time) {
+  return `${id}#t=${time}`;
+}
+
+/**
+ * The id of the whole picture that a result shows: its file, or its video's frame.
+ * @param {Picture} picture
+ */
+export function frameOf({ id, time }) {
+  return time === null ? id : frameId(id, time);
+}
+
+/**
+ * Just what matched. Its box is kept apart, so that the user can change it.
+ * @param {Picture} picture
+ * @returns {Reference}
+ */
+export function referenceTo(picture) {
+  return { id: frameOf(picture), box: picture.box };
+}
+
+/**
  * The ids of all its pictures, in whatever role.
  * @param {Query} query
  */

@@ -95,10 +95,9 @@ interface Status {
 // What the page keeps.
 
 interface Reference {
+  /** That of a picture, of an upload, or of a video's frame. */
   id: string;
   box: Box | null;
-  /** The second of a video. */
-  at: number | null;
 }
 
 /** A column is this value, has it in a list, or is at least or at most this value. */
@@ -148,6 +147,7 @@ interface Results {
   next: number | null;
   total: number;
   nothingFits: boolean;
+  notes: string[];
 }
 
 interface Assistant {
@@ -182,7 +182,7 @@ interface State {
   folders: Folder[];
   /** The pictures that the query names, by id. Null stands for one that has gone. */
   named: Map<string, Picture | null>;
-  /** The boxes of the people in a picture, by its large copy's address. */
+  /** The boxes of the people in a picture, by its id or its frame's. */
   people: Map<string, Box[]>;
   /** Null until the first have come, and after a failure. */
   results: Results | null;

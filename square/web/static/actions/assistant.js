@@ -47,6 +47,5 @@ async function rerank(topk, signal) {
   updateAssistant({ working: "rerank" });
   const request = requestOf(state.query, state.assistant.caption);
   const reranked = await api.rerank({ ...request, top: covering(Math.max(shownCount(), topk)) }, signal);
-  addNotes(reranked.notes ?? []);
   update({ results: resultsOf(reranked), assistant: { ...state.assistant, reranked } });
 }

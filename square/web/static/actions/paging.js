@@ -31,6 +31,7 @@ export function resultsOf(page, before = null) {
     next: page.more ? pictures.length : null,
     total: page.total ?? pictures.length,
     nothingFits: before?.nothingFits ?? page.nothing_fits ?? false,
+    notes: before?.notes ?? page.notes ?? [],
   };
 }
 

@@ -2,15 +2,8 @@
 import { closeDialog } from "../history.js";
 import { isSearch, NO_FEEDBACK } from "../query.js";
 import { state, update, updateDraft } from "../state.js";
+import { isPersonSearch } from "./people.js";
 import { go } from "./search.js";
-
-/**
- * @param {string} id
- * @returns {Reference}
- */
-export function referenceTo(id) {
-  return { id, box: null, at: null };
-}
 
 /**
  * @param {Reference[]} references
@@ -33,15 +26,32 @@ export function clearUsedText() {
   if (isSearch(query) && draft.text.trim() === query.text) updateDraft({ text: "" });
 }
 
-/** @param {Reference[]} references */
-export function replaceReferences(references) {
-  setReferences(references, { keep: "", borrow: {} });
+/**
+ * @param {Reference[]} references
+ * @param {Partial<Query>} [changes]
+ */
+export function replaceReferences(references, changes = {}) {
+  setReferences(references, { keep: "", borrow: {}, ...changes });
 }
 
-/** @param {Reference} reference */
-export function startFrom(reference) {
+/**
+ * @param {Reference} reference
+ * @param {Partial<Query>} [changes]
+ */
+export function startFrom(reference, changes = {}) {
   clearUsedText();
-  replaceReferences([reference]);
+  replaceReferences([reference], changes);
+}
+
+/**
+ * Only a person task searches the people one by one, so choosing a person chooses that task.
+ * @param {Reference} person
+ * @param {number | null} place That of the reference to narrow down. Null starts a new search.
+ */
+export function choosePerson(person, place) {
+  const changes = isPersonSearch() ? {} : { task: "person" };
+  if (place === null) startFrom(person, changes);
+  else setReferences(state.query.references.with(place, person), changes);
 }
 
 /** @param {Reference[]} references */

@@ -6,6 +6,7 @@ import { draftOf, idsOf, NO_FEEDBACK, withIds } from "../query.js";
 import { IDLE, showError, state, update } from "../state.js";
 import { assist } from "./assistant.js";
 import { loadResults } from "./paging.js";
+import { findReferencesPeople, isPersonSearch, undecided } from "./people.js";
 
 let controller = new AbortController();
 
@@ -57,13 +58,17 @@ async function run({ shown = 0, scroll } = { scroll: 0 }) {
   controller = new AbortController();
   const { signal } = controller;
   update({ searching: true, stale: false, error: "", assistant: IDLE });
+  let peopleFound;
   try {
     await lookUpPictures(signal);
+    peopleFound = findReferencesPeople();
     await loadResults(shown, signal);
   } catch (error) {
+    await peopleFound;
     if (signal.aborted) return;
     update({ searching: false, results: null });
-    showError(error);
+    // The server lists the people's boxes as numbers, where the page offers their pictures.
+    if (!(isPersonSearch() && undecided())) showError(error);
     return;
   }
   if (signal.aborted) return;

@@ -1,18 +1,21 @@
 // Sends the user's own pictures to the server, and puts them in the query.
 import * as api from "../api.js";
 import { state, update } from "../state.js";
-import { addReferences, borrow, clearUsedText, referenceTo, replaceReferences } from "./references.js";
+import { addReferences, borrow, clearUsedText, replaceReferences } from "./references.js";
+
+/** @type {(id: string) => Reference} */
+const whole = (id) => ({ id, box: null });
 
 /** @param {File[]} files */
 export function addFiles(files) {
-  upload(files, (ids) => addReferences(ids.map(referenceTo)));
+  upload(files, (ids) => addReferences(ids.map(whole)));
 }
 
 /** @param {File[]} files */
 export function startFromFiles(files) {
   // Now, and not once they have arrived, because the user may be typing by then.
   clearUsedText();
-  upload(files, (ids) => replaceReferences(ids.map(referenceTo)));
+  upload(files, (ids) => replaceReferences(ids.map(whole)));
 }
 
 /**

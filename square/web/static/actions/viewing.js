@@ -1,12 +1,15 @@
 // Looks more closely at the results.
 import { openDialog } from "../history.js";
+import { frameOf } from "../query.js";
 import { shownPictures, state, update } from "../state.js";
 import { loadMore } from "./paging.js";
+import { findPeople } from "./people.js";
 
 /** @param {Picture} picture */
 export function view(picture) {
   openDialog({ kind: "viewer", picture, video: "off", note: "" });
   update({ cursor: picture.key });
+  findPeople(frameOf(picture));
 }
 
 /** The large view's state, if it is open. */

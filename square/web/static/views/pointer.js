@@ -1,9 +1,10 @@
 // The dialog in which a box is dragged over a reference.
 import { changeReference } from "../actions/references.js";
-import { find } from "../dom.js";
+import { find, part } from "../dom.js";
 import { WHOLE } from "../query.js";
 import { state, update } from "../state.js";
 import { closableDialog, drawOpen } from "./dialog.js";
+import { drawPeople } from "./people.js";
 import { drawLargeShot } from "./shot.js";
 
 // A box's shortest side, and how far an arrow key moves a corner, as fractions of the picture.
@@ -21,7 +22,9 @@ const pointing = () => (state.dialog?.kind === "pointer" ? state.dialog : null);
 export function drawPointer() {
   const pointer = pointing();
   drawOpen(dialog, pointer !== null);
-  if (pointer) drawLargeShot(area, pointer.picture, pointer.box);
+  if (!pointer) return;
+  drawLargeShot(area, pointer.picture, pointer.box);
+  drawPeople(part(dialog, ".people"), pointer.picture, pointer.place);
 }
 
 /** @param {Box} sides They may reach beyond the picture. */

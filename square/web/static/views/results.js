@@ -2,21 +2,22 @@
 import { download, toggleSelected } from "../actions/downloads.js";
 import { toggleMark } from "../actions/marks.js";
 import { loadMore } from "../actions/paging.js";
-import { addReferences, referenceTo, startFrom } from "../actions/references.js";
+import { addReferences, startFrom } from "../actions/references.js";
 import { toggleCopies, view } from "../actions/viewing.js";
 import { drawList, find, fromTemplate, isBrowserShortcut, part } from "../dom.js";
+import { referenceTo } from "../query.js";
 import { shownPictures, state, update } from "../state.js";
 import { inviteText } from "./composer.js";
 import { drawTile } from "./tile.js";
 
 /** @type {Record<string, (picture: Picture) => void>} */
 export const ACTIONS = {
-  use({ item }) {
-    startFrom(referenceTo(item));
+  use(picture) {
+    startFrom(referenceTo(picture));
     inviteText();
   },
-  add({ item }) {
-    addReferences([referenceTo(item)]);
+  add(picture) {
+    addReferences([referenceTo(picture)]);
     inviteText();
   },
   like: ({ item }) => toggleMark("like", item),

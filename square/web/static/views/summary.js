@@ -7,10 +7,11 @@ import { state } from "../state.js";
 export function drawSummary() {
   const { results, query, assistant, status } = state;
   const marks = query.like.length + query.unlike.length;
+  const notes = new Set([...assistant.notes, ...(results?.notes ?? [])]);
   const isEmpty = results?.pictures.length === 0;
   const whyEmpty = status.images ? "No picture passes these filters." : "No pictures are indexed yet.";
   setText(find("#heading"), results ? headingOf(results) : "");
-  setText(find("#stage"), [progressText(), ...assistant.notes].join(" ").trim());
+  setText(find("#stage"), [progressText(), ...notes].join(" ").trim());
   find("#stage").classList.toggle("working", assistant.working !== null);
   showText(find("#clear-marks"), marks ? `Clear ${count(marks, "mark")}` : "");
   showText(find("#empty"), isEmpty ? whyEmpty : "");

@@ -17,6 +17,8 @@ import {
 import { allFacts, titleOf } from "../facts.js";
 import { state } from "../state.js";
 import { closableDialog, drawOpen } from "./dialog.js";
+import { drawPeople, drawPeopleBoxes } from "./people.js";
+import { drawPlayer, shownPicture } from "./player.js";
 import { ACTIONS, focusTile } from "./results.js";
 import { drawLargeShot } from "./shot.js";
 
@@ -30,6 +32,7 @@ export function drawViewer() {
   drawOpen(dialog, viewer !== null);
   // The browser goes back to the picture that was opened, but the user may have stepped on from it.
   if (isClosing) focusTile(lastViewed);
+  drawPlayer(viewer);
   if (!viewer) return;
   const { picture, note } = viewer;
   drawLargeShot(dialog, picture, picture.box);
@@ -38,6 +41,8 @@ export function drawViewer() {
   drawFacts(part(dialog, ".facts"), allFacts(picture));
   setValue(path, picture.path);
   showText(find("#viewer-note"), note);
+  drawPeople(part(dialog, ".people"), picture, null);
+  drawPeopleBoxes(find("#outlines"), picture);
   drawButtons(picture);
 }
 
@@ -67,8 +72,8 @@ function makeRespect(respect) {
  */
 function onClick(button, action) {
   button.addEventListener("click", () => {
-    const viewer = viewing();
-    if (viewer) action(viewer.picture);
+    const picture = shownPicture();
+    if (picture) action(picture);
   });
 }
 
