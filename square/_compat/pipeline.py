@@ -6,6 +6,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from PIL.Image import Image
 
 from square import pipeline
@@ -67,6 +68,9 @@ class Modernised(CurrentCollection):
 
     def leaders(self, positions: Positions, layer: object = None) -> list[int]:
         return self.old.leaders(positions)
+
+    def pixels(self, positions: Positions, layer: object) -> Any:
+        return np.zeros(len(positions), np.int64)
 
 
 def modernised(collection: Any) -> CurrentCollection:

@@ -6,18 +6,23 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from square.catalogue.selection import Selection
 from square.data import Vectors
 from square.folder.copies import leaders
 from square.gallery.exact import Gallery, Mask, Positions
 from square.gallery.scope import Scope
-from square.item import Item
+from square.gallery.scoring import Scorer
+from square.item import Item, is_video
 from square.query import Query
 from square.regions.layer import Layer
 from square.regions.layers import Layers
 from square.regions.people import People
 from square.store.embedder import Embedder
+
+# A photo's copies are first looked for among so many of its nearest pictures.
+NEIGHBOURS = 40
 
 
 class Collection(ABC):
@@ -67,7 +72,11 @@ class Collection(ABC):
 
     def file_scope(self, query: Query) -> Scope:
         allowed = self.filtered(query.under, query.where, query.group_by)
-        return replace(Scope.of(query, self.gallery), mask=allowed.mask, groups=allowed.groups)
+        scope = replace(Scope.of(query, self.gallery), mask=allowed.mask, groups=allowed.groups)
+        if query.distinct and query.unliked:
+            # A result stood for its copies, so none of them may take its place.
+            scope = replace(scope, excluded=np.union1d(scope.excluded, self._with_copies(query.unliked)))
+        return scope
 
     def filtered(self, under: str = "", where: str = "", group_by: str = "") -> Scope:
         """The items that pass, and their groups. Queries with the same filter share one scan."""
@@ -90,6 +99,33 @@ class Collection(ABC):
             return self.item(self.gallery.ids[file]).path, taken[file]
 
         return leaders(searched.gallery, searched.wholes(positions), describe, searched.view)
+
+    def pixels(self, positions: Positions, layer: Layer) -> NDArray[np.int64]:
+        """How many pixels each item's file has, or 0 where that is not known."""
+        facts = self.selection.facts[layer.files(positions)]
+        return np.maximum(facts["width"], 0).astype(np.int64) * facts["height"]
+
+    def _with_copies(self, pictures: Sequence[Item]) -> Positions:
+        """The positions of those that are indexed photos, and of their copies and burst frames."""
+        photos = [at for item in pictures if not is_video(item.path) for at in self.positions_of(item)]
+        scorers = [Scorer(vector[None]) for vector in self.gallery.vectors(np.array(photos, np.intp))]
+        found: list[int] = []
+        searches = self.gallery.search(scorers, NEIGHBOURS) if scorers else ()
+        for photo, scorer, (nearest, _) in zip(photos, scorers, searches, strict=True):
+            copies = self._copies_among(photo, nearest)
+            # A long burst fills the list, and may go on below it.
+            while 2 * len(copies) > len(nearest) and len(nearest) < len(self.gallery):
+                nearest, _ = next(self.gallery.search([scorer], 4 * len(nearest)))
+                copies = self._copies_among(photo, nearest)
+            found += copies
+        return np.array(found, np.intp)
+
+    def _copies_among(self, photo: int, nearest: Positions) -> list[int]:
+        """The photo itself is one of them."""
+        others = [at for at in nearest.tolist() if at != photo and not is_video(self.gallery.ids[at])]
+        positions = [photo, *others]
+        found = self.leaders(np.array(positions, np.intp), Layer(self.gallery))
+        return [at for at, leader in zip(positions, found, strict=True) if leader == 0]
 
 
 def subfolder_mask(gallery: Gallery, subfolder: str) -> Mask | None:

@@ -59,7 +59,7 @@ class SearchStage:
     def _without_copies(
         self, outcome: Outcome, scope: Scope, depth: int, positions: Positions, scores: Vectors
     ) -> Outcome:
-        """Keeps the best picture of each of the best `depth` sets of copies, and notes the others."""
+        """Keeps the largest picture of each set of copies, down to `depth`, and notes the others."""
         layer = self.collection.layer(outcome.query)
         leaders = self.collection.leaders(positions, layer)
         # Where copies have filled the list, look further down, until the scope has no more.
@@ -69,13 +69,15 @@ class SearchStage:
                 break
             positions, scores = deeper
             leaders = self.collection.leaders(positions, layer)
-        # A leader is the place in the ranking of its set's best picture.
-        sets_by_leader = map_reduce(range(len(leaders)), leaders.__getitem__)
-        matches, best = layer.matches(outcome.fused, positions), sorted(sets_by_leader)[:depth]
+        # Each set holds places in the ranking. Of equally large pictures, `max` takes the first.
+        sets = map_reduce(range(len(leaders)), leaders.__getitem__).values()
+        pixels = self.collection.pixels(positions, layer).tolist()
+        sets_by_largest = {max(places, key=pixels.__getitem__): places for places in sets}
+        matches, best = layer.matches(outcome.fused, positions), sorted(sets_by_largest)[:depth]
         others = {}
-        for leader in best:
-            others[matches[leader].id] = [matches[place].id for place in sets_by_leader[leader][1:]]
-        outcome = _ranked(outcome, positions[best], scores[best], [matches[leader] for leader in best])
+        for kept in best:
+            others[matches[kept].id] = [matches[place].id for place in sets_by_largest[kept] if place != kept]
+        outcome = _ranked(outcome, positions[best], scores[best], [matches[kept] for kept in best])
         return replace(outcome, others=others)
 
     def _with_subset(self, outcome: Outcome, scope: Scope, depth: int) -> Outcome:

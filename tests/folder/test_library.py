@@ -220,6 +220,24 @@ def test_copies_and_bursts_are_one_result_and_colour_variants_are_not(cli, burst
     assert len(found(cli, bursts, "--text", "red", "--top", 30, "--distinct")) == 30
 
 
+def test_the_largest_copy_is_the_result(bursts, tmp_path):
+    with Image.open(bursts / "0 small.jpg") as small:
+        small.save(reference := tmp_path / "small.png")
+    scene(0, (640, 480)).save(bursts / "0 large.jpg")
+    hits = indexed(bursts).search(reference, top=99, distinct=True)
+    (hit,) = (hit for hit in hits if hit.id.startswith("0"))
+    assert hit.id == "0 large.jpg" and sorted(hit.others) == ["0 copy.jpg", "0 small.jpg", "0.jpg"]
+    assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
+
+
+def test_an_unliked_picture_takes_its_copies_and_its_burst_along(bursts, monkeypatch):
+    monkeypatch.setattr("square.pipeline.collection.NEIGHBOURS", 30)
+    index, unliked = indexed(bursts), ["0 small.jpg", "1 frame 20.jpg"]
+    hits = index.search(text="red", unlike=unliked, top=99, distinct=True)
+    assert len(hits) == 32 and not any(hit.others for hit in hits)
+    assert len(index.search(text="red", unlike=unliked, top=99)) == 73
+
+
 def test_frames_seconds_apart_may_differ_more(bursts):
     for name, shift, taken in [("a", 0, "10:00:00"), ("b", 52, "10:00:02"), ("c", 104, "18:00:00")]:
         frame = scene(77, (430, 240)).crop((shift, 0, shift + 320, 240))
