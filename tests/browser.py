@@ -15,6 +15,11 @@ from square.web.server import Access, listen, make_server
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
+SCREENS = {
+    "desktop": {"viewport": {"width": 1280, "height": 800}},
+    "phone": {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True},
+}
+
 
 @cache
 def chromium():
@@ -46,6 +51,14 @@ def new_page(allowed, **options):
         faults = faults_of(page, allowed)
         yield page
     assert not faults, faults
+
+
+def press(target):
+    """Taps on a phone, and clicks elsewhere."""
+    if target.page.viewport_size == SCREENS["phone"]["viewport"]:
+        target.tap()
+    else:
+        target.click()
 
 
 def until(condition, seconds=30):

@@ -6,7 +6,7 @@ import json
 import re
 
 import pytest
-from browser import new_page
+from browser import SCREENS, new_page, press, until
 from fakes import FakeMLLM, counting_answer, main_colour
 from PIL import Image
 from playwright.sync_api import expect
@@ -119,14 +119,22 @@ def test_a_sample_keeps_to_the_budget_and_holds_every_kind(run, shapes, tmp_path
     assert {"q1", "q4"} <= {case["id"] for case in part["cases"]} and part["totals"] == whole["totals"]
 
 
-def test_in_a_browser(run, tmp_path):
+def choose(page, label, letters):
+    """Goes back to a list by keyboard, and types an entry's first letters."""
+    press(page.locator("#find"))
+    until(lambda: page.keyboard.press("Shift+Tab") or page.locator(f'[aria-label="{label}"]:focus').count())
+    page.keyboard.type(letters)
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_in_a_browser(run, tmp_path, screen):
     write_report(run, tmp_path / "r.html")
-    with new_page(tmp_path.as_uri(), viewport={"width": 360, "height": 700}) as page:
+    with new_page(tmp_path.as_uri(), **SCREENS[screen]) as page:
         page.goto((tmp_path / "r.html").as_uri())
         listed = page.locator(".case .id")
         expect(listed).to_have_count(5)
         for outcome, expected in {"missed": ["q3"], "hurt": ["q0", "q2"], "helped": ["q1"]}.items():
-            page.get_by_role("button", name=outcome).click()
+            press(page.get_by_role("button", name=outcome))
             expect(listed).to_have_text(expected)
         expect(page.locator(".case h3")).to_have_text(f"in blue {MARKUP}")
         expect(page.locator(".case")).to_contain_text(f"Caption one in blue {MARKUP}")
@@ -134,14 +142,14 @@ def test_in_a_browser(run, tmp_path):
             target = page.locator(".strip").nth(stage).locator(f".target:nth-child({place}) img")
             expect(target).to_have_js_property("naturalWidth", 160)
         expect(page.locator(".target")).to_have_count(2)
-        page.get_by_role("button", name="all").click()
-        page.get_by_label("Group").select_option("cold")
+        press(page.get_by_role("button", name="all"))
+        choose(page, "Group", "co")
         expect(listed).to_have_text(["q0", "q2", "q3"])
-        page.locator("#find").click()
+        press(page.locator("#find"))
         page.keyboard.type("GREEN")
         expect(listed).to_have_text(["q2"])
         expect(page.locator('img[src="x"]')).to_have_count(0)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
         page.goto((tmp_path / "unlabelled.html").as_uri())
         expect(page.locator("#metrics")).to_contain_text("No labels, so no metrics.")
@@ -149,7 +157,8 @@ def test_in_a_browser(run, tmp_path):
         expect(page.locator(".target, #curve, .tag")).to_have_count(0)
 
 
-def test_two_runs_side_by_side_sorted_and_found_in_any_order(run, shapes, cli, tmp_path):
+@pytest.mark.parametrize("screen", SCREENS)
+def test_two_runs_side_by_side_sorted_and_found_in_any_order(run, shapes, cli, tmp_path, screen):
     rows = [
         {"id": "q0", "caption": "", "error": "refused"},
         *({"id": f"q{n}", "caption": "a green one"} for n in range(1, 5)),
@@ -161,26 +170,27 @@ def test_two_runs_side_by_side_sorted_and_found_in_any_order(run, shapes, cli, t
     scores = [one.evaluate()[one.last_stage].scores.per_query["mAP@10"] for one in (run, other)]
     gains = {key: scores[1][key] - scores[0][key] for key in scores[0]}
     listed = {}
-    with new_page(path.as_uri()) as page:
+    with new_page(path.as_uri(), **SCREENS[screen]) as page:
         page.goto(path.as_uri())
         expect(page.locator(".case").first.locator(".stage > p")).to_contain_text(["A: run", f"B: {MARKUP}"])
         expect(page.locator(".case").first.locator(".stage > p").first).to_contain_text("AP@10 16.7")
-        for order, pick in (("B's largest lead first", max), ("A's largest lead first", min)):
-            page.select_option("#order", label=order)
+        for order, pick in (("B's", max), ("A's", min)):
+            choose(page, "Order", order)
             assert gains[page.locator(".id").first.inner_text()] == pick(gains.values()) != 0
-        page.get_by_role("button", name="disagree").click()
+        press(page.get_by_role("button", name="disagree"))
         assert {key for key, gain in gains.items() if gain} <= set(page.locator(".id").all_inner_texts())
-        page.get_by_role("button", name="caption failed").click()
+        press(page.get_by_role("button", name="caption failed"))
         expect(page.locator(".id")).to_have_text(["q0"])
         for letter, one in (("A", run), ("B", other)):
             reached = one.evaluate()[one.last_stage].scores.per_query["R@10"]
             for word, wanted in (("found", True), ("missed", False)):
-                page.get_by_role("button", name=f"{word} by {letter}").click()
+                press(page.get_by_role("button", name=f"{word} by {letter}"))
                 listed[word, letter] = {key for key in reached if bool(reached[key]) == wanted}
                 assert set(page.locator(".id").all_inner_texts()) == listed[word, letter]
+        assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
         assert listed["missed", "A"] != listed["missed", "B"]
-        page.get_by_role("button", name="all").click()
-        page.locator("#find").click()
+        press(page.get_by_role("button", name="all"))
+        press(page.locator("#find"))
         page.keyboard.type("PURPLE  in q4")
         expect(page.locator(".id")).to_have_text(["q4"])
     cli("retrieve", "--dataset", shapes, "--limit", 2, "--run", "short")

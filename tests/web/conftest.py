@@ -2,9 +2,9 @@ from contextlib import ExitStack
 from itertools import product
 
 import pytest
-from browser import serving
+from browser import SCREENS, serving
 from fakes import ColourEncoder
-from user import SCREENS, user_at
+from user import user_at
 
 from square import Index
 from square.pictures.drawing import COLOURS, SHAPES, draw_shape

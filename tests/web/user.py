@@ -3,13 +3,21 @@
 from functools import cache
 from urllib.parse import parse_qs, urlsplit
 
-from browser import chromium, faults_of
+from browser import SCREENS, chromium, faults_of, press, until
 from playwright.sync_api import expect
 
-SCREENS = {
-    "desktop": {"viewport": {"width": 1280, "height": 800}},
-    "phone": {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True},
-}
+
+class Held:
+    """The page's next request to one route, which waits until it is released."""
+
+    def __init__(self, page, route):
+        self.page, self.routes = page, []
+        page.route(f"**/api/{route}", lambda route: self.routes.append(route), times=1)
+
+    def release(self):
+        # Playwright takes in events only while it is called.
+        until(lambda: self.page.title() and self.routes)
+        self.routes.pop().continue_()
 
 
 class User:
@@ -43,7 +51,7 @@ class User:
         """Clicks or taps an element, or the button with this name."""
         if isinstance(target, str):
             target = self.page.get_by_role("button", name=target, exact=True)
-        target.tap() if self.on_phone else target.click()
+        press(target)
 
     def keys(self, *keys):
         for key in keys:
@@ -101,6 +109,9 @@ class User:
             self.page.mouse.down()
             self.page.mouse.move(**spots[1])
             self.page.mouse.up()
+
+    def hold(self, route):
+        return Held(self.page, route)
 
     def tile(self, name):
         return self.page.locator(".tile", has_text=name)
