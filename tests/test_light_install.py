@@ -96,7 +96,8 @@ def test_it_indexes_searches_and_serves_without_torch(shapes, cache, tmp_path):
                 assert (status["state"], status["images"]) == ("ready", 24)
                 found = client.post("api/search", json={"text": "blue", "top": 3}).json()["results"]
                 assert len(found) == 3 and client.get(found[0]["thumbnail"]).is_success
-                assert not status["filters"] and client.get("api/facets").json() == []
+                assert "pip install duckdb" in status["why_no_filters"]
+                assert client.get("api/facets").json() == []
                 refusal = client.post("api/search", json={"text": "blue", "where": "width > 1"})
                 assert "pip install duckdb" in refusal.json()["error"]
         finally:

@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from square.errors import SquareError, first_line
 from square.item import is_video
 from square.query import FIELDS
+from square.values import as_box
 from square.web import queries
 from square.web import schemas as s
 from square.web.guard import Guard, problem
@@ -149,10 +150,15 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
 
     @app.get("/api/image", response_class=Jpeg)
     async def image(
-        request: Request, id: queries.Id, size: Literal["thumbnail", "large"] = "thumbnail", v: str = ""
+        request: Request,
+        id: queries.Id,
+        size: Literal["thumbnail", "large"] = "thumbnail",
+        box: queries.Text = "",
+        v: str = "",
     ) -> Jpeg:
-        """An indexed or uploaded picture, upright and in sRGB."""
-        data = await drawing.run(request, lambda: service.library.jpeg(id, size))
+        """An indexed or uploaded picture, upright and in sRGB. With `box`, only that part of it."""
+        part = as_box(box) if box else None
+        data = await drawing.run(request, lambda: service.library.jpeg(id, size, part))
         return Jpeg(data, headers={"cache-control": "private, max-age=31536000, immutable"} if v else None)
 
     @app.get("/api/people")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from square.catalogue.selection import Selection
+from square.dependencies import how_to_install
 from square.folder.facts import Facts
 from square.web.schemas import Facet, FacetKind
 
@@ -47,14 +48,14 @@ _LETTER_SIZES = [
 ]
 
 
-def can_filter() -> bool:
-    """Filters need DuckDB, which the light install lacks."""
-    return find_spec("duckdb") is not None
+def why_no_filters() -> str:
+    """Empty where filters work. They need DuckDB, which the light install lacks."""
+    return "" if find_spec("duckdb") else how_to_install("duckdb")
 
 
 def facets(selection: Selection) -> list[Facet]:
     """The catalogue's, and then the photos' own. The most useful come first."""
-    if not can_filter():
+    if why_no_filters():
         return []
     of_photos = list(_photo_facets(selection.facts))
     if selection.catalogue is None:

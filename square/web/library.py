@@ -68,10 +68,10 @@ class Library:
             return None
         return path if path.is_file() else None
 
-    def jpeg(self, picture_id: str, size: str) -> bytes:
+    def jpeg(self, picture_id: str, size: str, box: Box | None = None) -> bytes:
         """Drawn afresh, so that it is upright, in sRGB, and says nothing of where it was taken."""
         item, key = self.item(picture_id)
-        path, view = item.path, View(time=item.view.time)
+        path, view = item.path, View(box=box, time=item.view.time)
         if size == "thumbnail" and (kept := self.thumbnails.get(view_key(key, view))):
             return kept.read_bytes()
         # A thumbnail is kept under the hash of the file as it is now, which need not be the index's key.

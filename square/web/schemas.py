@@ -144,9 +144,10 @@ class Status(BaseModel):
     removed: int = Field(default=0, description="How many files have gone since the server started.")
     skipped: dict[str, str] = Field(default={}, description="Up to 100 unreadable files, with the reasons.")
     downloads: bool = Field(default=False, description="Whether /api/original gives out files.")
-    filters: bool = Field(default=True, description="Whether `where` and `group_by` have their packages.")
+    why_no_filters: str = Field(default="", description="What `where` and `group_by` lack, if anything.")
     task: str = Field(default="general", description="The task of a query that names none.")
     people: bool = Field(default=False, description="Whether /api/people finds the people in a picture.")
+    video_extensions: list[str] = Field(default=[], description="Empty unless videos are indexed.")
     max_upload: int = MAX_UPLOAD
     max_references: int | None = FIELDS["reference"].limit
     fields: list[str] = Field(default=list(FIELDS), description="The fields that a query may have.")

@@ -15,6 +15,7 @@ from square.errors import SquareError, first_line
 from square.folder.updating import Summary
 from square.gallery.exact import Gallery, Positions
 from square.index import Index
+from square.item import VIDEO_EXTENSIONS
 from square.query import TASKS
 from square.sqaf.custom import FusionLike, fusion_for
 from square.sqaf.default import Default
@@ -22,7 +23,7 @@ from square.sqaf.linear import Published
 from square.system.progress import log, printable
 from square.web import queries, searching
 from square.web import schemas as s
-from square.web.facets import can_filter, facets
+from square.web.facets import facets, why_no_filters
 from square.web.library import Library
 from square.web.names import id_of, name_of, readable
 from square.web.renames import picture_now
@@ -80,13 +81,14 @@ class Service:
             name=readable(self.index.folder.resolve().name),
             images=len(self.index.gallery),
             columns=self.index.columns,
-            filters=can_filter(),
+            why_no_filters=why_no_filters(),
             steering=not isinstance(self.fusion, Published | None),
             captions=self.captions,
             topk=self.assistant.topk if self.assistant else None,
             downloads=bool(self.downloads),
             task=self.index.options.task,
             people=self.index.options.parts.people,
+            video_extensions=sorted(VIDEO_EXTENSIONS) if self.index.options.parts.videos else [],
             **progress,
         )
 

@@ -1,6 +1,7 @@
 """The page's filter controls, for photos and for a shop."""
 
 import csv
+import sys
 
 import pytest
 from browser import serving
@@ -118,6 +119,19 @@ def test_sql_joins_the_controls_and_its_mistakes_are_named(user, library):
     assert user.address == {"max.taken": ["2024-06-30"], "group_by": ["camera"]}
 
 
+def test_without_duckdb_only_folders_are_offered(user, library, monkeypatch):
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    user.visit(library)
+    expect(user["#filter-bar button"]).to_have_text(["Folder", "Advanced"])
+    user.press("Advanced")
+    expect(user["#panel"]).to_contain_text("pip install duckdb")
+    expect(user["#where"]).to_be_hidden()
+    expect(user["#group_by"]).to_be_hidden()
+    user.press("Folder")
+    user.choose("Only in", "t")
+    shows(user, "ef")
+
+
 def test_a_shops_price_size_colour_and_stock(user, shop):
     user.visit(shop, "/?text=red")
     user.press("Size")
@@ -165,6 +179,7 @@ def test_filters_by_keyboard(desktop, shop):
 def test_the_large_view_shows_a_products_facts_as_text(user, shop):
     user.visit(shop)
     user.view("Shirt")
+    expect(user["#viewer-price"]).to_have_text("CA$9.00")
     description = user["#viewer dd"].filter(has_text="linen")
     assert description.inner_text().startswith("Soft\xa0linen & cotton.\n• Wash cold\nIt lasts.")
     expect(user["#viewer dd"].filter(has_text="Acme")).to_be_in_viewport(ratio=0.9)

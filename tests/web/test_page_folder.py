@@ -26,71 +26,70 @@ def batches(encoder, monkeypatch):
         return encode(prepared)
 
     monkeypatch.setattr(encoder.default, "encode_images", held)
-    monkeypatch.setattr(watching, "POLL", 0.01)
+    # Real batches take so long that each is saved, and followed by a look at the folder.
+    monkeypatch.setattr("square.folder.updating.throttled", lambda write: write)
+    monkeypatch.setattr(watching, "POLL", 0)
+    monkeypatch.setattr(watching, "_next_listing", lambda start: start)
     yield turn
     turn.release(100)
 
 
-def test_a_search_during_the_first_import(desktop, serve, index, encoder, batches):
+def test_a_search_during_the_first_import(user, serve, index, encoder, batches):
     encoder.default.calibration = (20.0, -15.0)
     api = serve(Service(index), wait=False)
     colour = "red" if until(lambda: index.ids)[0].startswith("blue") else "blue"
-    desktop.visit(api, f"/?text={colour}")
-    expect(desktop["#indexing"]).to_contain_text("4 of 24 pictures")
-    expect(desktop["#nothing"]).to_be_visible()
-    desktop.type("#text", "half typed")
+    user.visit(api, f"/?text={colour}")
+    expect(user["#indexing"]).to_contain_text("4 of 24 pictures")
+    expect(user["#nothing"]).to_be_visible()
+    user.type("#text", "half typed")
     batches.release(100)
-    expect(desktop.names.first).to_contain_text(colour)
-    expect(desktop["#nothing"]).to_be_hidden()
-    expect(desktop["#text"]).to_have_value("half typed")
+    expect(user.names.first).to_contain_text(colour)
+    expect(user["#nothing"]).to_be_hidden()
+    expect(user["#text"]).to_have_value("half typed")
 
 
-def test_photos_deleted_during_an_import_go_at_once(desktop, serve, index, batches):
-    desktop.visit(serve(service := Service(index), wait=False), "/?text=black")
-    expect(desktop.tiles).to_have_count(4)
+def test_photos_deleted_during_an_import_go_at_once(user, serve, index, batches):
+    user.visit(serve(service := Service(index), wait=False), "/?text=black")
+    expect(user.tiles).to_have_count(4)
     deleted, kept = (index.folder / name for name in index.ids[:2])
     deleted.unlink()
-    # The import notices at the end of a batch, and says so at the end of the next. Batches take seconds.
-    for _ in range(2):
-        before = service.status().images
-        threading.Event().wait(1.1)
-        batches.release()
-        until(lambda before=before: service.status().images > before)
-    expect(desktop.tile(deleted.name)).to_have_count(0)
-    expect(desktop.tile(kept.name)).to_be_visible()
+    # The import notices at the end of a batch, and says so at the end of the next.
+    batches.release(2)
+    expect(user.tile(deleted.name)).to_have_count(0)
+    expect(user.tile(kept.name)).to_be_visible()
     assert service.status().state == "indexing"
     batches.release(100)
-    expect(desktop["#indexing"]).to_contain_text("The folder has changed since this search.")
-    desktop.press("Search again")
-    expect(desktop.tiles).to_have_count(23)
+    expect(user["#indexing"]).to_contain_text("The folder has changed since this search.")
+    user.press("Search again")
+    expect(user.tiles).to_have_count(23)
 
 
-def test_renamed_photos_are_followed(desktop, serve, index):
+def test_renamed_photos_are_followed(user, serve, index):
     api = serve(Service(index))
     query = "/?image=red/red-star.png&text=in+blue&unlike=blue/blue-circle.png"
-    desktop.visit(api, query)
-    before = desktop.names.all_inner_texts()
+    user.visit(api, query)
+    before = user.names.all_inner_texts()
     (index.folder / "blue/blue-star.png").rename(index.folder / "blue/best.png")
     (index.folder / "green").rename(index.folder / "leaves")
     (index.folder / "torn.jpg").write_bytes(b"\xff\xd8 torn")
     after = [name.replace("blue-star", "best") for name in before]
-    expect(desktop.names).to_have_text(after)
-    expect(desktop['.name[title^="leaves/"]']).to_have_count(4)
-    expect(desktop["#under option"].filter(has_text="leaves (4)")).to_have_count(1)
-    desktop.press(desktop.page.get_by_text("1 file could not be read"))
-    expect(desktop["#skipped p"]).to_contain_text("torn.jpg")
+    expect(user.names).to_have_text(after)
+    expect(user['.name[title^="leaves/"]']).to_have_count(4)
+    expect(user["#under option"].filter(has_text="leaves (4)")).to_have_count(1)
+    user.press(user.page.get_by_text("1 file could not be read"))
+    expect(user["#skipped p"]).to_contain_text("torn.jpg")
 
     (index.folder / "red/red-star.png").rename(index.folder / "100% mine.png")
     (index.folder / "blue/blue-circle.png").rename(index.folder / "wrong.png")
     until(lambda: {"100% mine.png", "wrong.png"} <= set(index.ids))
-    desktop.visit(api, query)
-    expect(desktop.names).to_have_text(after)
-    assert desktop.address == {"image": ["100%25 mine.png"], "text": ["in blue"], "unlike": ["wrong.png"]}
+    user.visit(api, query)
+    expect(user.names).to_have_text(after)
+    assert user.address == {"image": ["100%25 mine.png"], "text": ["in blue"], "unlike": ["wrong.png"]}
 
     (index.folder / "100% mine.png").unlink()
-    expect(desktop.alert).to_contain_text("100% mine.png is not in the index")
-    desktop.press("Remove 100%25 mine.png")
-    expect(desktop["#heading"]).to_have_text("Best matches")
+    expect(user.alert).to_contain_text("100% mine.png is not in the index")
+    user.press("Remove 100%25 mine.png")
+    expect(user["#heading"]).to_have_text("Best matches")
 
 
 def test_an_empty_folder_that_fills_and_a_status_that_fails(desktop, serve, index, tmp_path):
@@ -135,7 +134,7 @@ def test_the_best_copy_leads_and_a_mark_takes_its_copies_along(user, serve, inde
     for width in (80, 160):
         photo.resize((width, width * 3 // 4)).save(index.folder / f"small-{width}.png")
     index.update()
-    photo.resize((120, 90)).save(reference := index.folder.with_name("reference.png"))
+    photo.resize((80, 60)).save(reference := index.folder.with_name("reference.bmp"))
     assert index.search(reference, top=1)[0].id.startswith("small")
     user.visit(serve(Service(index, update=False)))
     user.pick("Add a reference picture", reference)

@@ -44,35 +44,35 @@ def test_the_model_follows_the_first_pass_and_its_caption_can_be_edited(user, se
     expect(user["#caption"]).to_have_value(f"a blue {MARKUP}")
 
 
-def test_a_hanging_model_is_waited_for_once(desktop, serve, fixed_index, cache, server):
+def test_a_hanging_model_is_waited_for_once(user, serve, fixed_index, cache, server):
     end = threading.Event()
     server.script = lambda body: (end.wait(60), (200, completion("")))[1]
     assistant = Assistant(Server("big", server.url, timeout=1), topk=4, method="grid")
-    desktop.visit(serve(Service(fixed_index, assistant=assistant)), QUERY)
-    expect(desktop["#stage"]).to_contain_text("Keeping the first pass")
+    user.visit(serve(Service(fixed_index, assistant=assistant)), QUERY)
+    expect(user["#stage"]).to_contain_text("Keeping the first pass")
     end.set()
-    expect(desktop["#stage"]).to_contain_text("no answer in 1 s")
+    expect(user["#stage"]).to_contain_text("no answer in 1 s")
     assert len(server.bodies) <= 1
-    expect(desktop["#open-grids"]).to_be_hidden()
-    desktop.type("#caption", "a yellow one\n")
-    expect(desktop["#restore"]).to_be_visible()
-    assert desktop.address["caption"] == ["a yellow one"]
+    expect(user["#open-grids"]).to_be_hidden()
+    user.type("#caption", "a yellow one\n")
+    expect(user["#restore"]).to_be_visible()
+    assert user.address["caption"] == ["a yellow one"]
 
 
-def test_many_results_are_shown_as_heats_and_a_final(desktop, serve, index):
+def test_many_results_are_shown_as_heats_and_a_final(user, serve, index):
     for number in range(20):
         scene(number, (24, 18)).save(index.folder / f"{number}.png")
     assistant = Assistant(FakeMLLM(counting_answer), captions=False, topk=40, method="grid")
-    desktop.visit(serve(Service(index, assistant=assistant)), f"{QUERY}&copies=1")
-    desktop.press("See the marked grids")
-    expect(desktop["#grids-text"]).to_contain_text("40 results are too many for one grid")
-    expect(desktop["#grids-text"]).to_contain_text("in 2 heats, and the best of each heat met in a final")
-    expect(desktop["#grids"]).not_to_contain_text("place in the first pass")
+    user.visit(serve(Service(index, assistant=assistant)), f"{QUERY}&copies=1")
+    user.press("See the marked grids")
+    expect(user["#grids-text"]).to_contain_text("40 results are too many for one grid")
+    expect(user["#grids-text"]).to_contain_text("in 2 heats, and the best of each heat met in a final")
+    expect(user["#grids"]).not_to_contain_text("place in the first pass")
     shown = set()
     for name in ("Heat 1", "Heat 2", "Final"):
-        desktop.press(name)
-        shown.add(desktop["#grids img"].get_attribute("src"))
-    assert len(shown) == 3
+        user.press(name)
+        shown.add(user["#grids img"].get_attribute("src"))
+    assert len(shown) == 3 and user.can_reach_everything()
 
 
 def test_a_model_that_cannot_read_grids_is_named(desktop, serve, fixed_index, cache):

@@ -3,11 +3,13 @@
 import io
 
 import pytest
-from browser import until
+from browser import serving, until
+from fakes import ColourEncoder
 from photos import scene
 from PIL import Image
 from playwright.sync_api import expect
 
+from square import Index
 from square.pictures.drawing import COLOURS
 from square.web.service import Service
 
@@ -49,18 +51,29 @@ def test_upload_search_refine_and_go_back(user, site, fixed_index):
     user.sees(fixed_index.search(text="in blue", top=60))
 
 
-def test_words_typed_during_an_upload_stay(desktop, site, fixed_index):
+def test_words_typed_during_an_upload_stay(user, site, fixed_index):
+    user.visit(site)
+    held = user.hold("upload")
+    user.pick("Add a reference picture", fixed_index.folder / "black/black-star.png")
+    expect(user["#pick"]).to_have_attribute("aria-busy", "true")
+    user.type("#text", "in ")
+    held.release()
+    expect(user.page.get_by_label("Remove Your picture")).to_be_visible()
+    user.page.keyboard.type("blue\n")
+    user.sees(fixed_index.search("black/black-star.png", "in blue", top=60))
+    expect(user["#text"]).to_have_value("in blue")
+    # A phone's keyboard makes way for the results.
+    expect(user["#text:focus"]).to_have_count(0 if user.on_phone else 1)
+
+
+def test_dropping_and_pasting(desktop, site, fixed_index):
     desktop.visit(site, f"{STAR}&text=in+green")
-    held = []
-    desktop.page.route("**/api/upload", lambda route: held.append(route), times=1)
+    held = desktop.hold("upload")
     desktop.drop(fixed_index.folder / "black/black-star.png")
     expect(desktop["#pick"]).to_have_attribute("aria-busy", "true")
-    desktop.page.keyboard.type("in ")
-    held[0].continue_()
-    expect(desktop.page.get_by_label("Remove Your picture")).to_be_visible()
-    desktop.page.keyboard.type("blue\n")
+    desktop.page.keyboard.type("in blue")
+    held.release()
     desktop.sees(fixed_index.search("black/black-star.png", "in blue", top=60))
-    expect(desktop["#text"]).to_have_value("in blue")
 
     desktop.drop(fixed_index.folder / "black/black-circle.png", shift=True)
     expect(desktop["#references li"]).to_have_count(2)
@@ -99,6 +112,14 @@ def test_avoid_keep_task_and_borrow(user, site, fixed_index):
         "task": ["fashion"],
         "borrow": ["colour=green/green-circle.png"],
     }
+
+
+def test_borrowing_before_there_is_a_search(desktop, site, fixed_index):
+    desktop.visit(site)
+    desktop.view("green-circle")
+    desktop.press("colour")
+    desktop.press(desktop.tile("red-star").locator(".use"))
+    desktop.sees(fixed_index.search("red/red-star.png", borrow={"colour": "green/green-circle.png"}, top=60))
 
 
 def test_pointing_at_a_part(user, site):
@@ -176,23 +197,29 @@ def test_everything_by_keyboard(desktop, site, fixed_index):
 
 def test_a_late_reply_does_not_replace_a_newer_one(desktop, site, fixed_index):
     desktop.visit(site)
-    held = []
-    desktop.page.route("**/api/search", lambda route: held.append(route), times=1)
+    held = desktop.hold("search")
     desktop.type("#text", "red\n")
     desktop.type("#text", "green\n")
     desktop.sees(fixed_index.search(text="green", top=60))
-    held[0].continue_()
+    held.release()
     desktop.view("green-star")
     desktop.page.mouse.click(5, 5)
     expect(desktop["#viewer"]).to_be_hidden()
     desktop.sees(fixed_index.search(text="green", top=60))
 
 
-def test_a_long_list_with_its_place_and_its_limit_on_marks(desktop, serve, index):
-    for number in range(110):
-        scene(number, (24, 18)).save(index.folder / f"{number:03}.png")
-    api = serve(Service(index), token="a+b/c=")
-    desktop.visit(api, "/?token=a+b/c=")
+@pytest.fixture(scope="module")
+def large_site(tmp_path_factory):
+    root = tmp_path_factory.mktemp("large")
+    (root / "photos").mkdir()
+    for number in range(134):
+        scene(number, (24, 18)).save(root / f"photos/{number:03}.png")
+    with serving(Service(Index(root / "photos", encoder=ColourEncoder(), cache=root / "cache"))) as api:
+        yield api
+
+
+def test_a_long_list_keeps_its_place(desktop, large_site):
+    desktop.visit(large_site)
     expect(desktop.tiles).to_have_count(60)
     desktop.view("059.png")
     desktop.press("Next")
@@ -211,11 +238,24 @@ def test_a_long_list_with_its_place_and_its_limit_on_marks(desktop, serve, index
     desktop.page.go_back()
     until(lambda: desktop.page.evaluate("scrollY") == place)
 
-    desktop.visit(api, "/?text=blue" + "".join(f"&unlike={number:03}.png" for number in range(32)))
-    desktop.use_tool("blue-star", "Not like this")
-    expect(desktop.alert).to_contain_text("At most 32 results can be marked as wrong")
-    expect(desktop.tile("blue-star")).to_be_visible()
-    assert len(desktop.address["unlike"]) == 32
 
+@pytest.mark.parametrize(
+    ("field", "tool", "word"), [("unlike", "Not like this", "wrong"), ("like", "More like this", "right")]
+)
+def test_a_mark_past_the_limit_gets_a_message(user, large_site, field, tool, word):
+    marks = "".join(f"&{field}={number:03}.png" for number in range(32))
+    user.visit(large_site, f"/?text=blue&copies=1{marks}")
+    name = user[".tile:has(.rank:visible) .name"].first.inner_text()
+    user.use_tool(name, tool)
+    expect(user.alert).to_contain_text(f"At most 32 results can be marked as {word}")
+    expect(user.alert).to_be_in_viewport()
+    expect(user.tile(name)).to_be_visible()
+    assert len(user.address[field]) == 32
+
+
+def test_a_token_in_the_address_opens_the_page(desktop, serve, fixed_index):
+    api = serve(Service(fixed_index), token="a+b/c=")
+    desktop.visit(api, "/?token=a+b/c=")
+    expect(desktop.tiles).to_have_count(24)
     desktop.page.goto(f"{api.base_url}/?token=wrong")
     expect(desktop["body"]).to_contain_text("square: wrong token")

@@ -197,6 +197,8 @@ def test_only_indexed_pictures_are_served(folder, cache, encoder, tmp_path):
         for name in [*outside, ".hidden.png", "black/star.png", "red", f"{api.base_url}/static/icon.svg"]:
             refused(api.get("/api/image", params={"id": name}), 404, "")
             refused(api.post("/api/search", json={"images": [name]}), 404, "")
+        assert picture(api.get("/api/image?id=red/star.png&box=0,0,0.5,0.25")).size == (112, 56)
+        refused(api.get("/api/image?id=red/star.png&box=1,1"), 400, "a box is left,top,right,bottom")
         # Thumbnails are kept, so they outlast the drive.
         (folder / "red/star.png").unlink()
         assert main_colour(picture(api.get("/api/image?id=red/star.png"))) == "red"

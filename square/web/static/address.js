@@ -1,11 +1,12 @@
 // Reads a query from the page's address, and writes it there.
-import { EMPTY_QUERY, frameId, WHOLE } from "./query.js";
+import { EMPTY_QUERY, frameId, splitFrameId, WHOLE } from "./query.js";
 
 const TEXTS = /** @type {const} */ (["text", "keep", "task", "under", "where", "group_by"]);
 const LISTS = /** @type {const} */ (["avoid", "like", "unlike"]);
 const REFERENCES = ["image", "reference"];
-const WITH_CONTROLS = [...TEXTS, ...LISTS, ...REFERENCES, "box", "at", "borrow", "caption"];
+const WITH_CONTROLS = [...TEXTS, ...LISTS, ...REFERENCES, "box", "borrow", "caption"];
 const TESTS = /** @type {const} */ (["is", "has", "min", "max"]);
+const TIME = /^[\d:.]+$/;
 // Older addresses name the dates so.
 const SPELLINGS = new Map([
   ["from", "min.taken"],
@@ -14,16 +15,20 @@ const SPELLINGS = new Map([
 
 /**
  * @param {string} search
- * @param {string[]} fields All that the API takes.
+ * @param {Status} status It says which fields the API takes, and which files are videos.
  * @returns {Query}
  */
-export function fromAddress(search, fields) {
+export function fromAddress(search, { fields, video_extensions }) {
   const address = new URLSearchParams(search);
+  const references = readReferences(address);
+  const frames = atTimes(references, address.getAll("at"), video_extensions);
+  // Times that do not fit stay among the other fields, so that the server says what is wrong with them.
+  if (frames) address.delete("at");
   const pairs = [...address].filter(([, value]) => value);
   const caption = address.get("caption");
   const query = {
     ...EMPTY_QUERY,
-    references: readReferences(address),
+    references: frames ?? references,
     borrow: Object.fromEntries(address.getAll("borrow").map((pair) => splitOnce(pair, "="))),
     caption: caption ? { caption, reference_caption: address.get("reference_caption") ?? "" } : null,
     filters: pairs.flatMap(([name, value]) => readFilter(name, value) ?? []),
@@ -44,7 +49,9 @@ export function toAddress(query) {
     if (value) address.append(name, value);
   };
   for (const { id, box } of references) {
-    add("image", id);
+    const { file, time } = splitFrameId(id);
+    add("image", file);
+    add("at", time);
     // If one reference has a box, each needs one, so that their order pairs them up.
     if (references.some((other) => other.box)) add("box", (box ?? WHOLE).join());
   }
@@ -65,11 +72,25 @@ export function toAddress(query) {
  */
 function readReferences(address) {
   const ids = REFERENCES.flatMap((name) => address.getAll(name)).filter(Boolean);
-  const [boxes, times] = [address.getAll("box"), address.getAll("at")];
-  return ids.map((id, place) => ({
-    id: times[place] ? frameId(id, times[place]) : id,
-    box: readBox(boxes[place]),
-  }));
+  const boxes = address.getAll("box");
+  return ids.map((id, place) => ({ id, box: readBox(boxes[place]) }));
+}
+
+/**
+ * The references, with each video as its frame. Null unless there is one time for each video.
+ * @param {Reference[]} references
+ * @param {string[]} times
+ * @param {string[]} extensions Those of videos.
+ */
+function atTimes(references, times, extensions) {
+  const videos = references.filter(({ id }) =>
+    extensions.some((end) => id.toLowerCase().endsWith(`.${end}`)),
+  );
+  if (times.length !== videos.length || !times.every((time) => TIME.test(time))) return null;
+  return references.map((reference) => {
+    const time = times[videos.indexOf(reference)];
+    return time ? { ...reference, id: frameId(reference.id, time) } : reference;
+  });
 }
 
 /**

@@ -89,10 +89,10 @@ const keys = new WeakMap();
  * @param {HTMLElement} list
  * @param {T[]} entries
  * @param {(entry: T) => unknown} keyOf
- * @param {(entry: T) => HTMLElement} make
- * @returns {HTMLElement[]} The children.
+ * @param {(entry: T) => HTMLElement} make Gives a new child, with all that follows from its key.
+ * @param {(child: HTMLElement, entry: T) => void} [redraw] Brings the rest of any child up to date.
  */
-export function drawList(list, entries, keyOf, make) {
+export function drawList(list, entries, keyOf, make, redraw) {
   const old = /** @type {HTMLElement[]} */ ([...list.children]);
   const unused = new Map(old.map((child) => [keys.get(child), child]));
   const children = entries.map((entry) => {
@@ -100,6 +100,7 @@ export function drawList(list, entries, keyOf, make) {
     const child = unused.get(key) ?? make(entry);
     unused.delete(key);
     keys.set(child, key);
+    redraw?.(child, entry);
     return child;
   });
   const kept = new Set(children);
@@ -109,7 +110,6 @@ export function drawList(list, entries, keyOf, make) {
     if (child === next) next = child.nextElementSibling;
     else list.insertBefore(child, next);
   }
-  return children;
 }
 
 /**

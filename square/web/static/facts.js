@@ -1,5 +1,5 @@
 // What the page says about a picture.
-import { cellText, clock } from "./format.js";
+import { cellText, clock, count, money } from "./format.js";
 
 /** @param {Picture} picture */
 export function fileName({ name }) {
@@ -9,6 +9,20 @@ export function fileName({ name }) {
 /** @param {Picture} picture */
 export function titleOf(picture) {
   return cellText(picture.title) || fileName(picture);
+}
+
+/** @param {Picture} picture */
+export function priceOf({ price, currency }) {
+  return price === null ? "" : money(price, currency);
+}
+
+/**
+ * So many of the folder's files. Only where it has no videos are they all pictures.
+ * @param {number} number
+ * @param {Status} status
+ */
+export function countFiles(number, status) {
+  return count(number, status.video_extensions.length ? "file" : "picture");
 }
 
 /**
@@ -48,10 +62,11 @@ export function cellsOf(picture, columns = Object.keys(picture.columns)) {
  * @returns {[string, string][]}
  */
 export function allFacts(picture) {
-  const { taken, camera, rating } = picture.photo;
+  const { taken, camera, rating, duration } = picture.photo;
   /** @type {[string, string][]} */
   const facts = [
     ["moment", momentOf(picture)],
+    ["duration", duration ? clock(duration) : ""],
     ...cellsOf(picture),
     ["taken", taken?.replace("T", " ") ?? ""],
     ["camera", camera ?? ""],

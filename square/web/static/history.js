@@ -73,6 +73,15 @@ export function openDialog(dialog) {
   update({ dialog });
 }
 
+/**
+ * Says why something was not done. An open dialog would cover the message.
+ * @param {string} error
+ */
+export function refuse(error) {
+  closeDialog();
+  update({ error });
+}
+
 export function closeDialog() {
   if (!state.dialog) return;
   update({ dialog: null });

@@ -51,6 +51,15 @@ export function frameId(id, time) {
 }
 
 /**
+ * What `frameId` joined. Any other id has no time.
+ * @param {string} id
+ */
+export function splitFrameId(id) {
+  const match = id.match(/^(.+)#t=([\d:.]+)$/s);
+  return match ? { file: match[1], time: match[2] } : { file: id, time: "" };
+}
+
+/**
  * The id of the whole picture that a result shows: its file, or its video's frame.
  * @param {Picture} picture
  */
@@ -121,9 +130,9 @@ export function requestOf(query, caption) {
     caption: query.caption ?? caption,
     distinct: !query.copies,
   };
-  for (const [name, value] of query.others) {
-    const isRepeated = query.others.filter(([other]) => other === name).length > 1;
-    request[name] = isRepeated ? [request[name] ?? [], value].flat() : value;
+  for (const [name, pairs] of Map.groupBy(query.others, ([name]) => name)) {
+    const values = pairs.map(([, value]) => value);
+    request[name] = values.length > 1 ? values : values[0];
   }
   return request;
 }

@@ -21,6 +21,8 @@ const NO_STATUS = {
   topk: null,
   downloads: false,
   people: false,
+  video_extensions: [],
+  why_no_filters: "",
   task: "general",
   tasks: [],
   respects: [],

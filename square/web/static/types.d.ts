@@ -25,7 +25,14 @@ interface Picture {
   price: number | null;
   currency: string | null;
   filtered: string[];
-  photo: { taken?: string; camera?: string; rating?: number; width?: number; height?: number };
+  photo: {
+    taken?: string;
+    camera?: string;
+    rating?: number;
+    width?: number;
+    height?: number;
+    duration?: number;
+  };
   // Only a search's results have these.
   score?: number;
   first_rank?: number;
@@ -84,6 +91,8 @@ interface Status {
   topk: number | null;
   downloads: boolean;
   people: boolean;
+  video_extensions: string[];
+  why_no_filters: string;
   task: string;
   tasks: string[];
   respects: string[];

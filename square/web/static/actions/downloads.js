@@ -2,7 +2,7 @@
 import * as api from "../api.js";
 import { create } from "../dom.js";
 import { count } from "../format.js";
-import { closeDialog } from "../history.js";
+import { refuse } from "../history.js";
 import { showError, state, update } from "../state.js";
 
 // Another folder may be served at this address later.
@@ -25,7 +25,7 @@ export function toggleSelected(id) {
   if (!status.downloads) return;
   if (selected.includes(id)) setSelection(selected.filter((other) => other !== id));
   else if (selected.length < api.MAX_TOP) setSelection([...selected, id]);
-  else update({ error: `One download takes at most ${api.MAX_TOP} pictures.` });
+  else refuse(`One download takes at most ${api.MAX_TOP} pictures.`);
 }
 
 /** Follows selected files that have been renamed. Deleted ones stay, so that the download names them. */
@@ -48,13 +48,9 @@ export async function download(ids) {
     const gone = ids.filter((_, place) => !pictures[place]);
     if (present.length) create("a", { href: api.originalsAddress(present), download: "" }).click();
     if (!gone.length) return;
-    closeDialog();
     setSelection(state.selected.filter((id) => !gone.includes(id)));
-    update({
-      error: `Left out ${count(gone.length, "picture")} no longer in the folder: ${gone.join(", ")}`,
-    });
+    refuse(`Left out ${count(gone.length, "picture")} no longer in the folder: ${gone.join(", ")}`);
   } catch (error) {
-    closeDialog();
-    showError(error);
+    if (error instanceof Error) refuse(error.message);
   }
 }

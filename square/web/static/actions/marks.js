@@ -1,7 +1,7 @@
 // Marks results as right or wrong.
-import { closeDialog, currentPlace } from "../history.js";
+import { currentPlace, refuse } from "../history.js";
 import { isSearch } from "../query.js";
-import { state, update } from "../state.js";
+import { state } from "../state.js";
 import { go } from "./search.js";
 
 const WORDS = { like: "right", unlike: "wrong" };
@@ -21,8 +21,7 @@ export function toggleMark(kind, item) {
   if (!query[kind].includes(item)) {
     const limit = status.limits[kind];
     if (query[kind].length >= limit) {
-      closeDialog();
-      update({ error: `At most ${limit} results can be marked as ${WORDS[kind]}. Take a mark back first.` });
+      refuse(`At most ${limit} results can be marked as ${WORDS[kind]}. Take a mark back first.`);
       return;
     }
     marks[kind].push(item);

@@ -20,6 +20,12 @@ export function isPersonSearch() {
   return (state.query.task || state.status.task).startsWith("person");
 }
 
+/** Whether the search must know who is in a reference, and does not yet. */
+export function awaitsPeople() {
+  const { status, query, people } = state;
+  return status.people && isPersonSearch() && query.references.some(({ id, box }) => !box && !people.has(id));
+}
+
 /** The first reference that shows several people, of whom none has been chosen. */
 export function undecided() {
   for (const [place, { id, box }] of state.query.references.entries()) {

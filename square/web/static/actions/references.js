@@ -1,7 +1,7 @@
 // Changes which pictures a search starts from.
-import { closeDialog } from "../history.js";
+import { refuse } from "../history.js";
 import { isSearch, NO_FEEDBACK } from "../query.js";
-import { state, update, updateDraft } from "../state.js";
+import { state, updateDraft } from "../state.js";
 import { isPersonSearch } from "./people.js";
 import { go } from "./search.js";
 
@@ -13,8 +13,7 @@ function setReferences(references, changes = {}) {
   const distinct = new Map(references.map((reference) => [JSON.stringify(reference), reference]));
   const limit = state.status.limits.reference;
   if (distinct.size > limit) {
-    closeDialog();
-    update({ error: `A search takes at most ${limit} pictures.` });
+    refuse(`A search takes at most ${limit} pictures.`);
     return;
   }
   go({ references: [...distinct.values()], ...NO_FEEDBACK, ...changes });
@@ -31,7 +30,9 @@ export function clearUsedText() {
  * @param {Partial<Query>} [changes]
  */
 export function replaceReferences(references, changes = {}) {
-  setReferences(references, { keep: "", borrow: {}, ...changes });
+  // What was borrowed before there was a search is meant for this one.
+  const borrow = isSearch(state.query) ? {} : state.query.borrow;
+  setReferences(references, { keep: "", borrow, ...changes });
 }
 
 /**

@@ -6,16 +6,19 @@ import { draftOf, idsOf, NO_FEEDBACK, withIds } from "../query.js";
 import { IDLE, showError, state, update } from "../state.js";
 import { assist } from "./assistant.js";
 import { loadResults } from "./paging.js";
-import { findReferencesPeople, isPersonSearch, undecided } from "./people.js";
+import { awaitsPeople, findReferencesPeople, isPersonSearch, undecided } from "./people.js";
+
+/** @type {Place} */
+const TOP = { shown: 0, scroll: 0 };
 
 let controller = new AbortController();
 
 /**
  * Searches for what the fields hold, with these changes.
  * @param {Partial<Query>} changes
- * @param {Place} [place] Where to stay. Without it, the page goes to its top.
+ * @param {Place} place Where the page is to be afterwards.
  */
-export function go(changes = {}, place = undefined) {
+export function go(changes = {}, place = TOP) {
   const query = { ...typedQuery(), ...changes };
   const where = changes.where ?? state.draft.where;
   closeDialog();
@@ -24,9 +27,9 @@ export function go(changes = {}, place = undefined) {
   run(place);
 }
 
-/** @param {Place} [place] */
-export function showAddress(place) {
-  const query = fromAddress(location.search, state.status.fields);
+/** @param {Place} place */
+export function showAddress(place = TOP) {
+  const query = fromAddress(location.search, state.status);
   update({ query, draft: draftOf(query), unfolded: [] });
   run(place);
 }
@@ -52,19 +55,20 @@ function typedQuery() {
   return { ...typed, caption: caption ? { caption, reference_caption } : null };
 }
 
-/** @param {Partial<Place>} place */
-async function run({ shown = 0, scroll } = { scroll: 0 }) {
+/** @param {{ shown: number, scroll?: number }} place Without `scroll`, the page stays where it is. */
+async function run({ shown, scroll }) {
   controller.abort();
   controller = new AbortController();
   const { signal } = controller;
   update({ searching: true, stale: false, error: "", assistant: IDLE });
-  let peopleFound;
   try {
     await lookUpPictures(signal);
-    peopleFound = findReferencesPeople();
+    const peopleFound = findReferencesPeople();
+    // The search would run the detector too, beside this.
+    if (awaitsPeople()) await peopleFound;
+    signal.throwIfAborted();
     await loadResults(shown, signal);
   } catch (error) {
-    await peopleFound;
     if (signal.aborted) return;
     update({ searching: false, results: null });
     // The server lists the people's boxes as numbers, where the page offers their pictures.

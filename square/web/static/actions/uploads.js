@@ -1,5 +1,6 @@
 // Sends the user's own pictures to the server, and puts them in the query.
 import * as api from "../api.js";
+import { refuse } from "../history.js";
 import { state, update } from "../state.js";
 import { addReferences, borrow, clearUsedText, replaceReferences } from "./references.js";
 
@@ -33,7 +34,7 @@ export function borrowFromFile(respect, files) {
 async function upload(files, use) {
   const { limits, max_upload } = state.status;
   if (files.length > limits.reference) {
-    update({ error: `A search takes at most ${limits.reference} pictures.` });
+    refuse(`A search takes at most ${limits.reference} pictures.`);
     return;
   }
   const ids = [];
@@ -49,5 +50,5 @@ async function upload(files, use) {
   }
   update({ uploading: state.uploading - 1 });
   if (ids.length) use(ids);
-  if (failures.length) update({ error: failures.join("\n") });
+  if (failures.length) refuse(failures.join("\n"));
 }

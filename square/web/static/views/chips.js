@@ -2,8 +2,9 @@
 import { toggleFilter } from "../actions/filtering.js";
 import { toggleMark } from "../actions/marks.js";
 import { go } from "../actions/search.js";
+import { closeUp } from "../closeup.js";
 import { drawList, find, fromTemplate, part, setSource } from "../dom.js";
-import { titleOf } from "../facts.js";
+import { momentOf, titleOf } from "../facts.js";
 import { starsText, valueText } from "../format.js";
 import { state } from "../state.js";
 
@@ -75,6 +76,8 @@ function fieldChip([name, value]) {
  */
 function markChip(item) {
   const picture = state.named.get(item);
-  const text = `Not like ${picture ? titleOf(picture) : item}`;
-  return { key: item, text, thumbnail: picture?.thumbnail, remove: () => toggleMark("unlike", item) };
+  const name = picture ? `${titleOf(picture)} ${momentOf(picture)}` : item;
+  const text = `Not like ${name.trim()}`;
+  const thumbnail = picture ? closeUp(picture, picture.box).address : "";
+  return { key: item, text, thumbnail, remove: () => toggleMark("unlike", item) };
 }

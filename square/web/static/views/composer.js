@@ -16,7 +16,7 @@ import { fileName, momentOf } from "../facts.js";
 import { openDialog } from "../history.js";
 import { WHOLE } from "../query.js";
 import { state, updateDraft } from "../state.js";
-import { drawShot } from "./shot.js";
+import { drawSmallShot } from "./shot.js";
 
 const text = find("#text", HTMLInputElement);
 const files = find("#files", HTMLInputElement);
@@ -26,15 +26,8 @@ export function drawComposer() {
   const { query, draft, uploading, status } = state;
   const references = [...query.references.entries()];
   const borrowed = Object.entries(query.borrow);
-  drawList(find("#references"), references, ([place, { id }]) => [place, id], makeReference).forEach(
-    (item, place) => {
-      drawChosen(item, query.references[place].id, query.references[place].box, "");
-    },
-  );
-  drawList(find("#borrowed"), borrowed, (pair) => pair, makeBorrowed).forEach((item, place) => {
-    const [respect, id] = borrowed[place];
-    drawChosen(item, id, null, respect);
-  });
+  drawList(find("#references"), references, ([place, { id }]) => [place, id], makeReference, drawReference);
+  drawList(find("#borrowed"), borrowed, (pair) => pair, makeBorrowed, drawBorrowed);
   find("#pick").ariaBusy = String(uploading > 0);
   setValue(text, draft.text);
   text.placeholder = references.length ? "Like this, but…" : invitation();
@@ -63,6 +56,12 @@ function makeBorrowed([respect]) {
   return item;
 }
 
+/** @type {(item: HTMLElement, entry: [number, Reference]) => void} */
+const drawReference = (item, [, { id, box }]) => drawChosen(item, id, box, "");
+
+/** @type {(item: HTMLElement, entry: [string, string]) => void} */
+const drawBorrowed = (item, [respect, id]) => drawChosen(item, id, null, respect);
+
 /**
  * @param {HTMLElement} item
  * @param {string} id
@@ -73,7 +72,8 @@ function drawChosen(item, id, box, respect) {
   const picture = state.named.get(id);
   const name = picture ? fileName(picture) : id;
   const point = part(item, ".point");
-  drawShot(item, picture?.thumbnail ?? "", box ?? picture?.box ?? null);
+  if (picture) drawSmallShot(item, picture, box ?? picture.box);
+  part(item, ".shot").hidden = !picture;
   showText(part(item, ".moment"), respect || (picture ? momentOf(picture) : ""));
   point.title = respect ? `The ${respect} of ${name}` : `Point at a part of ${name}`;
   point.ariaLabel = point.title;
@@ -91,6 +91,8 @@ updateDraft({ text: text.value });
 find("#query").addEventListener("submit", (event) => {
   event.preventDefault();
   go();
+  // A phone's keyboard would cover the results.
+  if (!hasMouse.matches && document.activeElement instanceof HTMLInputElement) document.activeElement.blur();
 });
 text.addEventListener("input", () => updateDraft({ text: text.value }));
 find("#pick").addEventListener("click", () => files.click());

@@ -1,6 +1,7 @@
 // Takes pictures that are dropped or pasted anywhere on the page.
 import { addFiles, startFromFiles } from "../actions/uploads.js";
 import { find } from "../dom.js";
+import { refuse } from "../history.js";
 import { state, update } from "../state.js";
 import { inviteText } from "./composer.js";
 
@@ -37,7 +38,7 @@ document.addEventListener("drop", (event) => {
   update({ dragging: false });
   const files = [...(event.dataTransfer?.files ?? [])];
   if (!files.length) {
-    update({ error: "Drop a file, or copy the picture and paste it. square fetches no links." });
+    refuse("Drop a file, or copy the picture and paste it. square fetches no links.");
     return;
   }
   if (event.shiftKey) addFiles(files);

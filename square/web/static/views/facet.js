@@ -16,10 +16,7 @@ export function drawFacet(facet) {
     drawList(panel, [facet], ({ column }) => [column, bounds], makeBounds);
     return;
   }
-  const choices = choicesOf(facet);
-  drawList(panel, choices, (filter) => filter, makeChoice).forEach((label, place) => {
-    find("input", HTMLInputElement, label).checked = hasFilter(choices[place]);
-  });
+  drawList(panel, choicesOf(facet), (filter) => filter, makeChoice, drawChoice);
 }
 
 /**
@@ -41,6 +38,14 @@ function makeChoice(filter) {
   });
   const text = test === "min" ? starsText(value) : valueText(value);
   return create("label", { className: "pill" }, box, text);
+}
+
+/**
+ * @param {HTMLElement} label
+ * @param {Filter} filter
+ */
+function drawChoice(label, filter) {
+  find("input", HTMLInputElement, label).checked = hasFilter(filter);
 }
 
 /** @param {Facet} facet */

@@ -1,6 +1,7 @@
 // A button for each thing to filter by, and the panel that it opens.
 import { go } from "../actions/search.js";
 import { create, drawList, drawSelect, find, setText, setValue } from "../dom.js";
+import { capitalised } from "../format.js";
 import { state, update, updateDraft } from "../state.js";
 import { drawFacet } from "./facet.js";
 
@@ -21,12 +22,7 @@ const keyOf = (facet) => `column ${facet.column}`;
 
 export function drawFilters() {
   const tabs = listTabs();
-  drawList(bar, tabs, ({ key }) => key, makeTab).forEach((button, place) => {
-    const { key, label, isSet } = tabs[place];
-    setText(button, label);
-    button.classList.toggle("set", isSet);
-    button.ariaExpanded = String(key === "more" ? state.allFilters : key === state.panel);
-  });
+  drawList(bar, tabs, ({ key }) => key, makeTab, drawTab);
   panel.hidden = !tabs.some(({ key }) => key === state.panel);
   drawFacet(state.facets.find((facet) => keyOf(facet) === state.panel));
   drawFolders();
@@ -59,6 +55,16 @@ function makeTab({ key }) {
   return button;
 }
 
+/**
+ * @param {HTMLElement} button
+ * @param {Tab} tab
+ */
+function drawTab(button, { key, label, isSet }) {
+  setText(button, label);
+  button.classList.toggle("set", isSet);
+  button.ariaExpanded = String(key === "more" ? state.allFilters : key === state.panel);
+}
+
 /** @param {string} key */
 function openPanel(key) {
   update({ panel: key });
@@ -84,7 +90,8 @@ function drawFolders() {
 
 function drawAdvanced() {
   const { status, query, draft } = state;
-  const columns = [...new Set([...status.columns, ...PHOTO_COLUMNS])];
+  const videoColumns = status.video_extensions.length ? ["duration"] : [];
+  const columns = [...new Set([...status.columns, ...PHOTO_COLUMNS, ...videoColumns])];
   find("#advanced-panel").hidden = state.panel !== "advanced";
   copies.checked = query.copies;
   /** @type {[string, string][]} */
@@ -92,7 +99,9 @@ function drawAdvanced() {
   drawSelect(groupBy, [["", "picture"], ...choices], query.group_by);
   setValue(where, draft.where);
   where.placeholder = status.columns.length ? "e.g. price * 0.9 < 50" : "e.g. month(taken) = 12";
-  setText(find("#columns"), `Columns: ${columns.join(", ")}`);
+  find("#grouping").hidden = status.why_no_filters !== "";
+  find("#sql").hidden = status.why_no_filters !== "";
+  setText(find("#columns"), capitalised(status.why_no_filters) || `Columns: ${columns.join(", ")}`);
 }
 
 under.addEventListener("change", () => go({ under: under.value }));

@@ -23,9 +23,7 @@ export function drawGrids() {
     find("#order"),
     heats.length ? "" : `Its order: ${best.map(({ first_rank }) => first_rank).join(", ")}`,
   );
-  drawList(find("#rounds"), [...labels.entries()], (entry) => entry, makeRound).forEach((button, place) => {
-    button.ariaPressed = String(place === round);
-  });
+  drawList(find("#rounds"), [...labels.entries()], (entry) => entry, makeRound, drawRound);
 }
 
 /**
@@ -47,6 +45,14 @@ function makeRound([round, label]) {
     if (state.dialog?.kind === "grids") openDialog({ ...state.dialog, round });
   });
   return button;
+}
+
+/**
+ * @param {HTMLElement} button
+ * @param {[number, string]} entry
+ */
+function drawRound(button, [round]) {
+  button.ariaPressed = String(state.dialog?.kind === "grids" && state.dialog.round === round);
 }
 
 find("#open-grids").addEventListener("click", () => {

@@ -1,6 +1,7 @@
 // What the page says about the server and its folder, and about what went wrong.
 import { refresh } from "../actions/search.js";
 import { find, setText, showText } from "../dom.js";
+import { countFiles } from "../facts.js";
 import { count } from "../format.js";
 import { state, update } from "../state.js";
 
@@ -10,7 +11,7 @@ const progress = find("progress", HTMLProgressElement);
 
 export function drawNotices() {
   const { status, error, offline } = state;
-  showText(find("#about"), status.name && `${status.name} · ${count(status.images, "picture")}`);
+  showText(find("#about"), status.name && `${status.name} · ${countFiles(status.images, status)}`);
   find("#about").title = status.message;
   find("#error").hidden = !error;
   setText(find("#error p"), error);

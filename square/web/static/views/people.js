@@ -23,18 +23,16 @@ export function drawWho() {
  * @param {number | null} place That of the reference which it is. Null for a result.
  */
 export function drawPeople(row, picture, place) {
-  const boxes = [...peopleIn(picture).entries()];
+  // A detector's mistakes are mostly small.
+  const boxes = [...largestFirst(picture).entries()];
   row.hidden = !boxes.length;
   drawList(
     row,
     boxes,
     (entry) => [picture.large, place, entry],
     ([number, box]) => {
-      const button = create(
-        "button",
-        { type: "button", ariaLabel: `Person ${number + 1}` },
-        cutOut(picture, box),
-      );
+      const button = create("button", { type: "button", ariaLabel: `Person ${number + 1}` });
+      button.append(cutOut(picture, box));
       return choosing(button, picture, box, place);
     },
   );
@@ -47,7 +45,7 @@ export function drawPeople(row, picture, place) {
  */
 export function drawPeopleBoxes(layer, picture) {
   // A small person stays in reach in front of a large one.
-  const boxes = peopleIn(picture).toSorted((a, b) => areaOf(b) - areaOf(a));
+  const boxes = largestFirst(picture);
   drawList(
     layer,
     boxes,
@@ -61,7 +59,10 @@ export function drawPeopleBoxes(layer, picture) {
 }
 
 /** @param {Picture} picture */
-const peopleIn = (picture) => state.people.get(frameOf(picture)) ?? [];
+function largestFirst(picture) {
+  const boxes = state.people.get(frameOf(picture)) ?? [];
+  return boxes.toSorted((a, b) => areaOf(b) - areaOf(a));
+}
 
 /** @param {Box} box */
 const areaOf = ([left, top, right, bottom]) => (right - left) * (bottom - top);
@@ -81,6 +82,7 @@ function choosing(element, picture, box, place) {
 }
 
 /**
+ * The browser cuts everyone out of one picture, where the server would decode it for each.
  * @param {Picture} picture
  * @param {Box} box
  */

@@ -2,6 +2,7 @@
 import { updateViewer, viewing } from "../actions/viewing.js";
 import { find, setSource, showText } from "../dom.js";
 import { clock } from "../format.js";
+import { state } from "../state.js";
 
 const video = find("#player", HTMLVideoElement);
 
@@ -35,6 +36,10 @@ function giveUp() {
 }
 
 find("#play").addEventListener("click", () => {
+  if (!state.status.downloads) {
+    updateViewer({ video: "unplayable", note: "This server plays videos only with --allow-downloads." });
+    return;
+  }
   updateViewer({ video: "playing" });
   video.focus();
 });

@@ -50,6 +50,10 @@ export function drawResults() {
   const sources = [results, query.like, named, unfolded, selected, assistant.reranked, status.downloads];
   if (sources.some((source, place) => source !== drawnFrom[place])) drawTiles();
   drawnFrom = sources;
+  drawTabStop();
+}
+
+function drawTabStop() {
   const stop = tileOf(state.cursor);
   const oldStop = list.querySelector('.use[tabindex="0"]');
   if (oldStop instanceof HTMLElement && !stop?.contains(oldStop)) oldStop.tabIndex = -1;
@@ -66,19 +70,18 @@ function drawTiles() {
   const focused = document.activeElement;
   const focusedPlace = placeOf(focused);
 
-  const tiles = drawList(
+  drawList(
     list,
     pictures,
     ({ key }) => key,
     () => fromTemplate("#tile"),
+    (tile, picture) => drawTile(tile, picture, ranks.get(picture.key), copies.has(picture)),
   );
-  pictures.forEach((picture, place) => {
-    drawTile(tiles[place], picture, ranks.get(picture.key), copies.has(picture));
-  });
 
   // A tile that moves or goes loses the focus.
   if (focusedPlace >= 0 && document.activeElement !== focused) {
-    const tile = tiles[focused?.isConnected ? placeOf(focused) : Math.min(focusedPlace, tiles.length - 1)];
+    const place = focused?.isConnected ? placeOf(focused) : Math.min(focusedPlace, pictures.length - 1);
+    const tile = list.children[place];
     if (tile) part(tile, ".use").focus({ preventScroll: true });
   }
 }

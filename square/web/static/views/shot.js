@@ -1,4 +1,5 @@
 // A picture with a box on it. A `.shot` has its picture's proportions, so that fractions of it are true.
+import { closeUp } from "../closeup.js";
 import { find, setSource } from "../dom.js";
 
 // An image's load event does not bubble, but it can be captured.
@@ -23,11 +24,21 @@ export function placeAt(element, [left, top, right, bottom]) {
  * @param {string} address
  * @param {Box | null} box
  */
-export function drawShot(within, address, box) {
+function drawShot(within, address, box) {
   setSource(find("img", HTMLImageElement, within), address);
   const frame = find(".frame", HTMLElement, within);
   frame.hidden = !box;
   if (box) placeAt(frame, box);
+}
+
+/**
+ * @param {HTMLElement} within
+ * @param {Picture} picture
+ * @param {Box | null} box
+ */
+export function drawSmallShot(within, picture, box) {
+  const shown = closeUp(picture, box);
+  drawShot(within, shown.address, shown.box);
 }
 
 /**

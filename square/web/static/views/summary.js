@@ -1,6 +1,8 @@
 // The lines around the results: what they are, and what the model is doing.
 import { clearMarks } from "../actions/marks.js";
+import { awaitsPeople } from "../actions/people.js";
 import { find, setText, showText } from "../dom.js";
+import { countFiles } from "../facts.js";
 import { count } from "../format.js";
 import { state } from "../state.js";
 
@@ -21,7 +23,7 @@ export function drawSummary() {
 
 /** @param {Results} results */
 function headingOf({ ranked, total, nothingFits }) {
-  if (!ranked) return count(total, "picture");
+  if (!ranked) return countFiles(total, state.status);
   return nothingFits ? "The nearest" : "Best matches";
 }
 
@@ -29,6 +31,7 @@ function progressText() {
   const { assistant, status, query, results } = state;
   const { working, reranked } = assistant;
   const topk = Math.min(status.topk ?? 0, results?.pictures.length ?? 0);
+  if (state.searching && awaitsPeople()) return "Looking for people in the reference…";
   if (working === "caption") return "First pass. The model is writing a caption…";
   if (working === "rerank") return `The model is reranking the top ${topk}…`;
   if (reranked && reranked.method !== "none") return `The model reranked the top ${topk}.`;

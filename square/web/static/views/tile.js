@@ -1,9 +1,8 @@
 // One picture of the grid.
 import { drawFacts, part, showText } from "../dom.js";
-import { cellsOf, momentOf, sizeAndDate, titleOf } from "../facts.js";
-import { money } from "../format.js";
+import { cellsOf, momentOf, priceOf, sizeAndDate, titleOf } from "../facts.js";
 import { state } from "../state.js";
-import { drawShot } from "./shot.js";
+import { drawSmallShot } from "./shot.js";
 
 const MAX_CELLS = 4;
 
@@ -14,14 +13,14 @@ const MAX_CELLS = 4;
  * @param {boolean} isCopy Whether it is one of a set of copies that is on show.
  */
 export function drawTile(tile, picture, rank, isCopy) {
-  const { name, price, currency } = picture;
-  drawShot(tile, picture.thumbnail, picture.box);
+  const { name } = picture;
+  drawSmallShot(tile, picture, picture.box);
   part(tile, ".use").ariaLabel = `Search from ${name} ${momentOf(picture)}`.trim();
-  showText(part(tile, ".moment"), momentOf(picture));
+  showText(part(tile, ".moment"), picture.video ? `▶ ${momentOf(picture)}` : "");
   showText(part(tile, ".rank"), String(rank ?? ""));
   showText(part(tile, ".name"), titleOf(picture));
   part(tile, ".name").title = picture.title ? titleOf(picture) : name;
-  showText(part(tile, ".price"), price === null ? "" : money(price, currency));
+  showText(part(tile, ".price"), priceOf(picture));
   showText(part(tile, ".copy"), isCopy ? sizeAndDate(picture) : "");
   tile.classList.toggle("copies", isCopy);
   drawFacts(part(tile, ".facts"), cellsToShow(picture));

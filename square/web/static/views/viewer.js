@@ -14,7 +14,7 @@ import {
   setValue,
   showText,
 } from "../dom.js";
-import { allFacts, titleOf } from "../facts.js";
+import { allFacts, priceOf, titleOf } from "../facts.js";
 import { state } from "../state.js";
 import { closableDialog, drawOpen } from "./dialog.js";
 import { drawPeople, drawPeopleBoxes } from "./people.js";
@@ -38,6 +38,7 @@ export function drawViewer() {
   drawLargeShot(dialog, picture, picture.box);
   find("img", HTMLImageElement, dialog).alt = picture.name;
   setText(find("#viewer-name"), titleOf(picture));
+  showText(find("#viewer-price"), priceOf(picture));
   drawFacts(part(dialog, ".facts"), allFacts(picture));
   setValue(path, picture.path);
   showText(find("#viewer-note"), note);
