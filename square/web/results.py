@@ -1,6 +1,7 @@
 """Pictures and hits as the API gives them."""
 
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 from urllib.parse import quote
 
@@ -9,14 +10,14 @@ from square.index.collection import FolderCollection
 from square.index.hits import Hits
 from square.item import is_video, part_id
 from square.web import schemas
-from square.web.library import Library, addresses
+from square.web.library import Library, UnknownPicture, addresses
 from square.web.names import id_of, readable
 
 
 def results(library: Library, hits: Hits, part: slice = slice(None)) -> list[schemas.Result]:
     collection = library.index.storage.collection()
     ranks = {name: rank for rank, name in enumerate(hits.outcome.first.ranking, 1)}
-    return [
+    found = [
         schemas.Result(
             **picture_fields(collection, hit.item),
             **product_fields(collection, hit.columns, hits.filtered),
@@ -29,6 +30,18 @@ def results(library: Library, hits: Hits, part: slice = slice(None)) -> list[sch
         )
         for hit in hits[part]
     ]
+    # A copy has often lost the date on which it was taken.
+    for result in found:
+        for copy in [result, *result.others] if result.others else []:
+            copy.modified = _modified(library, copy.id)
+    return found
+
+
+def _modified(library: Library, picture_id: str) -> date | None:
+    try:
+        return date.fromtimestamp(library.find(picture_id)[0].stat().st_mtime)
+    except (OSError, ValueError, UnknownPicture):  # It may have gone since it was found.
+        return None
 
 
 def pictures(collection: FolderCollection, names: Sequence[str], where: str = "") -> list[schemas.Picture]:

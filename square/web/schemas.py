@@ -1,5 +1,6 @@
 """What the API answers, and how large a request may be."""
 
+from datetime import date
 from enum import StrEnum
 from typing import Any
 
@@ -37,6 +38,7 @@ class Picture(Upload):
     currency: str | None = Field(default=None, description="An ISO code or a symbol, if the file gives one.")
     filtered: list[str] = Field(default=[], description="The other columns that the filter names.")
     photo: dict[str, Any] = Field(default={}, description="When and with what it was taken, and its size.")
+    modified: date | None = Field(default=None, description="When the file was saved. Only copies have it.")
     box: Box | None = Field(
         default=None, description="The region: left, top, right and bottom, in fractions."
     )

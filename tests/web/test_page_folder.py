@@ -1,8 +1,10 @@
 """The page while its folder changes, and its copies and downloads."""
 
+import os
 import shutil
 import threading
 import zipfile
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -133,6 +135,7 @@ def test_the_best_copy_leads_and_a_mark_takes_its_copies_along(user, serve, inde
     photo.save(index.folder / "original.jpg", exif=exif("2024:06:30 18:00:00"), quality=95)
     for width in (80, 160):
         photo.resize((width, width * 3 // 4)).save(index.folder / f"small-{width}.png")
+        os.utime(index.folder / f"small-{width}.png", (datetime(2025, 1, 2, 12).timestamp(),) * 2)
     index.update()
     photo.resize((80, 60)).save(reference := index.folder.with_name("reference.bmp"))
     assert index.search(reference, top=1)[0].id.startswith("small")
@@ -142,7 +145,11 @@ def test_the_best_copy_leads_and_a_mark_takes_its_copies_along(user, serve, inde
     user.press("+2")
     facts = user[".tile .copy:visible"]
     expect(facts).to_have_count(3)
-    assert sorted(facts.all_inner_texts()) == ["160 × 120", "640 × 480 · 2024-06-30", "80 × 60"]
+    assert sorted(facts.all_inner_texts()) == [
+        "160 × 120 · saved 2025-01-02",
+        "640 × 480 · 2024-06-30",
+        "80 × 60 · saved 2025-01-02",
+    ]
 
     user.use_tool("original", "Not like this")
     expect(user.tiles).to_have_count(24)

@@ -129,6 +129,7 @@ def test_a_video_that_cannot_be_played_shows_its_frame(user, footage):
     user.view("old.avi")
     user.press("▶ Play from 0:01")
     expect(user["#viewer-note"]).to_contain_text("cannot play this video")
+    expect(user["#viewer .close"]).to_be_focused()
     assert is_around(drawn_box(user["#viewer"]), "purple", 0.5)
     with user.page.expect_download() as download:
         user.press("Download")

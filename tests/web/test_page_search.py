@@ -189,10 +189,23 @@ def test_everything_by_keyboard(desktop, site, fixed_index):
     desktop.keys("Tab", "-")
     expect(desktop.tiles).to_have_count(21)
     expect(desktop[".use"].nth(2)).to_be_focused()
+    liked = desktop.names.nth(2).inner_text()
+    desktop.keys("+")
+    expect(desktop.names.first).to_have_text(liked)
+    expect(desktop["#results"]).to_have_attribute("aria-busy", "false")
+    expect(desktop[".use"].nth(2)).to_be_focused()
     chosen = desktop.names.nth(2).get_attribute("title")
     desktop.keys("Enter")
     expect(desktop["#text"]).to_be_focused()
     assert desktop.address["image"] == [chosen]
+
+    # A new search is entered at its best result.
+    desktop.tab_to(".use")
+    desktop.keys("ArrowDown", "/")
+    desktop.page.keyboard.type("bigger\n")
+    expect(desktop["#results"]).to_have_attribute("aria-busy", "false")
+    desktop.tab_to(".use")
+    expect(desktop[".use"].first).to_be_focused()
 
 
 def test_a_late_reply_does_not_replace_a_newer_one(desktop, site, fixed_index):

@@ -40,7 +40,8 @@ export function momentOf({ time, until }) {
  * @param {Picture} picture
  */
 export function sizeAndDate(picture) {
-  return [sizeOf(picture), picture.photo.taken?.slice(0, 10)].filter(Boolean).join(" · ");
+  const saved = picture.modified && `saved ${picture.modified}`;
+  return [sizeOf(picture), picture.photo.taken?.slice(0, 10) ?? saved].filter(Boolean).join(" · ");
 }
 
 /**

@@ -33,6 +33,8 @@ interface Picture {
     height?: number;
     duration?: number;
   };
+  /** The day on which the file was saved. Only copies have it. */
+  modified: string | null;
   // Only a search's results have these.
   score?: number;
   first_rank?: number;

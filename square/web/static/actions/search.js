@@ -24,6 +24,7 @@ export function go(changes = {}, place = TOP) {
   closeDialog();
   pushAddress(toAddress(query));
   update({ query, draft: { ...state.draft, keep: query.keep, where, caption: null }, unfolded: [] });
+  if (place === TOP) update({ cursor: "" });
   run(place);
 }
 

@@ -67,8 +67,7 @@ function drawTiles() {
   const ranks = new Map(ranked.map(({ key }, place) => [key, place + 1]));
   const sets = ranked.filter(({ key }) => unfolded.includes(key));
   const copies = new Set(sets.flatMap((leader) => [leader, ...(leader.others ?? [])]));
-  const focused = document.activeElement;
-  const focusedPlace = placeOf(focused);
+  const focusedPlace = placeOf(document.activeElement);
 
   drawList(
     list,
@@ -78,10 +77,9 @@ function drawTiles() {
     (tile, picture) => drawTile(tile, picture, ranks.get(picture.key), copies.has(picture)),
   );
 
-  // A tile that moves or goes loses the focus.
-  if (focusedPlace >= 0 && document.activeElement !== focused) {
-    const place = focused?.isConnected ? placeOf(focused) : Math.min(focusedPlace, pictures.length - 1);
-    const tile = list.children[place];
+  // The focus keeps its place, and so stays in view, when its picture moves or goes.
+  if (focusedPlace >= 0 && placeOf(document.activeElement) !== focusedPlace) {
+    const tile = list.children[Math.min(focusedPlace, pictures.length - 1)];
     if (tile) part(tile, ".use").focus({ preventScroll: true });
   }
 }

@@ -45,6 +45,13 @@ export function drawViewer() {
   drawPeople(part(dialog, ".people"), picture, null);
   drawPeopleBoxes(find("#outlines"), picture);
   drawButtons(picture);
+  keepFocus();
+}
+
+/** A control that goes takes the focus with it, and the dialog would no longer hear the keys. */
+function keepFocus() {
+  const focused = document.activeElement;
+  if (!(dialog.contains(focused) && focused?.checkVisibility())) part(dialog, ".close").focus();
 }
 
 /** @param {Picture} picture */
