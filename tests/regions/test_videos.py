@@ -1,8 +1,11 @@
 import json
 import shutil
+import sys
+import time
 
 import numpy as np
 import pytest
+from browser import serving
 from footage import box_of, overlap, plain, street, write_video
 from PIL import Image, ImageDraw
 
@@ -10,6 +13,7 @@ from square import Index
 from square.errors import SquareError
 from square.item import clock_time
 from square.regions.changes import ChangeDetector
+from square.web.service import Service
 
 pytestmark = pytest.mark.usefixtures("encoder", "cache")
 
@@ -204,3 +208,23 @@ def test_noise_is_no_change_and_a_tiny_visitor_is():
 def test_a_burnt_in_clock_keeps_few_frames_and_hides_no_visitor():
     kept = kept_seconds(camera_frames(100, clock=True, visitor=range(53, 56)))
     assert len(kept) < 30 and {53, 56} <= set(kept)
+
+
+def test_without_pyav_a_video_is_named_and_is_tried_again_once_it_is_installed(folder, monkeypatch):
+    with monkeypatch.context() as light:
+        light.setitem(sys.modules, "av", None)
+        summary = Index(folder, videos=True).update()
+    assert "run `pip install av`" in summary.skipped["clip.mp4"]
+    assert Index(folder).update().frames == 12
+
+
+def test_a_watched_folder_takes_up_a_new_video(folder):
+    with serving(Service(indexed(folder))) as api:
+        write_video(folder / "new.webm", [plain("red"), plain("black")], "libvpx-vp9")
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline:
+            (best,) = api.post("/api/search", json={"text": "black", "top": 1}).json()["results"]
+            if best["id"] == "new.webm":
+                break
+            time.sleep(0.2)
+    assert (best["id"], best["time"], best["until"]) == ("new.webm", 1, 2)

@@ -9,12 +9,13 @@ import numpy as np
 import psutil
 import pytest
 from fakes import ColourEncoder
+from footage import box_of, street, write_video
 from PIL import Image
 
 from square import Index, SquareError
-from square.item import Item
+from square.item import Item, View
 from square.store import cluster
-from square.store.local import TransientFailure
+from square.store.local import TransientFailure, encode_files
 
 pytest.importorskip("ray")
 
@@ -89,6 +90,16 @@ def test_a_worker_with_other_weights_stops_the_run(cache, shapes):
     result = work(cache, next((shapes / "images").iterdir()), lambda *_: ColourEncoder("newer"))
     with pytest.raises(SquareError, match="its colours is not this machine's"):
         cluster._batch(result)
+
+
+def test_a_worker_sees_the_region_and_the_frame_that_it_is_sent(cache, tmp_path):
+    video = write_video(tmp_path / "a.mp4", [street(), street(("red", 0.1), ("blue", 0.7))])
+    views = [View(time=0.0), View(time=1.0), View(pad=True, box=box_of("blue", 0.7), time=1.0)]
+    items = [Item(str(number), video, view) for number, view in enumerate(views)]
+    worker = cluster._Worker(lambda *_: ColourEncoder(), ColourEncoder().info, cache)
+    there, (here,) = cluster._batch(worker(cluster._task(items))), encode_files(ColourEncoder(), items)
+    assert np.array_equal(list(there.values()), list(here.values()))
+    assert len({vector.tobytes() for vector in there.values()}) == 3
 
 
 def test_a_file_that_only_the_worker_lacks_is_not_damaged(cache, tmp_path):
