@@ -25,7 +25,7 @@ GAIN = "Gain (95% interval)"
 IDEAS = {
     "the English rules": {"parse": False},
     "a steeper slope for descriptions": {"description": Default.text},
-    "whitening": {"whiten": 0, "whiten_person": 0},
+    "whitening": {"whiten": 0, "whiten_person": 0, "whiten_tiles": 0},
     "centring texts": {"centre": 0},
     "a test's nearest words": {"gist": 0},
     "the gallery's matches": {"matches": 0},

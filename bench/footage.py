@@ -61,17 +61,16 @@ def camera_minute(path: Path, visitor: Path) -> Path:
     return write_video(path, map(frame, range(60 * CAMERA_RATE)), FULL_HD, CAMERA_RATE)
 
 
-def joined(path: Path, minutes: Sequence[Path]) -> Path:
-    """These videos of a minute, one after another. Their frames are copied, not encoded again."""
+def repeated(path: Path, minute: Path, count: int) -> Path:
+    """A video of a minute, so many times over. Its frames are copied, not encoded again."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
-        with av.open(str(minutes[0])) as first:
-            stream = container.add_stream_from_template(first.streams.video[0])
-        for number, minute in enumerate(minutes):
-            with av.open(str(minute)) as source:
-                for packet in source.demux():
-                    if packet.size:
-                        shift = int(60 * number / packet.time_base)
-                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
-                        container.mux(packet)
+    with av.open(str(minute)) as source, av.open(str(path), "w") as container:
+        stream = container.add_stream_from_template(source.streams.video[0])
+        for number in range(count):
+            source.seek(0)
+            for packet in source.demux():
+                if packet.size:
+                    shift = int(60 * number / packet.time_base)
+                    packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                    container.mux(packet)
     return path

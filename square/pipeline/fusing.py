@@ -61,14 +61,18 @@ class FuseStage:
 
         def fuse(outcome: Outcome) -> Outcome:
             query = outcome.query
-            sample = self.collection.layer(query).gallery.sample
+            layer = self.collection.layer(query)
+            sample = layer.gallery.sample
             if self.fusion is None:
                 evidence, scorer = None, Scorer(whole_queries([query]))
             else:
                 # Encodes what the prefetch missed, and raises if the fusion refuses the query.
                 texts(self.fusion.texts(query, outcome.caption))
                 borrowed = {respect: images([item])[0] for respect, item in query.borrowed.items()}
-                evidence = Evidence(query, outcome.caption, images(query.references), sample, texts, borrowed)
+                references = images(query.references)
+                evidence = Evidence(
+                    query, outcome.caption, references, sample, texts, borrowed, layer.has_regions
+                )
                 scorer = self.fusion(evidence)
                 if isinstance(self.fusion, OnePart) and not self.fusion.has_part(query, outcome.caption):
                     outcome = outcome.with_note(self.fusion.note("this query"))

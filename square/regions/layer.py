@@ -14,6 +14,7 @@ from square.gallery.exact import Gallery, Mask, Positions
 from square.gallery.scope import Scope, search_within
 from square.gallery.scoring import Scorer
 from square.item import WHOLE, Box, View, part_id
+from square.regions.finding import PartKind
 from square.regions.places import Places
 from square.regions.stretches import PersonStretches, SceneStretches, Stretches
 
@@ -37,7 +38,7 @@ class Match(NamedTuple):
 class Layer:
     """The files themselves, each with one vector."""
 
-    of_people = False
+    of_people = has_regions = False
 
     def __init__(self, gallery: Gallery) -> None:
         self.gallery = gallery
@@ -74,6 +75,7 @@ class PartLayer(Layer):
     def __init__(self, gallery: Gallery, places: Places, file_ids: Sequence[str], of_people: bool) -> None:
         super().__init__(gallery)
         self.places, self.file_ids, self.of_people = places, file_ids, of_people
+        self.has_regions = bool((places.parts["kind"] != PartKind.WHOLE).any())
         self._has_videos = bool(places.in_video.any())
         self._last_filter: tuple[Scope, Scope] | None = None
 

@@ -50,9 +50,10 @@ class Default:
     bar: float = 0.5
     # How much of the typical text is taken from each text.
     centre: float = 0.7
-    # How far the gallery's largest directions are shrunk, and the same for the image of a person.
+    # How far the gallery's largest directions are shrunk, and the same for an image among people and tiles.
     whiten: float = 0.25
     whiten_person: float = 1.0
+    whiten_tiles: float = 0.5
     # Added to a test: its nearest words, the gallery's matches, and the direction of the change.
     gist: float = 3.0
     matches: float = 0.15
@@ -90,11 +91,13 @@ class Default:
 
     def __call__(self, evidence: Evidence) -> Scorer:
         query = evidence.query
-        texts = self.texts(query, evidence.written)
-        if not query.borrowed and not query.references and texts == [query.text]:
-            return _cosine("text", evidence.text)
-        if not query.borrowed and not query.text.strip() and not texts:
-            return _cosine("image", evidence.image)
+        # A lone text or picture is ranked by its cosine. Regions are too alike for that, and need centring.
+        if not query.borrowed and not evidence.in_regions:
+            texts = self.texts(query, evidence.written)
+            if not query.references and texts == [query.text]:
+                return _cosine("text", evidence.text)
+            if not query.text.strip() and not texts:
+                return _cosine("image", evidence.image)
         return scorer(self.terms(evidence))
 
     def terms(self, evidence: Evidence) -> list[Term]:
@@ -160,7 +163,9 @@ class _TermBuilder:
         weight *= (
             1 - (1 - IMAGE_SHARE_IF_REPLACED) * self.test * self.new_subject * self.new_colour * words_share
         )
-        power = weights.whiten_person if self.query.traits.person else weights.whiten
+        power = weights.whiten_tiles if self.evidence.in_regions else weights.whiten
+        if self.query.traits.person:
+            power = weights.whiten_person
         slope = weights.image + weights.caption_image * self.caption_slope
         return Term(self._whitened_axis(parts, power, IMAGE_PRIOR), weight * slope, gate=weight, sharpness=2)
 

@@ -22,6 +22,8 @@ class Evidence:
     embed: Callable[[Sequence[str]], Vectors]
     # The vector of each picture that the query borrows from, by the respect that it borrows.
     borrowed: Mapping[str, Vectors] = field(default_factory=dict)
+    # Whether the gallery's items are tiles or people, and not whole pictures.
+    in_regions: bool = False
 
     @property
     def image(self) -> Vectors | None:
