@@ -30,8 +30,7 @@ def print_hits(hits: Hits, index: Index, as_json: bool, explain: bool) -> None:
     elif explain or sys.stdout.isatty():
         sys.stdout.write(_table(hits, _columns(hits, collection), explain))
     else:
-        # The very bytes of each name, so that the next program can open it.
-        sys.stdout.buffer.write(b"".join(os.fsencode(hit.path) + b"\n" for hit in hits))
+        sys.stdout.buffer.write(b"".join(map(_line, hits)))
 
 
 def print_batch(
@@ -51,6 +50,11 @@ def print_batch(
         raise SquareError(
             f"{plural(len(failed), 'query', 'queries')} of {len(queries):,} failed, first {failed[0]}"
         )
+
+
+def _line(hit: Hit) -> bytes:
+    """The very bytes of the name, so that the next program can open it. A video's time follows a tab."""
+    return os.fsencode(f"{hit.path}\t{hit.moment}\n" if hit.moment else f"{hit.path}\n")
 
 
 def _record(hit: Hit, collection: FolderCollection, explain: bool) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from square.item import Box, View
 from square.pictures.images import thumbnail
 
-# A bright line between two dark ones shows on any ground.
+# A bright line inside a dark one shows on any ground.
 BRIGHT, DARK = (255, 214, 0), (20, 20, 20)
 # A region that is cut out keeps this share of its width and height on each side.
 SURROUNDINGS = 0.15
@@ -22,8 +22,11 @@ def in_its_picture(path: Path, view: View, side: int) -> Image.Image:
         left, top, right, bottom = view.box
         last_x, last_y, line = image.width - 1, image.height - 1, max(2, side // 120)
         x0, y0, x1, y1 = left * last_x, top * last_y, right * last_x, bottom * last_y
+        # The lines lie around the region where there is room, so that they hide no distant person.
+        x0, y0 = max(0, x0 - line - 1), max(0, y0 - line - 1)
+        x1, y1 = min(last_x, x1 + line + 1), min(last_y, y1 + line + 1)
         pen = ImageDraw.Draw(image)
-        pen.rectangle((x0 - 1, y0 - 1, x1 + 1, y1 + 1), outline=DARK, width=line + 2)
+        pen.rectangle((x0 - 1, y0 - 1, x1 + 1, y1 + 1), outline=DARK, width=line + 1)
         pen.rectangle((x0, y0, x1, y1), outline=BRIGHT, width=line)
     return image
 

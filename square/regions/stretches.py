@@ -3,23 +3,27 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
-from square.gallery.exact import Gallery, Positions, joined_ranges
+from square.data import Vectors
+from square.gallery.exact import Gallery, Mask, Positions, joined_ranges
 from square.gallery.scoring import Scorer
 from square.regions.places import Places
 
 # Neighbouring frames whose vectors have a lower cosine than this lie on two sides of a cut.
 SAME_SHOT = 0.8
-# A frame matches unless it falls below the best one by this share of that one's lead over a typical picture,
-# and also by this share of the spread of pictures' scores.
-LEAD_SHARE, SPREAD_SHARE = 0.25, 0.5
 # How many pictures show what is typical, and how many are scored at once on the way through a video.
 SAMPLED, BLOCK = 128, 64
 
-# A person in another frame is taken for the same one from this cosine on.
-SAME_PERSON = 0.85
+# Strangers often have a cosine of 0.9. So from the first of these on, someone is taken for the same person
+# only if they are within reach and still match the query. From the second on, their look is enough.
+SIMILAR, IDENTICAL = 0.85, 0.96
+# A result shows its stretch's first frame. So up to this many are dropped, until one has this cosine.
+MAX_UNCLEAR, CLEAR = 2, 0.93
+# In a second, a person's box moves by at most so many of its own widths and heights.
+REACH = (4.0, 0.75)
 # A person may be out of sight for this many seconds.
 MAX_GAP = 2.0
 
@@ -28,6 +32,11 @@ EARLIER, LATER = -1, 1
 
 class Stretches(ABC):
     """One query's stretches. Each is a list of items, one from each frame, around its best item."""
+
+    # A frame matches unless it falls below the best one by this share of that one's lead over a typical
+    # result, and also by this share of the spread of the scores.
+    lead_share: float
+    spread_share: float
 
     def __init__(self, gallery: Gallery, places: Places, scorer: Scorer) -> None:
         self.gallery, self.places, self.scorer = gallery, places, scorer
@@ -39,6 +48,20 @@ class Stretches(ABC):
     @abstractmethod
     def claim(self, position: int) -> int:
         """What an item takes up, and no other result may have."""
+
+    @abstractmethod
+    def typical_scores(self) -> Vectors:
+        """The scores of a sample of whatever may be a result."""
+
+    def least_score(self, best_score: float) -> float:
+        """What a neighbouring frame must score to match too."""
+        typical, spread = self._statistics
+        return best_score - max(self.lead_share * (best_score - typical), self.spread_share * spread)
+
+    @cached_property
+    def _statistics(self) -> tuple[float, float]:
+        scores = self.typical_scores()
+        return float(np.median(scores)), float(np.std(scores))
 
     def around(self, best: int) -> list[int]:
         earlier = list(self.follow(best, EARLIER))
@@ -78,6 +101,8 @@ class Stretches(ABC):
 class SceneStretches(Stretches):
     """For whole frames and their tiles. A stretch ends at a cut, or where the score falls."""
 
+    lead_share, spread_share = 0.25, 0.5
+
     def __init__(self, gallery: Gallery, places: Places, scorer: Scorer) -> None:
         super().__init__(gallery, places, scorer)
         self._blocks: dict[int, list[tuple[int, float]]] = {}
@@ -88,8 +113,7 @@ class SceneStretches(Stretches):
     def follow(self, best: int, direction: int) -> Iterator[int]:
         picture = self.claim(best)
         _, best_score = self._best_of(picture)
-        typical, spread = self._statistics
-        least_score = best_score - max(LEAD_SHARE * (best_score - typical), SPREAD_SHARE * spread)
+        least_score = self.least_score(best_score)
         while self._same_shot(picture, picture + direction):
             picture += direction
             position, score = self._best_of(picture)
@@ -111,12 +135,9 @@ class SceneStretches(Stretches):
             self._blocks[block] = self._best_of_each(np.arange(BLOCK * block, end))
         return self._blocks[block][place]
 
-    @cached_property
-    def _statistics(self) -> tuple[float, float]:
-        """The median and the spread of the pictures' scores."""
-        count = self.places.picture_count
-        scores = [score for _, score in self._best_of_each(np.arange(0, count, 1 + count // SAMPLED))]
-        return float(np.median(scores)), float(np.std(scores))
+    def typical_scores(self) -> Vectors:
+        sampled = _evenly_spread(self.places.picture_count)
+        return np.array([score for _, score in self._best_of_each(sampled)])
 
     def _best_of_each(self, pictures: Positions) -> list[tuple[int, float]]:
         starts = self.places.starts[pictures]
@@ -127,22 +148,50 @@ class SceneStretches(Stretches):
 
 
 class PersonStretches(Stretches):
-    """For people. A stretch follows one person, by appearance, until they leave."""
+    """For people. A stretch follows one person from frame to frame, by appearance and place."""
+
+    # A person's score varies much with their pose.
+    lead_share, spread_share = 0.5, 1.0
 
     def claim(self, position: int) -> int:
         return position
 
+    def typical_scores(self) -> Vectors:
+        return self.gallery.scores(self.scorer, _evenly_spread(len(self.gallery)))
+
+    def around(self, best: int) -> list[int]:
+        """People often come into view half hidden."""
+        stretch = super().around(best)
+        look, *first_looks = self.gallery.vectors(np.array([best, *stretch[:MAX_UNCLEAR]]))
+        unclear = list(takewhile(lambda other: other @ look < CLEAR, first_looks))
+        return stretch[len(unclear) :]
+
     def follow(self, best: int, direction: int) -> Iterator[int]:
-        places = self.places
-        picture = last_seen = int(places.pictures[best])
-        first_people = places.in_picture(picture)
-        first_vectors, own = self.gallery.vectors(first_people), best - first_people[0]
-        while places.seconds_between(last_seen, picture + direction) <= MAX_GAP:
-            picture += direction
+        places, gallery = self.places, self.gallery
+        first = np.array([best])
+        (look,), (best_score,) = gallery.vectors(first), gallery.scores(self.scorer, first)
+        least_score = self.least_score(best_score)
+        last_seen, picture = best, int(places.pictures[best]) + direction
+        while places.seconds_between(places.pictures[last_seen], picture) <= MAX_GAP:
             people = places.in_picture(picture)
-            cosines = self.gallery.vectors(people) @ first_vectors.T
-            nearest = cosines[:, own].argmax()
-            # Whoever is more like a bystander of the first frame is that bystander.
-            if cosines[nearest, own] >= SAME_PERSON and cosines[nearest].argmax() == own:
-                last_seen = picture
-                yield int(people[nearest])
+            # Always against the best frame. Going by the last one would drift from person to person.
+            cosines = gallery.vectors(people) @ look
+            still_match = gallery.scores(self.scorer, people) >= least_score
+            is_same = (cosines >= SIMILAR) & still_match & self._within_reach(last_seen, people)
+            is_same |= cosines >= IDENTICAL
+            if is_same.any():
+                last_seen = int(people[is_same][cosines[is_same].argmax()])
+                yield last_seen
+            picture += direction
+
+    def _within_reach(self, person: int, others: Positions) -> Mask:
+        start, ends = self.places.parts[person], self.places.parts[others]
+        size = start["box"][2:] - start["box"][:2]
+        seconds = max(1.0, abs(ends["time"][0] - start["time"]))
+        # How far each side of the box has moved, so that a change of size counts too.
+        moves = np.abs(ends["box"] - start["box"]).reshape(-1, 2, 2)
+        return (moves <= seconds * size * REACH).all(axis=(1, 2))
+
+
+def _evenly_spread(count: int) -> Positions:
+    return np.arange(0, count, 1 + count // SAMPLED)

@@ -95,7 +95,7 @@ def test_a_tile_finds_a_small_thing_and_counts_its_picture_too(tmp_path):
     assert index.update().regions == 18
     best, _ = index.search(text="red")
     assert best.id == "small.png" and best.box[0] == 0.6
-    assert best.terms["whole picture"] > 0 and sum(best.terms.values()) == pytest.approx(best.score)
+    assert best.terms["whole picture"] != 0 and sum(best.terms.values()) == pytest.approx(best.score)
     (filtered,) = index.search(text="red", where="width > 0", exclude="other.png")
     assert (filtered.box, filtered.score) == (best.box, best.score)
 

@@ -10,9 +10,16 @@ from footage import box_of, overlap, plain, street, write_video
 from PIL import Image, ImageDraw
 
 from square import Index
+from square.data import unit
 from square.errors import SquareError
+from square.gallery.exact import Gallery
+from square.gallery.scoring import Scorer
 from square.item import clock_time
 from square.regions.changes import ChangeDetector
+from square.regions.finding import PartKind
+from square.regions.places import Places
+from square.regions.stretches import PersonStretches
+from square.regions.table import PART
 from square.web.service import Service
 
 pytestmark = pytest.mark.usefixtures("encoder", "cache")
@@ -69,6 +76,7 @@ def test_neighbouring_frames_that_match_are_one_result(folder):
 def test_the_terminal_and_json_give_the_time(folder, cli):
     cli("index", folder, "--videos")
     assert "0:07-0:09" in cli("search", folder, "--text", "green", "--explain").out
+    assert cli("search", folder, "--text", "green").out.startswith(f"{folder / 'clip.mp4'}\t0:07-0:09\n")
     best, *_ = map(json.loads, cli("search", folder, "--text", "green", "--json").out.splitlines())
     assert (best["box"], best["time"], best["until"]) == (None, 7, 9)
     assert clock_time(3723.9) == "1:02:03"
@@ -228,3 +236,16 @@ def test_a_watched_folder_takes_up_a_new_video(folder):
                 break
             time.sleep(0.2)
     assert (best["id"], best["time"], best["until"]) == ("new.webm", 1, 2)
+
+
+def test_a_stretch_does_not_run_on_to_a_stranger_who_looks_much_the_same():
+    """Two visitors in turn at one spot, with a cosine of 0.9, and a twin of the second across the frame."""
+    first, second, bystander = unit(np.array([[3, 1, 0, 0], [3, 0, 1, 0], [0, 0, 0, 1]], np.float32))
+    twin = unit(second + np.array([0, 0, 0, 0.35], np.float32))
+    here, far = (0.1, 0.3, 0.15, 0.6), (0.9, 0.3, 0.95, 0.6)
+    seen = [(first, here)] * 2 + [(second, here)] * 2 + [(twin, far)] + [(bystander, far)] * 20
+    parts = np.array([(PartKind.PERSON, box, at, at + 1) for at, (_, box) in enumerate(seen)], PART)
+    vectors, count = np.array([vector for vector, _ in seen]), len(seen)
+    gallery = Gallery(list(map(str, range(count))), vectors, np.arange(count), np.zeros(count, "S32"))
+    stretches = PersonStretches(gallery, Places(np.zeros(count, int), parts), Scorer(np.eye(4)[[2]]))
+    assert stretches.around(2) == [2, 3]
