@@ -20,7 +20,7 @@ def in_its_picture(path: Path, view: View, side: int) -> Image.Image:
     image = thumbnail(path, replace(view, box=None), side)
     if view.box:
         left, top, right, bottom = view.box
-        last_x, last_y, line = image.width - 1, image.height - 1, max(2, side // 120)
+        last_x, last_y, line = image.width - 1, image.height - 1, max(2, side // 100)
         x0, y0, x1, y1 = left * last_x, top * last_y, right * last_x, bottom * last_y
         # The lines lie around the region where there is room, so that they hide no distant person.
         x0, y0 = max(0, x0 - line - 1), max(0, y0 - line - 1)
