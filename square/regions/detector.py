@@ -15,13 +15,14 @@ from square.system.files import fingerprint
 from square.system.hub import locate, pinned
 
 # Raised whenever a change here would give other boxes, so that old and new ones never mix.
-RECIPE = 1
+RECIPE = 2
 # A picture is scaled to this short side, or less if its long side would pass the other. DETR's own 800
 # takes three times as long, and adds only people who are too small to be told apart.
 SHORT_SIDE, LONG_SIDE = 448, 1344
 # Both sides are made multiples of this, which every kind of backbone takes.
 STRIDE = 16
-THRESHOLD = 0.5
+# The least confidence of a person. DETR's is a softmax, which gives even a traffic cone 0.7.
+THRESHOLD, DETR_THRESHOLD = 0.5, 0.8
 # The most people in one picture. Those that the detector is surest of are kept.
 MAX_PEOPLE = 50
 
@@ -34,7 +35,9 @@ class Detector:
         # The name that loads these very weights again, and all that decides their boxes.
         self.name = pinned(self.checkpoint.name, self.checkpoint.revision)
         self.key = fingerprint([self.checkpoint.revision, RECIPE])
-        labels = self.checkpoint.config.get("id2label") or {}
+        config = self.checkpoint.config
+        self._threshold = DETR_THRESHOLD if config.get("model_type") == "detr" else THRESHOLD
+        labels = config.get("id2label") or {}
         self._person_labels = [int(label) for label, word in labels.items() if word.lower() == "person"]
         if not self._person_labels:
             raise SquareError(f'{name} has no label "person"; give --detector an object detector that has')
@@ -66,7 +69,7 @@ class Detector:
             with within_memory(), torch.inference_mode():
                 pixels = torch.cat(list(alike)).to(best_device(), memory_format=torch.channels_last)
                 outputs = self._model(pixel_values=pixels)
-            found += self._processor.post_process_object_detection(outputs, threshold=THRESHOLD)
+            found += self._processor.post_process_object_detection(outputs, threshold=self._threshold)
         return [self._people(objects) for objects in found]
 
     def _people(self, objects: dict[str, Any]) -> Vectors:
