@@ -28,8 +28,8 @@ from square.system.files import check_format, replacing
 
 FORMAT = 3
 MAX_SECONDS = queryable.MAX_SECONDS
-# Small row groups need little memory to write and to read.
-_FAST_WRITE = "WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 512, ROW_GROUP_SIZE 8192"
+ROW_GROUP = 122_880
+_FAST_WRITE = "WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 512"
 _TITLE_KEYS = ("title", "name", "productname", "producttitle", "titel", "titre", "nom", "nombre")
 
 
@@ -52,16 +52,26 @@ def store(path: Path, variants: Variants, columns: Mapping[str, TypedColumn]) ->
     values = ", ".join(f"{column.sql} AS c{n}" for n, column in enumerate(columns.values()))
     # A variant with no picture still has one link, so that a filter sees every row.
     rows = f"SELECT if(len(pictures) > 0, pictures, [NULL]) AS pictures, ids, {values} FROM variants"
-    write_parquet(db, rows, about, path, variants.cells.scratch)
+    # Small groups of rows take longer to write, and less memory to write and to read.
+    group_size = 8192 if variants.cells.streamed_bytes else ROW_GROUP
+    write_parquet(db, rows, about, path, variants.cells.scratch, group_size)
     return computed
 
 
-def write_parquet(db: Any, rows: str, about: dict[str, Any], path: Path, scratch: str | None = None) -> None:
+def write_parquet(
+    db: Any,
+    rows: str,
+    about: dict[str, Any],
+    path: Path,
+    scratch: str | None = None,
+    group_size: int = ROW_GROUP,
+) -> None:
     """The columns are called `c0`, `c1` and so on. The file's metadata holds their names."""
     described = literal(json.dumps({**about, "id": uuid.uuid4().hex}))
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         packed = Path(folder, "packed.parquet")
-        db.execute(f"COPY ({rows}) TO {literal(packed)} ({_FAST_WRITE}, KV_METADATA {{square: {described}}})")
+        options = f"{_FAST_WRITE}, ROW_GROUP_SIZE {group_size}, KV_METADATA {{square: {described}}}"
+        db.execute(f"COPY ({rows}) TO {literal(packed)} ({options})")
         with packed.open("rb") as source, replacing(path) as file:
             shutil.copyfileobj(source, file)
 

@@ -17,9 +17,9 @@ from square.filters import define_expression
 if TYPE_CHECKING:
     from square.feeds.layout import Layout
 
-# DuckDB cannot move the lists that it is gathering to disk, so it gathers those of so many rows at a time.
-BATCH, STREAMED_BATCH = 500_000, 20_000
-IN_BATCH = "row BETWEEN $first AND $last"
+# DuckDB cannot move the lists that it is gathering to disk, so a streamed file takes so many rows at a time.
+BATCH = 20_000
+IN_BATCH = "<in this batch>"
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,14 @@ class Export:
             raise SquareError(f"{self.path}, {key}: {reason_of(error)}") from None
 
     def create_in_batches(self, table: str, query: str) -> None:
-        """Creates a table from a query whose rows are limited by `IN_BATCH`."""
-        (count,) = self.db.execute("SELECT count(*) FROM cells").fetchone()
-        size = STREAMED_BATCH if self.cells.streamed_bytes else BATCH
-        for first in range(0, count, size):
-            verb = f"INSERT INTO {table}" if first else f"CREATE TABLE {table} AS"
-            self.db.execute(f"{verb} {query}", {"first": first, "last": first + size - 1})
+        """Creates a table from a query whose rows are limited by the condition `IN_BATCH`."""
+        conditions = ["true"]
+        if self.cells.streamed_bytes:
+            (count,) = self.db.execute("SELECT count(*) FROM cells").fetchone()
+            conditions = [f"row BETWEEN {first} AND {first + BATCH - 1}" for first in range(0, count, BATCH)]
+        for n, condition in enumerate(conditions):
+            verb = f"INSERT INTO {table}" if n else f"CREATE TABLE {table} AS"
+            self.db.execute(f"{verb} {query.replace(IN_BATCH, condition)}")
 
     def find(self, *names: str, advice: str = "") -> list[str]:
         """The headings that fit. Unless the layout says which ones it `requires`, it requires them all."""

@@ -50,7 +50,7 @@ def picture_list(cell: str) -> str:
 
 def without_version(name: str) -> str:
     """SQL for a name without the `?v=2` that follows its extension."""
-    return rf"regexp_replace({name}, '(?i)({_EXTENSION})\?.*', '\1')"
+    return rf"if(contains({name}, '?'), regexp_replace({name}, '(?i)({_EXTENSION})\?.*', '\1'), {name})"
 
 
 def address_hash(address: str) -> str:

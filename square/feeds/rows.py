@@ -22,7 +22,7 @@ def _create_all_rows(export: Export) -> None:
     """Below a product's row, a row with no key goes with the row above. Any other is a product of its own."""
     layout, alias = export.layout, NULL_TEXT
     with export.errors_in("product"):
-        key = f"{export.sql(layout.product)}::VARCHAR"
+        key = f"nfc_normalize({export.sql(layout.product)}::VARCHAR)"
     if layout.variants:
         key = f"if(is_product, {key}, NULL)"  # A variant's `id` is not its product's.
     if layout.alias:

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from square import SquareError
-from square.feeds import export
 from square.feeds.headings import SHIPPED
 from square.feeds.layout import Layout, Options, Pictures, read_layout
 
@@ -27,6 +26,11 @@ def test_the_manuals_ten_lines(load):
     ]
     windows = "\ufeff" + TEN_LINES.replace("\n", "\r\n").replace("Photos", "photos")
     assert load(STOCK, windows).values(FIELDS) == table.values(FIELDS)
+
+
+def test_a_key_is_the_same_however_its_accents_are_stored(load):
+    accented = STOCK.replace("101,tee", "101,caf\u00e9").replace("102,tee", "102,cafe\u0301")
+    assert load(accented, TEN_LINES).products == 2
 
 
 def test_the_manuals_other_layouts(load):
@@ -179,12 +183,6 @@ def test_each_platforms_prices_stock_and_drafts(load, platform):
     table = load(text)
     assert table.platform == platform.removesuffix(", older")
     assert table.values(f"{FIELDS} color pictures") == expected
-
-
-def test_batches_of_rows_give_the_same_variants(load, monkeypatch):
-    monkeypatch.setattr(export, "BATCH", 2)
-    text, expected = EXPORTS["BigCommerce"]
-    assert load(text).values(f"{FIELDS} color pictures") == expected
 
 
 @pytest.mark.parametrize(

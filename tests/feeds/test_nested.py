@@ -5,7 +5,7 @@ import json
 import pytest
 
 from square import SquareError
-from square.feeds import variants
+from square.feeds import export, variants
 
 U = "https://shop.example/"
 G = 'xmlns:g="http://base.google.com/ns/1.0"'
@@ -106,7 +106,8 @@ DOCUMENTS = {
 
 
 @pytest.mark.parametrize("form", DOCUMENTS)
-def test_shopifys_json_reads_the_same_in_every_form(load, form):
+def test_shopifys_json_reads_the_same_in_every_form(load, form, monkeypatch):
+    monkeypatch.setattr(export, "BATCH", 5)  # The second product's variants are in two batches.
     table = load(DOCUMENTS[form], name="products.json")
     assert table.values("title price in_stock published color pictures") == 2 * [
         ("Tee", 20, True, True, "Red", "red back"),
