@@ -63,9 +63,8 @@ def _section(query: Query, note: str, hits: Sequence[Hit], columns: int) -> Imag
         row, column = divmod(place, columns)
         corner = left + column * (TILE + GAP), _top(row)
         draw = partial(in_its_picture, hit.path, View(box=hit.box, time=hit.time))
-        _place(
-            image, corner, draw, " ".join(filter(None, [f"{place + 1}.", hit.moment, hit.path.name])), GREY
-        )
+        name = f"{hit.moment} {hit.path.name}".lstrip()
+        _place(image, corner, draw, f"{place + 1}. {name}", GREY)
     return image
 
 
