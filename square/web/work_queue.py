@@ -1,5 +1,6 @@
 """Threads for one kind of work, so that slow work never holds up quick work."""
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -16,6 +17,8 @@ class WorkQueue:
         self.name, self.abandon = name, abandon
         self._workers = anyio.CapacityLimiter(workers)
         self._places = anyio.CapacityLimiter(workers + waiting)
+        # anyio counts an abandoned thread against its limiter until it ends, so that limiter sets no limit.
+        self._threads = anyio.CapacityLimiter(math.inf)
 
     async def run(self, request: Request, work: Callable[[], T]) -> T:
         """Runs `work` in a thread. If the client leaves before it has begun, it is dropped."""
@@ -25,9 +28,10 @@ class WorkQueue:
             try:
                 async with anyio.create_task_group() as group:
                     group.start_soon(_cancel_when_gone, request, group.cancel_scope)
-                    result = await anyio.to_thread.run_sync(
-                        work, limiter=self._workers, abandon_on_cancel=self.abandon
-                    )
+                    async with self._workers:
+                        result = await anyio.to_thread.run_sync(
+                            work, limiter=self._threads, abandon_on_cancel=self.abandon
+                        )
                     group.cancel_scope.cancel()
                     return result
             except ExceptionGroup as failed:

@@ -3,9 +3,10 @@
 import json
 import threading
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 from types import SimpleNamespace
 
-import httpx
 import pytest
 from browser import serving, until
 from fakes import completion, parts_of
@@ -170,8 +171,10 @@ def test_a_search_waits_for_one_time_out_and_not_for_two(hanging, server, shapes
 
 def test_an_abandoned_search_frees_its_place(hanging, server):
     with hanging(60) as api:
-        for number in range(8):
-            with pytest.raises(httpx.TimeoutException):
-                api.post("/api/caption", json={"text": f"star {number}"}, timeout=0.5)
-        # Four are asked at once, so a fifth got through only because another had gone.
-        until(lambda: len(server.bodies) > 4)
+        for count in range(1, 6):
+            with closing(HTTPConnection(api.base_url.host, api.base_url.port)) as visitor:
+                body = json.dumps({"text": f"star {count}"})
+                visitor.request("POST", "/api/caption", body, {"Content-Type": "application/json"})
+                until(lambda count=count: len(server.bodies) == count)
+    # Four are asked at once, so the fifth got through only because another had gone.
+    assert len(server.bodies) == 5
