@@ -1,5 +1,6 @@
 """Works out the columns that a layout describes, such as `price`, from the typed columns of its export."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -84,59 +85,87 @@ class _Formula:
 
     def add(self) -> None:
         """Adds its column, or puts it in the place of the file's own."""
-        computed, inputs, is_field = self.computed, self.inputs, self.name in FIELDS
-        own = computed.named(self.name) or (None if is_field else self.export.headings.first(self.name))
-        if self.absent and not inputs and (own or not is_field):
-            return  # The file has none of its inputs. A column of its own by this name stays.
-        target = own or self.name
+        computed, inputs = self.computed, self.inputs
+        existing = self._existing_column()
+        lacks_all_inputs = self.absent and not inputs
+        if lacks_all_inputs and (existing or self.name not in FIELDS):
+            return  # The file's own column stays. Only the FIELDS must be there in any case.
+        target = existing or self.name
         computed.sources[target] = set(inputs).union(*(computed.sources.get(name, ()) for name in inputs))
         computed.reasons[target] = self._why_empty()
-        note = next((column.note for column in inputs.values() if column.note), "")
         try:
-            sql, is_text = self._checked_sql()
+            sql, sql_type = self._checked_sql()
         except duckdb.Error as error:
-            problem = note or reason_of(error)
-            if not self.export.is_shipped:
-                raise SquareError(f"{problem}; compare numbers with numbers, and text with 'text'") from None
-            fix = "correct the file, or give a --layout"
-            computed.reasons[target] = f"It cannot be worked out: {problem}; {fix}."
-            # The file's own column would pass for the result, unless it is text that a note explains.
-            if not own or (is_field and not (self.name == "price" and computed.columns[own].note)):
-                computed.columns[target] = TypedColumn(f"NULL::{FIELDS.get(self.name, 'TEXT')}")
+            self._give_up(existing, error)
             return
         currency = next((column.currency for column in inputs.values() if column.currency), None)
-        computed.columns[target] = TypedColumn(sql, currency, note if is_text else "")
+        note = self._text_note if sql_type == "VARCHAR" else ""
+        computed.columns[target] = TypedColumn(sql, currency, note, is_date=sql_type == "DATE")
         if self.names_today and any(map(self._holds_a_date, inputs.values())):
             computed.depends_on_today = True
+
+    def _existing_column(self) -> str | None:
+        """The column that this one replaces. The FIELDS keep their names in any language."""
+        if self.name in FIELDS:
+            return self.computed.named(self.name)
+        return self.computed.named(self.name) or self.export.headings.first(self.name)
+
+    @property
+    def _text_note(self) -> str:
+        """Why an input that looks like numbers or dates is text, if there is such a one."""
+        return next((column.note for column in self.inputs.values() if column.note), "")
+
+    def _give_up(self, existing: str | None, error: duckdb.Error) -> None:
+        """A user's layout gets an error. With a shipped one, the column is null and the summary says why."""
+        if not self.export.is_shipped:
+            if self._text_note:
+                raise SquareError(f"{self._text_note}; correct that cell") from None
+            fix = "compare numbers with numbers, dates with dates, and text with 'text'"
+            raise SquareError(f"{reason_of(error)}, among {', '.join(self.inputs)}; {fix}") from None
+        target, problem = existing or self.name, self._text_note or reason_of(error)
+        reason = f"It cannot be worked out: {problem}; correct the file, or give a --layout."
+        self.computed.reasons[target] = reason
+        if existing:
+            is_explained_price = self.name == "price" and self.computed.columns[existing].note
+            # Any other of the FIELDS would pass for the result if it stayed.
+            if is_explained_price or self.name not in FIELDS:
+                return
+        self.computed.columns[target] = TypedColumn(f"NULL::{FIELDS.get(self.name, 'TEXT')}")
 
     def _why_empty(self) -> str:
         for column in self.inputs.values():
             if column.undated:
                 return f"The column {column.note}."
         absent = list(dict.fromkeys(self.absent))
+        other_fix = "give a --layout" if self.export.is_shipped else "change the layout"
         if not self.inputs:
-            return f"The file has no column {' or '.join(absent)}; export one, or give a --layout."
+            return f"The file has no column {' or '.join(absent)}; export one, or {other_fix}."
         present = dict.fromkeys(name.removeprefix("product.") for name in self.inputs)
         lacks = f", and from {', '.join(absent)}, which the file lacks" if absent else ""
-        return f"It comes from {', '.join(present)}{lacks}; fill in or correct that, or give a --layout."
+        return f"It comes from {', '.join(present)}{lacks}; fill in or correct that, or {other_fix}."
 
     def _holds_a_date(self, column: TypedColumn) -> bool:
         return has_rows(self.export.db, f"FROM variants WHERE {column.sql}::VARCHAR LIKE '%20__-__-__%'")
 
-    def _checked_sql(self) -> tuple[str, bool]:
-        """SQL that has run on every variant, and whether it gives text."""
-        try:
+    def _checked_sql(self) -> tuple[str, str]:
+        """SQL that has run on every variant, and the type that the expression gives."""
+        with suppress(duckdb.Error):
             return self._run("{0} IS NOT NULL")
-        except duckdb.Error:
-            # A column is left as text if it holds only cells such as n/a, or none in a row with a picture.
-            return self._run("pictured AND NOT is_missing({0}::VARCHAR)")
+        # A column is left as text if it holds only cells such as n/a, or none in a row with a picture.
+        is_value = "pictured AND NOT is_missing({0}::VARCHAR)"
+        with suppress(duckdb.Error):
+            return self._run(is_value)
+        # Dates are stored as text, which cannot be compared with `today`.
+        return self._run(is_value, cast_dates=True)
 
-    def _run(self, is_value: str) -> tuple[str, bool]:
+    def _run(self, is_value: str, cast_dates: bool = False) -> tuple[str, str]:
         """A column in which no cell `is_value` has no type of its own, so NULL stands for it."""
         db, values = self.export.db, dict(self.constants)
         for argument, name in self.column_names.items():
-            if has_rows(db, f"FROM variants WHERE {is_value.format(self.inputs[name].sql)}"):
-                values[argument] = self.inputs[name].sql
+            column = self.inputs[name]
+            if has_rows(db, f"FROM variants WHERE {is_value.format(column.sql)}"):
+                as_day = f"try_cast(left({column.sql}, 10) AS DATE)"
+                values[argument] = as_day if cast_dates and column.is_date else column.sql
         sql = self.expression.sql(values.get(argument, "NULL") for argument in self.expression.arguments)
         for column in self.inputs.values():
             if column.undated:  # A date that could not be read must not count as no date.
@@ -144,7 +173,7 @@ class _Formula:
         (sql_type,) = db.execute(f"SELECT typeof({sql}) FROM variants LIMIT 1").fetchone()
         sql = f"{sql}::BOOLEAN" if FIELDS.get(self.name) == "BOOLEAN" else _in_stored_type(sql, sql_type)
         db.execute(f"SELECT max({sql}) FROM variants")
-        return sql, sql_type == "VARCHAR"
+        return sql, sql_type
 
 
 def _in_stored_type(sql: str, sql_type: str) -> str:

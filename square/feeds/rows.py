@@ -22,12 +22,12 @@ def _create_all_rows(export: Export) -> None:
     """Below a product's row, a row with no key goes with the row above. Any other is a product of its own."""
     layout, alias = export.layout, NULL_TEXT
     with export.errors_in("product"):
-        key = f"nfc_normalize({export.sql(layout.product)}::VARCHAR)"
+        key = _as_key(export.sql(layout.product))
     if layout.variants:
         key = f"if(is_product, {key}, NULL)"  # A variant's `id` is not its product's.
     if layout.alias:
         with export.errors_in("alias"):
-            alias = f"{literal(layout.alias.prefix)} || {export.column(layout.alias.column)}"
+            alias = f"{literal(layout.alias.prefix)} || {_as_key(export.column(layout.alias.column))}"
     with export.errors_in("rows"):
         export.db.execute(f"""CREATE TABLE all_rows AS
             WITH roles AS (
@@ -45,6 +45,11 @@ def _create_all_rows(export: Export) -> None:
 
             UPDATE all_rows SET product = named.product
             FROM all_rows named WHERE all_rows.product = named.alias""")
+
+
+def _as_key(value: str) -> str:
+    """SQL that spells a key in one way. pandas saves the id 10 as 10.0, but leaves `id:10` as it is."""
+    return rf"regexp_replace(nfc_normalize({value}::VARCHAR), '^(\d+)\.0$', '\1')"
 
 
 def _without_repeats(export: Export) -> str:

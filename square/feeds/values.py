@@ -31,6 +31,7 @@ class TypedColumn:
     doubtful: bool = False
     # Whether it looks like dates, and could not be read as dates.
     undated: bool = False
+    is_date: bool = False
 
 
 def infer_types(variants: Variants) -> dict[str, TypedColumn]:
@@ -78,7 +79,8 @@ def _conventions(cells: Cells, columns: list["_Column"]) -> tuple[str, ...]:
     marks = [mark for mark in NUMBER.readings if mark in certain]
     if not marks and not cells.is_csv:
         marks = ["."]  # Other kinds of file hold real numbers.
-    return (*marks, *(layout[:3] for layout in certain if layout.startswith(("%d/", "%m/"))))
+    date_orders = [pattern[:3] for pattern in certain if pattern.startswith(("%d/", "%m/"))]
+    return (*marks, *date_orders)
 
 
 class _Column:
@@ -136,7 +138,7 @@ class _Column:
             # Three digits after the mark are a fraction only in a currency that has thousandths.
             has_thousandths = get_currency_precision(currency) == 3
             reading = NUMBER.readings["." if ("." in cell) == has_thousandths else ","]
-        return TypedColumn(self._cheapest_sql(reading), currency)
+        return TypedColumn(self._cheapest_sql(reading), currency, is_date=self.type.kind == "date")
 
     def _find(self, condition: str) -> str | None:
         """A cell that meets the condition, if there is one."""

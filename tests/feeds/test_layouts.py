@@ -1,6 +1,7 @@
 """The shipped layouts, and those that users write."""
 
 import re
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,28 @@ def test_the_manuals_ten_lines(load):
 def test_a_key_is_the_same_however_its_accents_are_stored(load):
     accented = STOCK.replace("101,tee", "101,caf\u00e9").replace("102,tee", "102,cafe\u0301")
     assert load(accented, TEN_LINES).products == 2
+
+
+def test_a_whole_number_saved_with_a_point_is_the_same_key(load):
+    export = "ID,Type,Published,Parent,Images\n10.0,variable,-1.0,,a.jpg\n11.0,variation,1.0,id:10,b.jpg\n"
+    assert load(export).values("product published") == [("id:10", False)]
+    assert load(STOCK.replace("101,tee", "101,7").replace("102,tee", "102,7.0"), TEN_LINES).products == 2
+
+
+@pytest.mark.parametrize("written", ["%Y-%m-%d", "%Y-%m-%d 09:30:00", "%d.%m.%Y"])
+def test_dates_are_compared_with_today(load, written):
+    yesterday, today, tomorrow = (f"{date.today() + timedelta(days):{written}}" for days in (-1, 0, 1))
+    sales = [(today, today), (yesterday, yesterday), (tomorrow, tomorrow), ("", "")]
+    export = "Photo,Price,Starts,Ends\n" + "".join(f"a.jpg,20,{starts},{ends}\n" for starts, ends in sales)
+    layout = "price = 'case when today between Starts and Ends then Price / 2 else Price end'"
+    assert load(export, layout).values("price") == [(10,), (20,), (20,), (20,)]
+
+
+def test_a_cell_that_spoils_an_expression_is_named(load):
+    with pytest.raises(
+        SquareError, match=r"in_stock: On hand is text because of .*many.*; correct that cell"
+    ):
+        load(STOCK.replace(",12,", ",many,"), TEN_LINES)
 
 
 def test_the_manuals_other_layouts(load):
