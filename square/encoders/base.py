@@ -28,7 +28,7 @@ class EncoderInfo:
     revision: str
     # fp32, fp16 or int8.
     precision: str
-    # Raised whenever preprocessing or quantisation changes, so that old and new vectors never mix.
+    # Increase it whenever preprocessing or quantisation changes, so that old and new vectors never mix.
     recipe: int = 1
 
     @property

@@ -43,6 +43,8 @@ class Summary:
         line += f": {self.embedded:,} embedded now"
         line += f", {self.removed:,} gone" if self.removed else ""
         line += f", {len(self.skipped):,} skipped" if self.skipped else ""
+        # A damaged video is named among the skipped, and still gives the frames that it has.
+        line += " wholly or in part" if any(map(is_video, self.skipped)) else ""
         kinds = ", ".join(f"{count:,} {extension}" for extension, count in self.ignored.most_common())
         return f"{line}. Not read: {kinds}{_video_advice(self.ignored)}." if kinds else f"{line}."
 

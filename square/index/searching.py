@@ -68,7 +68,10 @@ class Searcher:
         self, queries: Sequence[Query], collection: FolderCollection
     ) -> Iterator[Hits | SquareError]:
         if not (collection.view.pad or collection.people) and any(query.traits.person for query in queries):
-            log.info("Persons are found better once the folder is indexed with --task person.")
+            log.info(
+                "Persons are found better once the folder is indexed with --task person, "
+                "and with --regions people unless each picture is a crop of one person."
+            )
         outcomes = list(pipeline.run_stages(map(pipeline.Outcome.of, queries), self._stages(collection)))
         for note in dict.fromkeys(note for outcome in outcomes for note in outcome.notes):
             log.warning(note)

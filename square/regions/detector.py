@@ -14,7 +14,7 @@ from square.system.devices import best_device, within_memory
 from square.system.files import fingerprint
 from square.system.hub import locate, pinned
 
-# Raised whenever a change here would give other boxes, so that old and new ones never mix.
+# Increase it whenever a change here would give other boxes, so that old and new ones never mix.
 RECIPE = 2
 # A picture is scaled to this short side, or less if its long side would pass the other. DETR's own 800
 # takes three times as long, and adds only people who are too small to be told apart.

@@ -1,4 +1,8 @@
-"""A layer is what one query ranks: the files themselves, their pictures and tiles, or their people."""
+"""A layer is what one query ranks: the files themselves, their pictures and tiles, or their people.
+
+A picture is a photo or one frame of a video. An item is anything that has a vector: a whole picture, a tile
+or a person. A position is an item's place in the layer's gallery.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -52,7 +56,7 @@ class Layer:
         return WHOLE
 
     def wholes(self, positions: Positions) -> Positions:
-        """For each item, the one that shows whether it is a copy of another."""
+        """For each item, the one that `distinct` compares: its whole picture, or a person as they are."""
         return positions
 
     def scope(self, file_scope: Scope, frames: Sequence[Moment] = ()) -> Scope:

@@ -41,12 +41,12 @@ class Layers:
 
         places = Places(in_order(photos, owners), in_order(whole_photos(len(photos)), table.parts[parts]))
         ids = PartIds(files.ids, places)
-        rows, keys = (
-            in_order(files.rows[photos], table.rows[parts]),
-            in_order(files.keys[photos], table.keys[parts]),
-        )
+        rows = in_order(files.rows[photos], table.rows[parts])
+        keys = in_order(files.keys[photos], table.keys[parts])
         if (places.parts["kind"] == PartKind.TILE).any():
-            gallery: Gallery = TiledGallery(ids, files.matrix, rows, keys, places.starts[places.pictures])
+            # A picture's first item is the whole of it.
+            wholes = places.starts[places.pictures]
+            gallery: Gallery = TiledGallery(ids, files.matrix, rows, keys, wholes)
         else:
             gallery = Gallery(ids, files.matrix, rows, keys)
         return PartLayer(self._accelerate("pictures", gallery), places, files.ids, of_people=False)

@@ -16,7 +16,7 @@ from square.system.digests import file_digests
 from square.system.files import fingerprint
 from square.system.progress import OnProgress, bar, log, plural
 
-# Raised whenever a change here would choose other frames.
+# Increase it whenever a change here would choose other frames.
 RECIPE = 1
 SAVE_SECONDS = 5
 

@@ -17,9 +17,9 @@ SAME_SHOT = 0.8
 # How many pictures show what is typical, and how many are scored at once on the way through a video.
 SAMPLED, BLOCK = 128, 64
 
-# Strangers often have a cosine of 0.9. So from the first of these on, someone is taken for the same person
-# only if they are within reach and still match the query. From the second on, their look is enough.
-SIMILAR, IDENTICAL = 0.85, 0.96
+# From the first of these cosines on, someone is taken for the same person if they are within reach and still
+# match the query. About one stranger in six has it too. From the second on, their look is enough.
+SIMILAR, IDENTICAL = 0.9, 0.96
 # A result shows its stretch's first frame. So up to this many are dropped, until one has this cosine.
 MAX_UNCLEAR, CLEAR = 2, 0.93
 # In a second, a person's box moves by at most so many of its own widths and heights.

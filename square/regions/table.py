@@ -28,10 +28,12 @@ class PartTable(StoredRows):
 
     files: Records
     parts: Records
+    # The key of each part's vector, and its row in the vector store, which is -1 until it is embedded.
     keys: NDArray[np.bytes_]
     rows: NDArray[np.int64]
-    # What could not be read of a video, by its key.
+    # What could not be read of a video, by the file's key.
     damage: dict[str, str] = field(default_factory=dict)
+    # The rows are good only while the vector store has this epoch.
     epoch: str = ""
     # A hash of the options with which the parts were found.
     recipe: str = ""

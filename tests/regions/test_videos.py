@@ -238,14 +238,28 @@ def test_a_watched_folder_takes_up_a_new_video(folder):
     assert (best["id"], best["time"], best["until"]) == ("new.webm", 1, 2)
 
 
-def test_a_stretch_does_not_run_on_to_a_stranger_who_looks_much_the_same():
-    """Two visitors in turn at one spot, with a cosine of 0.9, and a twin of the second across the frame."""
-    first, second, bystander = unit(np.array([[3, 1, 0, 0], [3, 0, 1, 0], [0, 0, 0, 1]], np.float32))
-    twin = unit(second + np.array([0, 0, 0, 0.35], np.float32))
-    here, far = (0.1, 0.3, 0.15, 0.6), (0.9, 0.3, 0.95, 0.6)
-    seen = [(first, here)] * 2 + [(second, here)] * 2 + [(twin, far)] + [(bystander, far)] * 20
+HERE, FAR = (0.1, 0.3, 0.15, 0.6), (0.9, 0.3, 0.95, 0.6)
+
+
+def stretches_of(seen, query):
+    """`seen` has a vector and a box for each second. A bystander follows them."""
+    seen = [*seen, *[(np.eye(4, dtype=np.float32)[3], FAR)] * 20]
     parts = np.array([(PartKind.PERSON, box, at, at + 1) for at, (_, box) in enumerate(seen)], PART)
     vectors, count = np.array([vector for vector, _ in seen]), len(seen)
     gallery = Gallery(list(map(str, range(count))), vectors, np.arange(count), np.zeros(count, "S32"))
-    stretches = PersonStretches(gallery, Places(np.zeros(count, int), parts), Scorer(np.eye(4)[[2]]))
-    assert stretches.around(2) == [2, 3]
+    return PersonStretches(gallery, Places(np.zeros(count, int), parts), Scorer(np.array([query], float)))
+
+
+def test_a_stretch_does_not_run_on_to_a_stranger_who_looks_much_the_same():
+    """Two visitors in turn at one spot, with a cosine of 0.94, and a twin of the second across the frame."""
+    first, second = unit(np.array([[4, 1, 0, 0], [4, 0, 1, 0]], np.float32))
+    twin = unit(second + np.array([0, 0, 0, 0.35], np.float32))
+    seen = [(first, HERE)] * 2 + [(second, HERE)] * 2 + [(twin, FAR)]
+    assert stretches_of(seen, query=[0, 0, 1, 0]).around(2) == [2, 3]
+
+
+def test_a_stranger_who_takes_the_references_place_is_a_result():
+    """Their cosine is 0.87, which is usual for two people before one camera."""
+    reference, stranger = unit(np.array([[2.6, 1, 0, 0], [2.6, 0, 1, 0]], np.float32))
+    stretches = stretches_of([(reference, HERE), (stranger, HERE)], query=reference)
+    assert list(stretches.leaders(np.array([1]), excluded=np.array([0]))) == [0]
