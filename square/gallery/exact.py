@@ -100,9 +100,13 @@ class Gallery:
         """These positions best first, with their scores."""
         scores = self.scores(scorer, positions)
         best = np.argsort(-scores)
-        if (np.diff(scores[best]) == 0).any():
-            ties = np.array([tie_key(self.ids[position]) for position in positions], dtype="S8")
-            best = np.lexsort((ties, -scores))
+        tied = np.flatnonzero(np.diff(scores[best]) == 0)
+        if len(tied):
+            # Only the tied items get a key, because making one is slow.
+            tie_keys = np.zeros(len(positions), "S8")
+            for place in best[np.union1d(tied, tied + 1)]:
+                tie_keys[place] = tie_key(self.ids[positions[place]])
+            best = np.lexsort((tie_keys, -scores))
         return positions[best], scores[best]
 
     def rank_of(self, scorer: Scorer, scores: Vectors, position: int) -> int:

@@ -176,8 +176,8 @@ class PersonStretches(Stretches):
             people = places.in_picture(picture)
             # Always against the best frame. Going by the last one would drift from person to person.
             cosines = gallery.vectors(people) @ look
-            still_match = gallery.scores(self.scorer, people) >= least_score
-            is_same = (cosines >= SIMILAR) & still_match & self._within_reach(last_seen, people)
+            is_same = (cosines >= SIMILAR) & self._within_reach(last_seen, people)
+            is_same[is_same] = gallery.scores(self.scorer, people[is_same]) >= least_score
             is_same |= cosines >= IDENTICAL
             if is_same.any():
                 last_seen = int(people[is_same][cosines[is_same].argmax()])
