@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import synthetic
-from harness import REPO, Row, interleave
+from harness import Row, interleave
+from labelled import CACHE
 
 import square
 from square.pictures.drawing import draw_shape
-from square.system.cache import cache_dir
 
 EMPTY_APP = "import typer; app = typer.Typer(); app.command()(lambda: None); app()"
 WALK = """
@@ -37,7 +37,7 @@ def python(*words: object):
 
 
 def unchanged(work: Path) -> Iterator[Row]:
-    folder, cache, picture = work / "unchanged", cache_dir(REPO / "cache"), io.BytesIO()
+    folder, cache, picture = work / "unchanged", CACHE, io.BytesIO()
     draw_shape("star", "red").resize((16, 16)).save(picture, "PNG")
     for album in range(200):
         (folder / f"album {album}").mkdir(parents=True)
@@ -59,9 +59,8 @@ def unchanged(work: Path) -> Iterator[Row]:
 
 
 def million(work: Path) -> Row:
-    cache = cache_dir(REPO / "cache")
-    gallery = synthetic.gallery(1_000_000, work, cache)
-    scorers = synthetic.scorers(gallery, 15, cache)
+    gallery = synthetic.gallery(1_000_000, work, CACHE)
+    scorers = synthetic.scorers(gallery, 15, CACHE)
     matrix, turns = np.array(gallery.matrix), cycle(scorers)
 
     def bare() -> None:

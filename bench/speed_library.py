@@ -6,7 +6,8 @@ from itertools import count, cycle
 from pathlib import Path
 
 import synthetic
-from harness import REPO, SETS, Row, interleave
+from harness import SETS, Row, interleave
+from labelled import CACHE
 
 from square import Index
 from square.folder.manifest import Manifest
@@ -24,12 +25,12 @@ def photos() -> list[Path]:
 @cache
 def library(work: Path) -> Index:
     """Synthetic vectors, under names that link to real photos."""
-    made = synthetic.gallery(PICTURES, work, cache_dir(REPO / "cache"))
+    made = synthetic.gallery(PICTURES, work, CACHE)
     (folder := work / "library").mkdir()
     for name, photo in zip(made.ids, cycle(photos()), strict=False):
         (folder / name).symlink_to(photo)
     own = cache_dir(work / "library-cache")
-    (own / "models").symlink_to(cache_dir(REPO / "cache") / "models")
+    (own / "models").symlink_to(CACHE / "models")
     index = Index(folder, cache=own)
     manifest = Manifest.of(Scan(list(made.ids), [0] * PICTURES, [0] * PICTURES))
     manifest.keys, store = made.keys, index.embedder.store

@@ -1,10 +1,13 @@
-"""The detector, ten minutes from a fixed camera, and one query over a million regions."""
+"""The cost of each setting, the detector, a fixed camera, and one query over a million regions."""
 
+import shutil
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import cycle
 from pathlib import Path
+from tempfile import mkdtemp
 
 import footage
 import numpy as np
@@ -13,7 +16,7 @@ from harness import SETS, Row, interleave, run_process
 from labelled import CACHE
 from PIL import Image
 
-from square import defaults
+from square import Index, defaults
 from square.gallery.exact import Gallery
 from square.gallery.scope import Scope
 from square.item import Item
@@ -23,14 +26,42 @@ from square.regions.layer import Layer
 from square.regions.layers import Layers
 from square.regions.table import FILE, PART, PartTable
 from square.store.local import encode_files
+from square.system.cache import cache_dir
 
-FRAMES, REGIONS, TOP = 6, 1_000_000, 20
+PHOTOS, FRAMES, REGIONS, TOP = 16, 6, 1_000_000, 20
 
 
 def rows(work: Path) -> Iterator[Row]:
+    yield from settings(work)
     yield detector()
     yield fixed_camera(work)
     yield from million(work)
+
+
+def settings(work: Path) -> Iterator[Row]:
+    """Each index starts from a cache that has the prepared encoder and the fusion's texts."""
+    photos = sorted((SETS / "streets/images").iterdir())[:PHOTOS]
+    footage.slideshow(work / "video/slides.mp4", photos)
+    (work / "photos").mkdir()
+    for photo in photos:
+        shutil.copy(photo, work / "photos")
+    (work / "first").mkdir()
+    Image.new("RGB", (64, 64)).save(work / "first/black.png")
+    prepared, summaries = cache_dir(work / "prepared"), []
+    (prepared / "models").symlink_to(CACHE / "models")
+    Index(work / "first", cache=prepared).update()
+
+    def index(folder: str, **options: object) -> None:
+        cache = shutil.copytree(prepared, Path(mkdtemp(dir=work), "cache"), symlinks=True)
+        summaries.append(Index(work / folder, cache=cache, **options).update())
+
+    for name, run in (
+        (f"{PHOTOS} street photos with `--regions tiles`", partial(index, "photos", regions="tiles")),
+        ("them with `--regions people`", partial(index, "photos", regions="people")),
+        ("a video in which each drifts for 3 s", partial(index, "video", videos=True)),
+    ):
+        times = interleave(partial(index, "photos"), run, rounds=1)
+        yield Row(f"Index {name}", "the photos alone", *times, f"{summaries[-1].embedded} vectors")
 
 
 def detector() -> Row:

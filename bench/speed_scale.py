@@ -5,6 +5,7 @@ working folder and the larger size: python bench/speed_scale.py WORK [COUNT]
 """
 
 import json
+import os
 import shutil
 import sys
 import time
@@ -19,7 +20,7 @@ from harness import REPO, Row, interleave, run_process
 from square.gallery import approximate as lance
 from square.gallery.exact import Gallery
 
-CACHE = REPO / "cache"
+CACHE = Path(os.environ.get("SQUARE_CACHE") or REPO / "cache")
 QUERIES, TIMED, TOP = 100, 10, 20
 
 
