@@ -104,7 +104,7 @@ def read_in_process(path: Path, source: Path = REPO) -> int:
     return run_process(sys.executable, "-c", READER, path, env={"PYTHONPATH": str(source)}, cwd=source)
 
 
-def layout_rows(work: Path, count: int = ROWS, rounds: int = 3) -> Iterator[Row]:
+def layout_rows(work: Path, count: int = ROWS, rounds: int = 7) -> Iterator[Row]:
     """Whole processes, against the release that had no layout files."""
     released = work / RELEASE
     subprocess.run(["git", "archive", "--output", work / "release.tar", RELEASE], cwd=REPO, check=True)
