@@ -18,7 +18,7 @@ class FolderSettings:
 
     @property
     def saved(self) -> bool:
-        return self.path.exists()
+        return self.path.exists() or self.path.with_suffix(".copy").exists()
 
     def reload(self) -> None:
         """Takes up what another process has saved."""
@@ -39,7 +39,7 @@ class FolderSettings:
         if values := read_settings(self.path):
             return values
         if values := read_settings(self.path.with_suffix(".copy")):
-            log.warning(f"{self.path} is damaged, so its copy takes its place.")
+            log.warning(f"{self.path} is damaged or missing, so its copy takes its place.")
             write_json(self.path, values)
         else:
             advice = "Give --exclude, --encoder and --metadata again, if you did."
@@ -48,8 +48,7 @@ class FolderSettings:
 
     def _find_moved(self) -> dict[str, Any]:
         """The settings that this folder had before it was moved here, so that its vectors still serve."""
-        for path in self.path.parent.glob("*.json"):
-            values = read_settings(path)
+        for values in all_settings(self.path.parent).values():
             # Landmarks are the names and sizes of a few of a folder's files.
             landmarks = values.get("landmarks", {})
             here = [name for name, size in landmarks.items() if _has_size(Path(self.folder, name), size)]
@@ -63,6 +62,12 @@ def _has_size(file: Path, size: int) -> bool:
     return file.is_file() and file.stat().st_size == size
 
 
+def all_settings(folder: Path) -> dict[str, dict[str, Any]]:
+    """Each indexed folder's settings, from either copy, by the key that names its files in the cache."""
+    paths = [*sorted(folder.glob("*.copy")), *sorted(folder.glob("*.json"))]
+    return {path.stem: values for path in paths if (values := read_settings(path))}
+
+
 def read_settings(path: Path) -> dict[str, Any]:
     """Empty if the file is missing or damaged."""
     try:
@@ -70,4 +75,4 @@ def read_settings(path: Path) -> dict[str, Any]:
     except (SquareError, TypeError, ValueError):
         return {}
     check_format(f"the index {path}", values.get("format"), FORMAT)
-    return values
+    return values if "folder" in values else {}

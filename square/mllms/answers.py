@@ -3,17 +3,23 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from square.errors import DamagedFile, SquareError
+from square.errors import DamagedFile, SquareError, first_line
 from square.mllms.base import Answer, Request
 from square.mllms.reading import find_json, without_thoughts
 from square.system.cache import plain_diskcache
 from square.system.files import check_format, fingerprint
 
 FORMAT = 1
+_LEFT_AS_IT_IS = (
+    "It holds paid answers, so it is left as it is. If it is damaged, restore it, mend it with sqlite3's "
+    ".recover, or move the folder away"
+)
 _REFUSAL = re.compile(
     r"\W*(?:(?:i['’]?m|i am) (?:\w+ )?sorry|sorry,|i apologi[sz]e|unfortunately, i|as an ai"
     r"|i (?:can ?not|can['’]t|won['’]t|will not|am unable|am not able)|i['’]m (?:unable|not able))",
@@ -53,25 +59,36 @@ def is_refusal(text: str) -> bool:
 
 class AnswerCache:
     def __init__(self, cache: Path) -> None:
+        self._file = cache / "answers" / "cache.db"
         try:
-            self._rows = plain_diskcache(cache / "answers", eviction_policy="none")
+            self._rows = plain_diskcache(self._file.parent, eviction_policy="none")
         except DamagedFile as error:
-            raise SquareError(
-                f"{error}. It holds paid answers, so it is left as it is: restore it, mend it with sqlite3's "
-                ".recover, or move the folder away"
-            ) from None
+            raise SquareError(f"{error}. {_LEFT_AS_IT_IS}") from None
 
     def get(self, key: str) -> Answer | None:
-        row = self._rows.get(key, retry=True)
-        if row is None:
-            return None
-        record = json.loads(row)
-        check_format("a cached answer", record.pop("format"), FORMAT)
-        return Answer(**record)
+        with self._naming_damage():
+            row = self._rows.get(key, retry=True)
+            if row is None:
+                return None
+            record = json.loads(row)
+            check_format("a cached answer", record.pop("format"), FORMAT)
+            if not isinstance(record["text"], str):
+                raise ValueError("an answer has no text")
+            return Answer(**record)
 
     def put(self, key: str, answer: Answer) -> None:
         fields = {name: getattr(answer, name) for name in ("text", "score", "input_tokens", "output_tokens")}
-        self._rows.set(key, json.dumps({"format": FORMAT, **fields}), retry=True)
+        with self._naming_damage():
+            self._rows.set(key, json.dumps({"format": FORMAT, **fields}), retry=True)
 
     def drop(self, key: str) -> None:
-        self._rows.delete(key, retry=True)
+        with self._naming_damage():
+            self._rows.delete(key, retry=True)
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        """SQLite does not notice damage inside a row, which then fails in whatever reads it."""
+        try:
+            yield
+        except (sqlite3.DatabaseError, AttributeError, KeyError, TypeError, ValueError) as error:
+            raise SquareError(f"cannot use {self._file} ({first_line(error)}). {_LEFT_AS_IT_IS}") from None

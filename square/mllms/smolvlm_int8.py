@@ -44,4 +44,4 @@ def int8_tower(checkpoint: Checkpoint, model: Any, mean: Vectors, std: Vectors, 
         except Unsupported as error:
             log.info(f"{checkpoint.name} sees in fp32, not int8: {error.reason}.")
             return None
-    return Tower(folder / "vision.onnx")
+    return Tower(folder / "vision.onnx", cache)

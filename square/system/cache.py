@@ -127,3 +127,5 @@ def plain_diskcache(folder: Path, **settings: Any) -> Any:
     except sqlite3.DatabaseError as error:
         kind = DamagedFile if type(error) is sqlite3.DatabaseError else SquareError
         raise kind(f"cannot read {folder / 'cache.db'} ({error})") from None
+    except (AttributeError, TypeError, ValueError):  # SQLite does not notice damage inside a row.
+        raise DamagedFile(f"cannot read {folder / 'cache.db'} (its settings are garbled)") from None

@@ -218,6 +218,17 @@ def test_a_damaged_model_is_prepared_again_and_a_damaged_checkpoint_is_named(cop
             vectors(load_encoder(str(copy), "int8", cache))
 
 
+@pytest.mark.parametrize("name", ["vision.weights", "text.weights", "model.json"])
+def test_garbled_weights_never_give_other_vectors(tiny, cache, name):
+    encoder = load_encoder(str(tiny), "int8", cache)
+    before, path = vectors(encoder), encoder.folder / name
+    content = path.read_bytes()
+    half = len(content) // 2
+    path.unlink()
+    path.write_bytes(content[:half] + bytes(len(content) - half))
+    np.testing.assert_array_equal(vectors(load_encoder(str(tiny), "int8", cache)), before)
+
+
 @pytest.mark.weights
 def test_the_default_encoder_on_real_photos(shared, cache, tmp_path):
     fast, exact = (load_encoder(defaults.ENCODER, precision, cache) for precision in ("fast", "exact"))

@@ -31,7 +31,8 @@ class FastEncoder(Encoder):
         self.batch_size = max(16, 4 * cores())
         # Enough for the resize to work with, and it lets a 12 MP photo decode at an eighth.
         self.decode_side = 3 * self.model.vision.image_size // 2
-        self._vision, self._text = Tower(self.folder / "vision.onnx"), Tower(self.folder / "text.onnx")
+        self._vision = Tower(self.folder / "vision.onnx", cache)
+        self._text = Tower(self.folder / "text.onnx", cache)
 
     def prepare(self, image: Image) -> NDArray[Any]:
         return self.model.pixels(image)
@@ -64,6 +65,8 @@ class FastEncoder(Encoder):
             log.warning(f"{self.folder} is damaged, so it is prepared again.")
             shutil.rmtree(self.folder, ignore_errors=True)
             self._build_if_missing()
+            self._vision.unload()
+            self._text.unload()
             return tower(inputs)
 
     def _build_if_missing(self) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from square.encoders.base import Unsupported
+from square.encoders.fast.checking import RECORD, digests_of
 from square.encoders.fast.runtime import Tower
 from square.encoders.fast.siglip import Siglip
 from square.encoders.fast.towers import write_tower
@@ -20,7 +21,7 @@ MIN_COSINE = 0.99
 
 def prepare(model: Any, folder: Path, samples: Mapping[str, Sequence[NDArray[Any]]]) -> None:
     """Writes a tower for each key of `samples`, and checks it on those inputs. `model` is like a `Siglip`."""
-    name = model.checkpoint.name
+    name, cache = model.checkpoint.name, folder.parents[1]
     with locked(folder.with_suffix(".lock"), lambda: log.info(f"Waiting while {name} is prepared.")):
         if folder.exists():
             return
@@ -30,7 +31,8 @@ def prepare(model: Any, folder: Path, samples: Mapping[str, Sequence[NDArray[Any
         draft.mkdir(exist_ok=True)  # A killed process may have left it.
         try:
             cosines = {tower: _build(model, tower, draft, inputs) for tower, inputs in samples.items()}
-            write_json(draft / "model.json", {"name": name, "cosines": cosines})
+            digests = {tower: digests_of(draft / f"{tower}.onnx", cache, anew=True) for tower in samples}
+            write_json(draft / RECORD, {"name": name, "cosines": cosines, "digests": digests})
             for path in draft.iterdir():
                 with path.open("r+b") as file:
                     os.fsync(file.fileno())

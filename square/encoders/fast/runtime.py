@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from square.data import Vectors, unit
+from square.encoders.fast.checking import check_tower
 from square.errors import DamagedFile, first_line
 
 # Up to this many inputs are a query, which wants a quick start more than throughput.
@@ -25,8 +26,9 @@ def cores() -> int:
 
 
 class Tower:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, cache: Path | None = None) -> None:
+        """With the `cache` that it was prepared in, its files are checked when they are loaded."""
+        self._path, self._cache = path, cache
         self._sessions: dict[bool, Any] = {}
         self._lock = Lock()
 
@@ -39,6 +41,11 @@ class Tower:
         with ThreadPoolExecutor(cores() if bulk else 1) as pool:
             return list(pool.map(lambda x: session.run(None, {"x": x})[0], inputs))
 
+    def unload(self) -> None:
+        """The next call loads the files again."""
+        with self._lock:
+            self._sessions.clear()
+
     def _session(self, bulk: bool) -> Any:
         with self._lock:
             if bulk not in self._sessions:
@@ -48,6 +55,9 @@ class Tower:
     def _open(self, bulk: bool) -> Any:
         import onnxruntime
 
+        if self._cache:
+            # Work in bulk stores many vectors, and can afford to read the files in full.
+            check_tower(self._path, self._cache, anew=bulk)
         options = onnxruntime.SessionOptions()
         # The graph is written as it should run.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
