@@ -1,5 +1,6 @@
 """A folder's catalogue, if it has one. Without one, DuckDB is not imported."""
 
+import gc
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -133,6 +134,9 @@ class Metadata:
             if version != self._version:
                 from square.catalogue.table import Table
 
+                if self._table:
+                    # A failed query's traceback holds an old table in a cycle, which only a collection frees.
+                    gc.collect()
                 self._table, self._version = Table(self.copy), version
             return self._table
 

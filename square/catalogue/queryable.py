@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import duckdb
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from square.errors import SquareError
 from square.feeds.sql import ISO_DATE, find_column, has_rows, quoted, reason_of
 from square.filters import EXAMPLE, check_dates, parse_filter
+from square.system.memo import memoized
 
 # What one filter may take, beyond the table itself.
 MAX_SECONDS = 5.0
@@ -31,22 +31,28 @@ class QueryableTable:
         self._db, self.columns, self.notes, self.undated = db, list(columns), notes, undated
         # One query at a time, so that a slow filter's interruption hits no other.
         self._lock = threading.Lock()
-        self._verdicts = lru_cache(16)(self._apply)
-        self.groups = lru_cache(4)(self._groups)
-        self._holds_dates = lru_cache(64)(self._is_date_column)
-        self.named = lru_cache(16)(self._named)
+        self._verdicts = memoized(self._apply, 16)
+        self._groups = memoized(self._number_values, 4)
+        self._holds_dates = memoized(self._is_date_column, 64)
+        self._named = memoized(self._parse_names, 16)
 
     @property
     def max_seconds(self) -> float:
         return MAX_SECONDS
 
-    def _named(self, where: str) -> list[str]:
+    def named(self, where: str) -> list[str]:
         """The names of the columns in a filter, as they were typed."""
+        return self._named(where)
+
+    def _parse_names(self, where: str) -> list[str]:
         with self._lock:
             return parse_filter(self._db, where)[1]
 
-    def _groups(self, column: str) -> NDArray[np.int64]:
+    def groups(self, column: str) -> NDArray[np.int64]:
         """A number for each row's value, or -1 for none."""
+        return self._groups(column)
+
+    def _number_values(self, column: str) -> NDArray[np.int64]:
         name = quoted(find_column(column, self.columns))
         (groups,) = self._arrays(
             f"SELECT if(value IS NULL, -1, dense_rank() OVER (ORDER BY value))"

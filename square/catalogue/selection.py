@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from square.gallery.exact import Mask, Positions
 from square.gallery.scope import Scope
 from square.gallery.sharing import Sharing
 from square.query import Query
+from square.system.memo import memoized
 from square.system.progress import plural
 
 if TYPE_CHECKING:
@@ -26,9 +27,9 @@ if TYPE_CHECKING:
 class Selection:
     def __init__(self, ids: Sequence[str], facts: Facts, catalogue: "Catalogue | None") -> None:
         self.ids, self.facts, self.catalogue = ids, facts, catalogue
-        self._passing = lru_cache(16)(lambda where: self._pairs.passing(self._verdicts(where)))
-        self._sharing = lru_cache(4)(self._shared_pairs)
-        self.notes = lru_cache(16)(self._notes)
+        self._passing = memoized(self._passing_pairs, 16)
+        self._sharing = memoized(self._shared_pairs, 4)
+        self._notes = memoized(self._write_notes, 16)
 
     @cached_property
     def hides(self) -> bool:
@@ -102,8 +103,14 @@ class Selection:
         groups = self.catalogue.table.groups(column)[links]
         return groups[groups >= 0]
 
-    def _notes(self, where: str) -> list[str]:
+    def _passing_pairs(self, where: str) -> tuple[Mask, Positions]:
+        return self._pairs.passing(self._verdicts(where))
+
+    def notes(self, where: str) -> list[str]:
         """Says which variants a filter leaves out only because their stock or price is unknown."""
+        return self._notes(where)
+
+    def _write_notes(self, where: str) -> list[str]:
         if not (self.catalogue and where):
             return []
         table, notes = self.catalogue.table, []

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, NoReturn
 
 import typer
@@ -64,9 +65,10 @@ def _common(
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info and record.exc_info[1]:
-            _print_user_traceback(record.exc_info[1])
-        print(printable(record.getMessage()), file=sys.stderr)
+        with suppress(OSError):  # A server's log may be on a disk that is full.
+            if record.exc_info and record.exc_info[1]:
+                _print_user_traceback(record.exc_info[1])
+            print(printable(record.getMessage()), file=sys.stderr)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -29,7 +29,7 @@ from square.web.names import id_of, name_of, readable
 from square.web.renames import picture_now
 from square.web.results import pictures
 from square.web.schemas import IndexState
-from square.web.watching import Deletions, changes
+from square.web.watching import Deletions, Retry, changes
 
 MAX_FOLDERS = 1000
 
@@ -145,14 +145,20 @@ class Service:
         return self._progress["state"] is IndexState.INDEXING and not len(self.index.gallery)
 
     def _keep_up_to_date(self, update: bool) -> None:
-        for files in changes(self.index, self._stop) if update else [None]:
+        retry, last_failure = Retry(), None
+        for files in changes(self.index, self._stop, retry) if update else [None]:
             try:
                 self._refresh(files)
+                retry.cancel()
+                last_failure = None
             except _Stopped:
                 return
             except Exception as error:  # Whatever it is, the page must not wait for ever.
-                log.warning(f"Indexing stopped: {first_line(error)}", exc_info=True)
-                self._progress.update(state=IndexState.FAILED, message=printable(first_line(error)))
+                if first_line(error) != last_failure:
+                    log.warning(f"Indexing stopped: {first_line(error)}", exc_info=True)
+                last_failure = first_line(error)
+                self._progress.update(state=IndexState.FAILED, message=printable(last_failure))
+                retry.schedule()
             self._progress["version"] += 1
 
     def _refresh(self, files: Sequence[str] | None) -> None:

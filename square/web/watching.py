@@ -1,5 +1,6 @@
 """Tells when a folder or its catalogue has changed."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -13,14 +14,36 @@ from square.index.options import IndexOptions
 # Network drives send no events, and no error either. So the folder is also listed this often, in seconds,
 # or less often if listing it would take more than a tenth of the time.
 POLL = 4.0
+# The pauses after a failed update, in seconds.
+FIRST_PAUSE, LONGEST_PAUSE = 1.0, 300.0
 
 
-def changes(index: Index, stop: Event) -> Iterator[list[str]]:
-    """Yields the files' names at once, and then whenever the files are not as they were."""
+class Retry:
+    """When to try a failed update again. The pause doubles, since the cause may last."""
+
+    def __init__(self) -> None:
+        self._due, self._pause = math.inf, FIRST_PAUSE
+
+    def schedule(self) -> None:
+        self._due = time.monotonic() + self._pause
+        self._pause = min(2 * self._pause, LONGEST_PAUSE)
+
+    def cancel(self) -> None:
+        self._due, self._pause = math.inf, FIRST_PAUSE
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+
+def changes(index: Index, stop: Event, retry: Retry | None = None) -> Iterator[list[str]]:
+    """Yields the files' names at once, and then whenever the files have changed or a retry is due."""
     known, next_listing = None, 0.0
     for has_event in _wakings(index, stop):
         start = time.monotonic()
-        if has_event or start >= next_listing:
+        if retry and retry.is_due:
+            known = None
+        if has_event or known is None or start >= next_listing:
             names, state = _listing(index.options)
             next_listing = _next_listing(start)
             if state != known:

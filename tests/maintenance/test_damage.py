@@ -1,0 +1,75 @@
+"""Stored files that are lost or garbled, and a server that outlives its troubles."""
+
+import gc
+import weakref
+from contextlib import suppress
+
+import pytest
+from browser import serving, until
+
+from square import Index, SquareError
+from square.mllms.answers import AnswerCache
+from square.mllms.base import Answer
+from square.web.service import Service
+
+pytestmark = pytest.mark.usefixtures("encoder", "cache")
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_exclusions_survive_the_loss_of_the_settings(shapes, cache, moved):
+    folder = shapes / "images"
+    Index(folder, exclude=["red*"]).update()
+    (settings,) = cache.glob("folders/*.json")
+    settings.unlink()
+    index = Index(folder.rename(shapes / "moved") if moved else folder)
+    index.update()
+    assert index.ids and not [name for name in index.ids if name.startswith("red")]
+
+
+def test_each_garbled_page_of_the_answers_gives_them_or_names_the_file(tmp_path):
+    answers = AnswerCache(tmp_path / "sound")
+    for number in range(50):
+        answers.put(str(number), Answer(f"answer {number}"))
+    answers._rows.close()
+    sound = (tmp_path / "sound/answers/cache.db").read_bytes()
+    for start in range(0, len(sound), 2048):
+        table = tmp_path / f"{start}/answers/cache.db"
+        table.parent.mkdir(parents=True)
+        table.write_bytes(sound[:start] + bytes(2048) + sound[start + 2048 :])
+        try:
+            answers = AnswerCache(table.parents[1])
+            for number in range(50):
+                assert answers.get(str(number)) in (None, Answer(f"answer {number}"))
+        except SquareError as error:
+            assert str(table) in str(error)
+
+
+def test_a_failed_update_is_tried_again(shapes, monkeypatch):
+    index, failures = Index(shapes / "images"), [OSError(28, "No space left on device")]
+    update = index.update
+
+    def fail_once(*arguments, **options):
+        if failures:
+            raise failures.pop()
+        return update(*arguments, **options)
+
+    monkeypatch.setattr(index, "update", fail_once)
+    with serving(Service(index)) as api:
+        until(lambda: api.get("/api/status").json()["state"] == "ready")
+        assert api.get("/api/status").json()["images"] == 24 and not failures
+
+
+def test_replaced_catalogues_are_freed(shapes, tmp_path):
+    index, tables = Index(shapes / "images"), []
+    gc.disable()
+    try:
+        for change in range(1, 6):
+            (tmp_path / "feed.csv").write_text(f"image,price\nred-star.png,{10**change}\n")
+            index.update(metadata=tmp_path / "feed.csv")
+            assert len(index.search(text="red", where="price > 0")) == 1
+            with suppress(SquareError):
+                index.search("no such file.png")
+            tables.append(weakref.ref(index.storage.metadata.table()))
+        assert [table() for table in tables[:3]] == [None] * 3
+    finally:
+        gc.enable()
