@@ -16,7 +16,7 @@ def cache(
         Argument(help="Frees what no folder or run uses, but no MLLM's answer.", metavar="[prune]"),
     ] = None,
     forget_missing: Annotated[
-        bool, flag("Prune the indexes of folders that are no longer there, too.", None, "--forget-missing")
+        bool, flag("Also prune the folders and runs that are no longer there.", None, "--forget-missing")
     ] = False,
     cache: o.Cache = None,
 ) -> None:

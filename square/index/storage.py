@@ -152,12 +152,16 @@ class IndexStorage:
         """Reads the manifest and the parts again if they, their vectors or their index have changed."""
         store, parts_path = self.options.embedder.store, table_path(self.manifest_path)
         states = [self._approximate_folder(layer) / approximate.STATE for layer in ("pictures", "people")]
-        version = [file_version(path) for path in (self.manifest_path, parts_path, *states)], store.epoch
+        epoch = store.epoch
+        version = [file_version(path) for path in (self.manifest_path, parts_path, *states)], epoch
         if version == self._version:
             return
         manifest, parts = Manifest.read(self.manifest_path), PartTable.read(parts_path)
         embedded = manifest.embedded + parts.embedded
-        rows_moved = [manifest.align(store), parts.align(store)]
+        rows_moved, matrix = [manifest.align(store), parts.align(store)], store.matrix()
+        if store.epoch != epoch:  # Pruning has renumbered the rows meanwhile.
+            self._load()
+            return
         if lost := embedded - manifest.embedded - parts.embedded:
             log.warning(
                 f"The cache has lost the vectors of {plural(lost, 'picture')}, which no search can "
@@ -171,10 +175,7 @@ class IndexStorage:
 
         ready = manifest.rows >= 0
         ids = manifest.names if ready.all() else [manifest.names[at] for at in np.flatnonzero(ready)]
-        files, facts = (
-            Gallery(ids, store.matrix(), manifest.rows[ready], manifest.keys[ready]),
-            manifest.facts[ready],
-        )
+        files, facts = Gallery(ids, matrix, manifest.rows[ready], manifest.keys[ready]), manifest.facts[ready]
         self._layers = Layers(files, parts, accelerated)
         # Without parts, the files are what is searched.
         self._gallery = files if len(parts.files) else self._layers.pictures.gallery

@@ -5,11 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from square.encoders.base import EncoderInfo
-from square.errors import SquareError
-from square.folder.settings import read_settings
+from square.folder.settings import all_settings
+from square.runs.notes import RunNote, read_notes, vector_store_of
 from square.runs.record import RUNS, RunFolder
-from square.system.files import read_json
 
 _KINDS = {
     "answers": "MLLM answers",
@@ -37,6 +35,8 @@ def contents(cache: Path) -> list[CachePart]:
             users[name].append(str(folder) if folder.is_dir() else f"{folder} (missing)")
     for run in known_runs(cache):
         users[vector_store_of(run)].append(str(run.path))
+    for note in missing_runs(cache):
+        users[note.store or ""].append(f"{note.run} (missing)")
     stores = sorted(cache.glob("vectors/*/"))
     parts = [CachePart("vectors", store, size_of(store), users[store.name]) for store in stores]
     parts += [CachePart(kind, cache / name, size_of(cache / name), []) for name, kind in _KINDS.items()]
@@ -46,25 +46,20 @@ def contents(cache: Path) -> list[CachePart]:
 
 def known_folders(cache: Path) -> dict[str, Path]:
     """The folders that have been indexed, by the key that names their files in the cache."""
-    found = {path.stem: read_settings(path) for path in sorted(cache.glob("folders/*.json"))}
-    return {key: Path(settings["folder"]) for key, settings in found.items() if "folder" in settings}
+    return {key: Path(settings["folder"]) for key, settings in all_settings(cache / "folders").items()}
 
 
 def known_runs(cache: Path) -> list[RunFolder]:
-    """The runs that use vectors: those that were written with this cache, and those under runs/."""
+    """The readable runs that use vectors: those that were opened with this cache, and those under runs/."""
     folders = {path.resolve() for path in RUNS.glob("*/")}
-    for note in cache.glob("runs/*.json"):
-        try:
-            folders.add(Path(read_json(note)["run"]))
-        except SquareError:
-            note.unlink()  # The run's next stage writes it again.
+    folders |= {note.run for note in read_notes(cache) if note.run}
     return [run for run in RunFolder.among(sorted(folders)) if vector_store_of(run)]
 
 
-def vector_store_of(run: RunFolder) -> str:
-    """The name of the folder that holds its vectors. Empty if it has ranked nothing."""
-    used = run.stage("retrieve").get("settings")
-    return EncoderInfo("", used["revision"], used["precision"], used["recipe"]).key if used else ""
+def missing_runs(cache: Path) -> list[RunNote]:
+    """The notes of the runs that may use vectors, and cannot be read."""
+    notes = [note for note in read_notes(cache) if note.store != ""]
+    return [note for note in notes if not (note.run and any(RunFolder.among([note.run])))]
 
 
 def size_of(path: Path) -> int:

@@ -5,19 +5,18 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from more_itertools import chunked
-
 from square.datasets import load_dataset
 from square.datasets.damage import needed
 from square.errors import SquareError
 from square.folder.manifest import Manifest
 from square.folder.parts import table_path
 from square.item import Item
-from square.maintenance.contents import known_folders, known_runs, size_of, vector_store_of
+from square.maintenance.contents import known_folders, known_runs, missing_runs, size_of
 from square.regions.finding import Part, PartKind, regions_of
 from square.regions.options import RegionOptions
 from square.regions.people import People
 from square.regions.table import PartTable
+from square.runs.notes import vector_store_of
 from square.runs.record import RunFolder
 from square.store.embedder import vector_key
 from square.store.vectors import UnitVectorStore
@@ -27,26 +26,22 @@ from square.system.progress import log
 
 
 def prune(cache: Path, forget_missing: bool = False) -> int:
-    """Returns the bytes freed. By default a missing folder keeps its vectors, as its drive may be away."""
+    """Returns the bytes freed. By default a missing folder or run keeps its vectors, as it may be back."""
     before, runs = size_of(cache), known_runs(cache)
 
     def busy() -> None:
         raise SquareError("another square is using this cache; prune it when that has finished")
 
+    unused = []
     with ExitStack() as stack:
         for lock in [*cache.glob("vectors/*/folders/*.lock"), *(run.path / ".lock" for run in runs)]:
             if lock.exists():
                 stack.enter_context(locked(lock, busy))
-        for key, folder in known_folders(cache).items():
-            if folder.is_dir():
-                continue
-            if forget_missing:
-                for pattern in ("folders", "catalogues", "vectors/*/folders"):
-                    _remove(path for path in cache.glob(f"{pattern}/{key}.*") if path.suffix != ".lock")
-            else:
-                log.info(f"Keeping the index of {folder}, which is missing; --forget-missing frees it.")
-        unused = []
+        _forget_or_name_the_missing(cache, forget_missing)
+        missing = missing_runs(cache)
         for store in sorted(cache.glob("vectors/*/")):
+            if any(note.store in (store.name, None) for note in missing):
+                continue
             manifests = list(store.glob("folders/*.npz"))
             its_runs = [run for run in runs if vector_store_of(run) == store.name]
             if manifests or its_runs:
@@ -57,27 +52,45 @@ def prune(cache: Path, forget_missing: bool = False) -> int:
     return max(0, before - size_of(cache))
 
 
+def _forget_or_name_the_missing(cache: Path, forget: bool) -> None:
+    for key, folder in known_folders(cache).items():
+        if folder.is_dir():
+            continue
+        if forget:
+            for pattern in ("vectors/*/folders", "catalogues", "folders"):
+                _remove(path for path in cache.glob(f"{pattern}/{key}.*") if path.suffix != ".lock")
+        else:
+            log.info(f"Keeping the index of {folder}, which is missing; --forget-missing frees it.")
+    for note in missing_runs(cache):
+        if forget:
+            note.path.unlink()
+        else:
+            run = note.run or f"the run noted in {note.path}"
+            log.info(f"Keeping the vectors of {run}, which cannot be read; --forget-missing frees them.")
+
+
 def _prune_store(folder: Path, manifests: list[Path], runs: Sequence[RunFolder], cache: Path) -> None:
-    """Writes the store again with only the vectors that these folders and runs use."""
-    used = {key.decode() for path in manifests for key in Manifest.read(path).keys}
-    used |= {key.decode() for path in manifests for key in PartTable.read(table_path(path)).keys}
-    for run in runs:
-        if (keys := _vector_keys_of(run, cache)) is None:
-            log.info(f"Keeping all of {folder}, since it is not known which of its vectors {run.path} uses.")
+    """Keeps only the vectors that these folders and runs use, or all if that is not known."""
+    keys_by_user = {path: _vector_keys_in(path) for path in manifests}
+    keys_by_user |= {run.path: _vector_keys_of(run, cache) for run in runs}
+    used: set[str] = set()
+    for user, keys in keys_by_user.items():
+        if keys is None:
+            log.info(f"Keeping all of {folder}, since it is not known which of its vectors {user} uses.")
             return
         used |= keys
-    old = UnitVectorStore(folder / "images")
-    held = old.keys()
-    kept = [key for key in held if key in used]
-    if len(kept) < len(old.matrix()):
-        _remove([folder / "images.new", folder / "images.old"])
-        new = UnitVectorStore(folder / "images.new")
-        for batch in chunked(kept, 65_536):
-            new.add(batch, old.matrix()[old.rows(batch)])
-        # The rows get new numbers. Each index finds its rows again by their keys.
-        old.folder.rename(folder / "images.old")
-        new.folder.rename(old.folder)
-        _remove([folder / "images.old"])
+    UnitVectorStore(folder / "images").keep_only(used)
+    _remove([folder / "images.new", folder / "images.old"])  # An earlier release may have left them.
+
+
+def _vector_keys_in(manifest_path: Path) -> set[str] | None:
+    """The keys of a folder's files and of their parts. None if either table is damaged."""
+    manifest, parts_path = Manifest.read(manifest_path), table_path(manifest_path)
+    parts = PartTable.read(parts_path)
+    # A damaged table is read as an empty one that has no epoch.
+    if not (manifest.names or manifest.epoch) or (parts_path.exists() and not parts.epoch):
+        return None
+    return {key.decode() for key in (*manifest.keys, *parts.keys)}
 
 
 def _vector_keys_of(run: RunFolder, cache: Path) -> set[str] | None:

@@ -19,7 +19,6 @@ from square.runs.places import guessed_places, known_places, relative_place
 from square.runs.rows import Row
 from square.system.files import (
     check_format,
-    fingerprint,
     json_line,
     locked,
     read_json,
@@ -260,11 +259,3 @@ def _free_path(name: str) -> Path:
     taken = [path.name.removeprefix(f"{stem}-") for path in RUNS.glob(f"{stem}-*")]
     highest = max((int(number) for number in taken if number.isdecimal()), default=0)
     return RUNS / f"{stem}-{highest + 1:03}"
-
-
-def note_run(cache: Path, folder: Path) -> None:
-    """Tells the cache of a run, wherever it is, so that pruning spares its vectors."""
-    where = str(folder.resolve())
-    note = cache / "runs" / f"{fingerprint(where)}.json"
-    if not note.exists():
-        write_json(note, {"format": FORMAT, "run": where})

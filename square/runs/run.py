@@ -26,6 +26,7 @@ from square.runs import first_pass
 from square.runs.collection import check_filter, part_gallery
 from square.runs.labels import given_label, models_used
 from square.runs.mllm_plan import MllmPlan
+from square.runs.notes import note_run, vector_store_of
 from square.runs.opening import Opener
 from square.runs.planning import caption_plan, rerank_plan
 from square.runs.record import RUNS
@@ -71,6 +72,8 @@ class Run:
             self.state = opener.of_folder()
         else:
             self.state = opener.of_dataset(dataset if isinstance(dataset, Source) else Source(str(dataset)))
+        if store := vector_store_of(self.state.folder):  # It may have been moved, or be older than the notes.
+            note_run(self.cache, self.path, store)
         # The user's own encoder and MLLMs. The record has their names, but cannot load them again.
         self._encoder: EncoderLike | None = None
         self._mllms: dict[str, mllms.MLLM] = {}

@@ -9,6 +9,7 @@ from typing import Any
 from square import defaults
 from square.errors import SquareError
 from square.pipeline import Outcome
+from square.runs.notes import note_run, vector_store_of
 from square.runs.record import (
     CAPTIONED_QUERIES,
     REPLACED,
@@ -17,7 +18,6 @@ from square.runs.record import (
     RunFolder,
     StageRecord,
     as_json,
-    note_run,
     package_versions,
 )
 from square.runs.rows import Row
@@ -167,7 +167,7 @@ def _begin(state: RunState, stage: str, entry: StageRecord, kept_rows: Mapping[s
         write_json(folder.path / CAPTIONED_QUERIES, state.hashes.each_query)
     folder.save(stage, entry)
     save_labels(folder, state.dataset)
-    note_run(state.cache, folder.path)
+    note_run(state.cache, folder.path, vector_store_of(folder))
     if state.remember:
         folder.remember()
 

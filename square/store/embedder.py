@@ -166,8 +166,11 @@ class Embedder:
         return self.store.rows([view_key(str(digest), view) for digest in digests])
 
     def images(self, items: Sequence[Item]) -> Vectors:
-        rows = self.require(items).rows
-        return self.store.matrix()[rows]
+        while True:
+            epoch = self.store.epoch
+            rows, matrix = self.require(items).rows, self.store.matrix()
+            if self.store.epoch == epoch:  # Otherwise pruning has renumbered the rows meanwhile.
+                return matrix[rows]
 
     def texts(self, texts: Sequence[str], images: Vectors | None = None) -> Vectors:
         """One vector for each text. One that is too long is cut into pieces, which `pooled` combines."""

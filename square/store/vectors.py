@@ -1,13 +1,14 @@
-"""An append-only table of vectors by key, which many processes can read and write at once."""
+"""A table of vectors by key, which many processes can read and write at once."""
 
 import os
 import sqlite3
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from more_itertools import chunked
 from numpy.typing import NDArray
 
 from square.data import Vectors
@@ -32,6 +33,8 @@ class VectorStore:
         self.folder = folder
         self._keys = folder / "keys.sqlite"
         self._file = folder / "vectors.f32"
+        # What `keep_only` writes to take the place of that file.
+        self._successor = folder / "vectors.next"
 
     @property
     def epoch(self) -> str:
@@ -72,7 +75,7 @@ class VectorStore:
                 file.flush()
                 os.fsync(file.fileno())
             db.execute("INSERT OR REPLACE INTO shape VALUES (0, ?, ?)", (count + len(new), width))
-            db.execute("UPDATE state SET stamp=?", (self._stamp(),))
+            db.execute("UPDATE state SET stamp=?", (_stamp(self._file),))
         return self.rows(keys)
 
     def matrix(self) -> Vectors:
@@ -80,25 +83,46 @@ class VectorStore:
         with self._table() as db:
             return self._mapped(*_shape(db))
 
+    def keep_only(self, keys: Container[str]) -> None:
+        """Frees all other vectors. The rows get new numbers, and so a new epoch begins.
+
+        A kill before the commit changes nothing. After it, whoever next opens the store swaps the files.
+        """
+        with self._table(writing=True) as db:
+            count, width = _shape(db)
+            kept = {key: row for key, row in db.execute("SELECT * FROM rows ORDER BY row") if key in keys}
+            self._successor.unlink(missing_ok=True)
+            if len(kept) == count:
+                return
+            matrix = self._mapped(count, width)
+            with self._successor.open("wb") as file:
+                for rows in chunked(kept.values(), _BLOCK):
+                    file.write(matrix[rows].tobytes())
+                file.flush()
+                os.fsync(file.fileno())
+            del matrix  # Windows cannot replace a file that is mapped.
+            db.execute("DELETE FROM rows")
+            db.executemany("INSERT INTO rows VALUES (?, ?)", ((key, row) for row, key in enumerate(kept)))
+            db.execute("UPDATE shape SET count=?", (len(kept),))
+            db.execute("UPDATE state SET epoch=?, stamp=?", (uuid.uuid4().hex, _stamp(self._successor)))
+        with self._table() as db:  # This swaps the files.
+            db.commit()
+            db.execute("VACUUM")
+
     @contextmanager
     def _table(self, writing: bool = False) -> Iterator[sqlite3.Connection]:
         """A transaction in which every key names a valid vector. Writing also locks the vector file."""
         with database(self._keys, SCHEMA) as db:
             db.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-            if not self._is_unchanged(db):
+            if not _describes(db, self._file):
                 db.rollback()
                 db.execute("BEGIN IMMEDIATE")
+                if self._successor.exists() and _describes(db, self._successor):
+                    self._successor.replace(self._file)
                 # Another process may have been in the middle of a write.
-                if not self._is_unchanged(db):
+                if not _describes(db, self._file):
                     self._repair(db)
             yield db
-
-    def _is_unchanged(self, db: sqlite3.Connection) -> bool:
-        return bool(db.execute("SELECT 1 FROM state WHERE stamp=?", (self._stamp(),)).fetchone())
-
-    def _stamp(self) -> str:
-        status = self._file.stat() if self._file.exists() else None
-        return f"{status.st_size} {status.st_mtime_ns}" if status else ""
 
     def _repair(self, db: sqlite3.Connection) -> None:
         """Forgets the rows that the file no longer holds, or holds with a length that shows damage."""
@@ -120,7 +144,7 @@ class VectorStore:
             self._file.unlink()  # Without its keys it is of no use, and a server may still have it mapped.
         state = db.execute("SELECT epoch FROM state").fetchone()
         epoch = state[0] if state and not lost else uuid.uuid4().hex
-        db.execute("INSERT OR REPLACE INTO state VALUES (0, ?, ?)", (epoch, self._stamp()))
+        db.execute("INSERT OR REPLACE INTO state VALUES (0, ?, ?)", (epoch, _stamp(self._file)))
 
     @staticmethod
     def _has_valid_length(squared: Vectors) -> NDArray[np.bool_]:
@@ -144,6 +168,16 @@ def finite(vectors: Vectors) -> Vectors:
     if not np.isfinite(vectors).all():
         raise SquareError("the model's arithmetic overflowed; try --precision fp32, or --device cpu")
     return vectors
+
+
+def _describes(db: sqlite3.Connection, file: Path) -> bool:
+    """Whether the table was written for this file as it is now."""
+    return bool(db.execute("SELECT 1 FROM state WHERE stamp=?", (_stamp(file),)).fetchone())
+
+
+def _stamp(file: Path) -> str:
+    status = file.stat() if file.exists() else None
+    return f"{status.st_size} {status.st_mtime_ns}" if status else ""
 
 
 def _shape(db: sqlite3.Connection) -> tuple[int, int]:

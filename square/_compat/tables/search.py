@@ -31,6 +31,7 @@ MOVED = {
     "runs.places:way_from": "runs.places:relative_place",
     "runs.record:ASKED": "runs.record:CAPTIONED_QUERIES",
     "runs.record:answer_status": "runs.rows:answer_status",
+    "runs.record:note_run": "runs.notes:note_run",
     "runs.state:RunState.resumed": "runs.state:RunState.resumed_options",
     "runs.state:Writing": "runs.writing:Writing",
     "runs.state:ranking_row": "runs.rows:ranking_row",
