@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,4 +64,9 @@ def missing_runs(cache: Path) -> list[RunNote]:
 
 
 def size_of(path: Path) -> int:
-    return sum(Path(folder, name).lstat().st_size for folder, _, names in os.walk(path) for name in names)
+    size = 0
+    for folder, _, names in os.walk(path):
+        for name in names:
+            with suppress(FileNotFoundError):  # A running server's temporary files come and go.
+                size += Path(folder, name).lstat().st_size
+    return size
