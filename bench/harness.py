@@ -12,6 +12,7 @@ from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[1]
 SETS = REPO.parent / "shared" / "sets"
+CACHE_FOLDER = Path(os.environ.get("SQUARE_CACHE") or REPO / "cache")
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """The labelled sets as vectors, ready to be scored by any fusion many times over."""
 
-import os
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import replace
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from harness import REPO, SETS
+from harness import CACHE_FOLDER, SETS
 
 from square import defaults
 from square.data import Ranking
@@ -29,7 +28,7 @@ from square.system.cache import cache_dir
 
 FREE_FORM = ("shoes", "scenes", "walkers composed", "walkers text")
 TEMPLATED = ("clothing", "grocery", "recolour")
-CACHE = cache_dir(os.environ.get("SQUARE_CACHE") or REPO / "cache")
+CACHE = cache_dir(CACHE_FOLDER)
 WORDING = Path(__file__).with_name("wording")
 
 

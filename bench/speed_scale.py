@@ -5,7 +5,6 @@ working folder and the larger size: python bench/speed_scale.py WORK [COUNT]
 """
 
 import json
-import os
 import shutil
 import sys
 import time
@@ -15,19 +14,18 @@ from typing import Any
 
 import numpy as np
 import synthetic
-from harness import REPO, Row, interleave, run_process
+from harness import CACHE_FOLDER, Row, interleave, run_process
 
 from square.gallery import approximate as lance
 from square.gallery.exact import Gallery
 
-CACHE = Path(os.environ.get("SQUARE_CACHE") or REPO / "cache")
 QUERIES, TIMED, TOP = 100, 10, 20
 
 
 def rows(work: Path, large: int = 1_000_000) -> Iterator[Row]:
     small = large // 10
     # Whatever is made once, vectors and the queries' embeddings, is made here.
-    synthetic.scorers(synthetic.gallery(large, work, CACHE), QUERIES, CACHE)
+    synthetic.scorers(synthetic.gallery(large, work, CACHE_FOLDER), QUERIES, CACHE_FOLDER)
     few, many = ({name: measured(name, count, work) for name in STEPS} for count in (small, large))
 
     versus = many["compare"]
@@ -68,7 +66,7 @@ def measured(step: str, count: int, work: Path) -> dict[str, Any]:
 
 
 def scan(gallery: Gallery, folder: Path) -> dict[str, float]:
-    (seconds,) = interleave(one_by_one(gallery, synthetic.scorers(gallery, 5, CACHE)))
+    (seconds,) = interleave(one_by_one(gallery, synthetic.scorers(gallery, 5, CACHE_FOLDER)))
     return {"seconds": seconds / 5}
 
 
@@ -85,13 +83,16 @@ def build(gallery: Gallery, folder: Path) -> dict[str, float]:
 
 
 def ask(gallery: Gallery, folder: Path) -> dict[str, float]:
-    scorers = synthetic.scorers(gallery, QUERIES, CACHE)
+    scorers = synthetic.scorers(gallery, QUERIES, CACHE_FOLDER)
     (seconds,) = interleave(one_by_one(lance.LanceGallery(gallery, folder), scorers), rounds=1)
     return {"seconds": seconds / QUERIES}
 
 
 def compare(gallery: Gallery, folder: Path) -> dict[str, float]:
-    scorers, approximate = synthetic.scorers(gallery, QUERIES, CACHE), lance.LanceGallery(gallery, folder)
+    scorers, approximate = (
+        synthetic.scorers(gallery, QUERIES, CACHE_FOLDER),
+        lance.LanceGallery(gallery, folder),
+    )
     pairs = zip(gallery.search(scorers, TOP), approximate.search(scorers, TOP), strict=True)
     recall = np.mean([np.isin(exact, found).mean() for (exact, _), (found, _) in pairs])
     # A scan takes as long for any query. The approximate search does not, so it answers them all.
