@@ -16,7 +16,7 @@ from square.regions.finding import Part, PartKind, regions_of
 from square.regions.options import RegionOptions
 from square.regions.people import People
 from square.regions.table import PartTable
-from square.runs.notes import vector_store_of
+from square.runs.notes import RunNote, vector_store_of
 from square.runs.record import RunFolder
 from square.store.embedder import vector_key
 from square.store.vectors import UnitVectorStore
@@ -37,8 +37,8 @@ def prune(cache: Path, forget_missing: bool = False) -> int:
         for lock in [*cache.glob("vectors/*/folders/*.lock"), *(run.path / ".lock" for run in runs)]:
             if lock.exists():
                 stack.enter_context(locked(lock, busy))
-        _forget_or_name_the_missing(cache, forget_missing)
-        missing = missing_runs(cache)
+        _forget_or_name_missing_folders(cache, forget_missing)
+        missing = _forget_or_name_missing_runs(cache, forget_missing)
         for store in sorted(cache.glob("vectors/*/")):
             if any(note.store in (store.name, None) for note in missing):
                 continue
@@ -52,7 +52,7 @@ def prune(cache: Path, forget_missing: bool = False) -> int:
     return max(0, before - size_of(cache))
 
 
-def _forget_or_name_the_missing(cache: Path, forget: bool) -> None:
+def _forget_or_name_missing_folders(cache: Path, forget: bool) -> None:
     for key, folder in known_folders(cache).items():
         if folder.is_dir():
             continue
@@ -61,12 +61,18 @@ def _forget_or_name_the_missing(cache: Path, forget: bool) -> None:
                 _remove(path for path in cache.glob(f"{pattern}/{key}.*") if path.suffix != ".lock")
         else:
             log.info(f"Keeping the index of {folder}, which is missing; --forget-missing frees it.")
-    for note in missing_runs(cache):
-        if forget:
-            note.path.unlink()
-        else:
-            run = note.run or f"the run noted in {note.path}"
-            log.info(f"Keeping the vectors of {run}, which cannot be read; --forget-missing frees them.")
+
+
+def _forget_or_name_missing_runs(cache: Path, forget: bool) -> list[RunNote]:
+    """Returns those that keep their vectors."""
+    missing = missing_runs(cache)
+    if forget:
+        _remove(note.path for note in missing)
+        return []
+    for note in missing:
+        run = note.run or f"the run noted in {note.path}"
+        log.info(f"Keeping the vectors of {run}, which cannot be read; --forget-missing frees them.")
+    return missing
 
 
 def _prune_store(folder: Path, manifests: list[Path], runs: Sequence[RunFolder], cache: Path) -> None:

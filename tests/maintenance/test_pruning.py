@@ -40,6 +40,15 @@ def test_only_what_nothing_uses_is_freed(cli, shapes, encoder, mllm, cache, tmp_
     assert (len(mllm.requests), encoder.embedded()) == (calls, embedded)
 
 
+def test_vectors_that_nothing_uses_are_listed_so_and_are_freed(cli, shapes, cache):
+    cli("retrieve", "--dataset", shapes)
+    shutil.rmtree("runs")
+    shutil.rmtree(cache / "runs")
+    assert "nothing" in cli("cache").out
+    cli("cache", "prune")
+    assert not list(cache.glob("vectors/*"))
+
+
 def test_a_missing_folder_is_kept_until_it_is_forgotten(cli, shapes, cache):
     cli("index", shapes / "images")
     Path("shapes").rename("away")
