@@ -18,7 +18,7 @@ GROUPS = {
         "qwen-vl-utils",
         "json-repair",
     ),
-    "a filter or a catalogue": ("duckdb", "babel", "python-calamine", "ijson", "lxml"),
+    "a filter or a catalogue": ("duckdb", "babel", "python-calamine", "ijson"),
     "this kind of picture": ("tifffile", "imagecodecs", "rawpy"),
     "a report": ("jinja2",),
     "a figure": ("matplotlib",),

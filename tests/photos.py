@@ -37,3 +37,18 @@ def write_dng(path, preview=None, orientation=1):
             file.write(np.asarray(preview), photometric="rgb", extratags=camera, metadata=None, **options)
         file.write(sensor, photometric=32803, extratags=mosaic + camera * (not preview), metadata=None)
     path.write_bytes(buffer.getvalue())
+
+
+def xmp(attributes="", elements="", prefix="xmp"):
+    """A packet with one description. `prefix` is what it calls XMP's own namespace."""
+    spaces = {prefix: "xap/1.0", "exif": "exif/1.0", "photoshop": "photoshop/1.0", "lr": "lightroom/1.0"}
+    declared = " ".join(f'xmlns:{short}="http://ns.adobe.com/{path}/"' for short, path in spaces.items())
+    return (
+        '<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+        f'<rdf:Description {declared} xmlns:dc="http://purl.org/dc/elements/1.1/" {attributes}>{elements}'
+        "</rdf:Description></rdf:RDF></x:xmpmeta>"
+    ).encode()
+
+
+def keywords(*words, tag="dc:subject"):
+    return f"<{tag}><rdf:Bag>{''.join(f'<rdf:li>{word}</rdf:li>' for word in words)}</rdf:Bag></{tag}>"

@@ -158,7 +158,8 @@ def test_what_it_stored_opens_and_nothing_is_paid_for_again(released, cli, shape
     cli("index", "shapes/images")
     added = dict.fromkeys(["fits", "box", "time", "until"])
     before = [added | json.loads(line) for line in printed.splitlines() if line.startswith("{")]
-    assert list(map(json.loads, cli(*SEARCH).out.splitlines())) == before
+    now = list(map(json.loads, cli(*SEARCH).out.splitlines()))
+    assert all(hit.pop("photo") for hit in now) and now == before
     for words in (CAPTION, RERANK, ["evaluate"], ["report"], ["export", "--format", "trec"]):
         assert "runs/shapes-001" in cli(*words).err
     assert Path("runs/shapes-001/metrics.json").read_text() == metrics

@@ -16,8 +16,8 @@ from square._compat.queries import Files, make_query
 from square.assistant import Assistant
 from square.ebr.scored import Score
 from square.errors import SquareError
+from square.facts.table import Facts, as_dict, completed, unread
 from square.folder.copies import leaders
-from square.folder.facts import Facts, as_dict, unread
 from square.gallery.exact import Gallery, Mask, Positions
 from square.gallery.scope import Scope
 from square.index import Index, hits
@@ -56,7 +56,7 @@ class FolderCollection:
         return Item(name, self.folder / name, self.view)
 
     def photo(self, position: int) -> dict[str, Any]:
-        return {} if self.facts is None else as_dict(self.facts[position])
+        return {} if self.facts is None else as_dict(completed(self.facts[[position]])[0])
 
     def scope(self, query: Query) -> Scope:
         own = np.isin(self.gallery.rows, self.embedder.rows_of(query.pictures, self.view))
@@ -76,7 +76,8 @@ def _modern(collection: FolderCollection, products: Products = lambda name, whol
 
     # An old collection has one record for each picture, so a picture's position serves as its link.
     selection = SimpleNamespace(
-        facts=unread(len(collection.gallery)) if collection.facts is None else collection.facts,
+        facts=unread(len(collection.gallery)) if collection.facts is None else completed(collection.facts),
+        photo=collection.photo,
         catalogue=SimpleNamespace(pictures=lambda name: products(name, False), to_exclude=to_exclude),
         links=lambda positions, where: positions.tolist(),
         records_of=lambda links: collection.records(np.array(links, np.intp)),

@@ -6,15 +6,19 @@ import numpy as np
 
 from square.catalogue.queryable import QueryableTable, lock_down
 from square.catalogue.table import Table
+from square.facts.table import COLUMNS, UNRATED, Facts, completed
 from square.feeds.sql import connect
-from square.folder.facts import COLUMNS, UNRATED, Facts, durations_of
 from square.gallery.exact import Positions
 from square.system.progress import readable
 
 _EXPRESSIONS = {
     "taken": "taken::DATE",
+    "taken_from": "nullif(taken_from, '')",
     "camera": "nullif(camera, '')",
     "rating": f"nullif(rating, {UNRATED})",
+    "keywords": "nullif(keywords::VARCHAR, '')",
+    "latitude": "nullif(latitude, 'NaN')",
+    "longitude": "nullif(longitude, 'NaN')",
     "width": "if(width > 0, width, NULL)",
     "height": "if(width > 0, height, NULL)",
     "duration": "nullif(duration, 'NaN')",
@@ -26,15 +30,23 @@ _NOTES = {"taken": "taken is a date, so write taken >= '2024-06-30', or year(tak
 class PhotoTable(QueryableTable):
     """Row `n` is the picture at `positions[n]`, with the catalogue's link `n` if it has that many."""
 
-    def __init__(self, ids: Sequence[str], facts: Facts, table: Table | None, positions: Positions) -> None:
+    def __init__(
+        self,
+        ids: Sequence[str],
+        facts: Facts,
+        table: Table | None,
+        positions: Positions,
+        columns: Sequence[str] = COLUMNS,
+    ) -> None:
         db = table.cursor() if table else lock_down(connect())
         catalogue_columns = table.columns if table else []
         # A catalogue's column hides a photo's of the same name.
-        photo_columns = [name for name in COLUMNS if name not in map(str.lower, catalogue_columns)]
-        given = {name: facts[name][positions] for name in ("rating", "width", "height")}
-        given["duration"] = durations_of(facts)[positions]
-        given["taken"] = facts["taken"][positions].astype("M8[us]")
-        given["camera"] = np.char.decode(facts["camera"][positions], errors="ignore").astype(object)
+        photo_columns = [name for name in columns if name not in map(str.lower, catalogue_columns)]
+        facts = completed(facts)
+        given = {name: facts[name][positions] for name in COLUMNS if name != "folder"}
+        given["taken"] = given["taken"].astype("M8[us]")
+        for name in ("taken_from", "camera"):
+            given[name] = np.char.decode(given[name], errors="ignore").astype(object)
         given["folder"] = np.array([readable(ids[n].rpartition("/")[0]) for n in positions.tolist()], object)
         db.register("given", given)
         selected = ", ".join(f"{sql} AS {name}" for name, sql in _EXPRESSIONS.items())

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from square.catalogue.pairs import Pairs, split_ungrouped
 from square.errors import SquareError
-from square.folder.facts import COLUMNS, UNREAD, Facts
+from square.facts.table import COLUMNS, PLACE_COLUMNS, UNREAD, Facts, as_dict, completed
 from square.gallery.exact import Mask, Positions
 from square.gallery.scope import Scope
 from square.gallery.sharing import Sharing
@@ -25,8 +25,12 @@ if TYPE_CHECKING:
 
 
 class Selection:
-    def __init__(self, ids: Sequence[str], facts: Facts, catalogue: "Catalogue | None") -> None:
-        self.ids, self.facts, self.catalogue = ids, facts, catalogue
+    """`withheld` names the photos' facts that it neither gives out nor filters by."""
+
+    def __init__(
+        self, ids: Sequence[str], facts: Facts, catalogue: "Catalogue | None", withheld: Sequence[str] = ()
+    ) -> None:
+        self.ids, self.facts, self.catalogue, self.withheld = ids, completed(facts), catalogue, withheld
         self._passing = memoized(self._passing_pairs, 16)
         self._sharing = memoized(self._shared_pairs, 4)
         self._notes = memoized(self._write_notes, 16)
@@ -35,6 +39,28 @@ class Selection:
     def hides(self) -> bool:
         """Whether some products are results only if a filter asks for them."""
         return bool(self.catalogue and self.catalogue.hidden_variants)
+
+    @cached_property
+    def without_places(self) -> "Selection":
+        return Selection(self.ids, self.facts, self.catalogue, PLACE_COLUMNS)
+
+    def photo(self, position: int) -> dict[str, Any]:
+        facts = as_dict(self.facts[position])
+        return {name: value for name, value in facts.items() if name not in self.withheld}
+
+    def undated(self, where: str) -> Mask | None:
+        """The pictures that might pass the filter if they had a date. None if it asks for no date."""
+        if "taken" not in self.named_facts(where):
+            return None
+        might_pass = self._photos.undecided(where)[: len(self._pairs.links)] & self._shown(where)
+        return self._pairs.passing(might_pass)[0] & np.isnat(self.facts["taken"]) & ~self.mask(where)
+
+    def named_facts(self, where: str) -> list[str]:
+        """The photos' own columns that a filter names."""
+        if not where:
+            return []
+        names = (name.strip().lower() for name in self._table_for(where).named(where))
+        return [name for name in dict.fromkeys(names) if self._names_photo_column([name])]
 
     def mask(self, where: str) -> Mask:
         return self._passing(where)[0]
@@ -175,8 +201,18 @@ class Selection:
                 f"unknown column {unknown[0]}; photos have {', '.join(COLUMNS)}, and text goes in single "
                 "quotes. Other columns need a catalogue; add one with `square index --metadata FILE`"
             )
-        if (self.facts["width"] == UNREAD).any() and [name.lower() for name in names] != ["folder"]:
-            raise SquareError("this index does not know its photos' dates yet; `square index` adds them")
+        named = {name.strip().lower() for name in names if name not in unknown}
+        if withheld := named.intersection(self.withheld):
+            raise SquareError(f"behind a token, a filter on {min(withheld)} needs --allow-downloads")
+        if unread := named & self._unread_columns:
+            raise SquareError(f"this index has no column {min(unread)} yet; `square index` adds it")
+
+    @cached_property
+    def _unread_columns(self) -> set[str]:
+        """Those that the release which made this index did not read."""
+        if (self.facts["width"] == UNREAD).any():
+            return set(COLUMNS) - {"folder"}
+        return {"taken_from", "keywords", *PLACE_COLUMNS} if None in self.facts["keywords"] else set()
 
     @cached_property
     def _pairs(self) -> Pairs:
@@ -188,4 +224,6 @@ class Selection:
 
         # A link with no image (-1) gets the last image's facts. Its result is never read.
         positions = self._pairs.images if len(self.ids) else np.empty(0, np.intp)
-        return PhotoTable(self.ids, self.facts, self.catalogue.table if self.catalogue else None, positions)
+        table = self.catalogue.table if self.catalogue else None
+        columns = [name for name in COLUMNS if name not in self.withheld]
+        return PhotoTable(self.ids, self.facts, table, positions, columns)

@@ -28,7 +28,8 @@ def print_hits(hits: Hits, index: Index, as_json: bool, explain: bool) -> None:
         for hit in hits:
             print(json.dumps(_record(hit, collection, explain)))
     elif explain or sys.stdout.isatty():
-        sys.stdout.write(_table(hits, _columns(hits, collection), explain))
+        facts = collection.selection.named_facts(hits.outcome.query.where)
+        sys.stdout.write(_table(hits, _columns(hits, collection), facts, explain))
     else:
         sys.stdout.buffer.write(b"".join(map(_line, hits)))
 
@@ -60,6 +61,7 @@ def _line(hit: Hit) -> bytes:
 def _record(hit: Hit, collection: FolderCollection, explain: bool) -> dict[str, Any]:
     record: dict[str, Any] = {"path": str(hit.path), "score": hit.score, "fits": hit.fits}
     record |= {"box": hit.box, "time": hit.time, "until": hit.until}
+    record["photo"] = hit.photo
     if explain:
         record["terms"] = hit.terms
     if collection.selection.catalogue:
@@ -79,25 +81,36 @@ def _columns(hits: Hits, collection: FolderCollection) -> list[str]:
     return list(dict.fromkeys(chosen)) or list(table.columns)[:MAX_COLUMNS]
 
 
-def _table(hits: Hits, columns: list[str], explain: bool) -> str:
+def _table(hits: Hits, columns: list[str], facts: list[str], explain: bool) -> str:
+    """`columns` are the catalogue's, and `facts` the photos' own."""
     from square.evaluation.tables import Cell, Table, terminal
 
     terms = list(hits[0].terms) if explain and hits else []
     verdict = ["fits"] if any(hit.fits is not None for hit in hits) else []
-    where = {
+    details = {
         "time": [hit.moment for hit in hits],
         "box": [box_text(hit.box) if hit.box else "" for hit in hits],
     }
-    where = {name: cells for name, cells in where.items() if any(cells)}
+    details |= {name: [_cell(_fact(hit.photo, name)) for hit in hits] for name in facts}
+    details = {name: cells for name, cells in details.items() if any(cells)}
     rows: list[list[Cell]] = []
     for rank, hit in enumerate(hits, 1):
         row: list[Cell] = [rank, hit.score, *(hit.terms[term] for term in terms)]
         if verdict:
             row.append(_cell(hit.fits))
         row.append(f"{hit.path} (and {len(hit.others)} like it)" if hit.others else str(hit.path))
-        row += [cells[rank - 1] for cells in where.values()]
+        row += [cells[rank - 1] for cells in details.values()]
         rows.append([*row, *(_cell(hit.columns.get(name)) for name in columns)])
-    return terminal(Table(["#", "score", *terms, *verdict, "path", *where, *columns], rows))
+    return terminal(Table(["#", "score", *terms, *verdict, "path", *details, *columns], rows))
+
+
+def _fact(photo: Mapping[str, Any], name: str) -> object:
+    if name == "keywords":
+        return "; ".join(photo.get(name, ()))
+    if name == "taken" and "taken_from" in photo:
+        known_length = {"year": 4, "month": 7}.get(photo.get("precision", ""), 10)
+        return f"{photo['taken'][:known_length]}, from {photo['taken_from']}"
+    return photo.get(name)
 
 
 def _cell(value: object) -> str:

@@ -31,7 +31,7 @@ def serve(
     task: o.FolderTask = None,
     allow_downloads: Annotated[
         bool,
-        Option("--allow-downloads", help="Give out originals behind a token too. They may hold GPS data."),
+        Option("--allow-downloads", help="Give out originals and photos' GPS places behind a token too."),
     ] = False,
     settings: o.IndexFlags,
     catalogue: o.CatalogueFlags,

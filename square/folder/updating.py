@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from square.errors import SquareError
-from square.folder.facts import UNREAD, read_facts
+from square.facts.reader import read_photo
+from square.facts.table import UNREAD, as_row
 from square.folder.live_photos import mark_live_photos
-from square.folder.manifest import DAMAGED, LIVE_PHOTO, OWN_OUTPUT, PENDING, Manifest
+from square.folder.manifest import DAMAGED, LIVE_PHOTO, OWN_OUTPUT, PAIRED_RAW, PENDING, Manifest
+from square.folder.raw_files import mark_cut_short, mark_paired_raws
 from square.folder.scan import Scan, scan
 from square.item import WHOLE, Item, View, is_video
 from square.pictures.images import is_own_output
@@ -95,7 +97,9 @@ def update_manifest(
         manifest = old
     if videos:
         mark_live_photos(manifest, folder)
-    facts_added = _add_facts(manifest, folder)
+    facts_added = _add_facts(manifest, folder, found)
+    if files_changed or facts_added:
+        mark_paired_raws(manifest)
     for position in np.flatnonzero(manifest.rows == PENDING):
         if is_own_output(folder / manifest.names[position]):
             manifest.rows[position] = OWN_OUTPUT
@@ -103,14 +107,16 @@ def update_manifest(
     embedded = 0
     if (manifest.rows == PENDING).any():
         embedded = _embed_pending(manifest, folder, path, embedder, compute, on_progress)
+        # A JPEG that has turned out to be damaged no longer stands for its RAW file.
+        if mark_paired_raws(manifest):
+            embedded += _embed_pending(manifest, folder, path, embedder, compute, on_progress)
     elif files_changed or facts_added or rows_moved or manifest.epoch != old_epoch:
         manifest.write(path)
     skipped, video_count = found.unreadable | manifest.errors, 0
     if videos:
         video_count = sum(is_video(manifest.names[at]) for at in np.flatnonzero(manifest.rows >= 0).tolist())
-    if live_photos := int((manifest.rows == LIVE_PHOTO).sum()):
-        found.ignored[".mov of a Live Photo"] = live_photos
-    return Summary(manifest.embedded, embedded, removed, skipped, found.ignored, videos=video_count)
+    ignored = found.ignored + _stood_for(manifest)
+    return Summary(manifest.embedded, embedded, removed, skipped, ignored, videos=video_count)
 
 
 def throttled(write: Callable[[Embedded], None]) -> Callable[[Embedded], None]:
@@ -172,14 +178,26 @@ def _embed_pending(
     return result.computed
 
 
-def _add_facts(manifest: Manifest, folder: Path) -> bool:
+def _add_facts(manifest: Manifest, folder: Path, found: Scan) -> bool:
     """Reads the facts of new files and of those that lack them. Says whether there were any."""
-    lacking = np.flatnonzero((manifest.facts["width"] == UNREAD) | (manifest.rows == PENDING))
+    lacking = np.flatnonzero((manifest.facts["width"] == UNREAD) | (manifest.rows == PENDING)).tolist()
     with bar("reading dates", len(lacking), "file") as progress:
-        for position in lacking.tolist():
-            manifest.facts[position] = read_facts(folder / manifest.names[position])
+        for position in lacking:
+            name = manifest.names[position]
+            sidecars = [folder / sidecar for sidecar in found.sidecars.get(name, ())]
+            manifest.facts[position] = as_row(read_photo(folder / name, sidecars))
             progress.update()
-    return bool(len(lacking))
+    mark_cut_short(manifest, folder, lacking)
+    return bool(lacking)
+
+
+def _stood_for(manifest: Manifest) -> Counter[str]:
+    """Counts the files that are no results because another picture stands for them."""
+    raws = np.flatnonzero(manifest.rows == PAIRED_RAW).tolist()
+    extensions = Counter(manifest.names[position].rpartition(".")[2].lower() for position in raws)
+    counts = Counter({f".{extension} beside a JPEG": count for extension, count in extensions.items()})
+    counts[".mov of a Live Photo"] = int((manifest.rows == LIVE_PHOTO).sum())
+    return counts
 
 
 def _keep_unreachable(found: Scan, old: Manifest) -> None:
@@ -192,3 +210,5 @@ def _keep_unreachable(found: Scan, old: Manifest) -> None:
             found.names.append(name)
             found.sizes.append(int(old.sizes[position]))
             found.mtimes.append(int(old.mtimes[position]))
+            found.ctimes.append(int(old.ctimes[position]))
+            found.sidecar_stamps[name] = int(old.sidecar_stamps[position])

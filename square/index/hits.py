@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from square.errors import ImageError
-from square.folder.facts import as_dict
 from square.gallery.exact import Positions
 from square.index.collection import FolderCollection
 from square.item import Box, View, clock_time, part_id
@@ -37,7 +36,7 @@ class Hit:
     fits: bool | None = None
     # With `distinct`, the ids of the copies and burst frames that it stands for.
     others: list[str] = field(default_factory=list)
-    # What the photo says of itself: `taken`, `camera`, `rating`, `width`, `height` and `duration`.
+    # What the photo says of itself, by the names that a filter uses: `taken`, `camera` and so on.
     photo: dict[str, Any] = field(default_factory=dict)
     # The region that matched, in fractions of the upright picture. None where the whole picture did.
     box: Box | None = None
@@ -108,7 +107,7 @@ def as_hits(
                 columns=next(records),
                 fits=outcome.fits.get(name),
                 others=outcome.others.get(name, []),
-                photo=as_dict(selection.facts[files[place]]),
+                photo=selection.photo(files[place]),
                 box=boxes.get(name),
                 time=time,
                 until=until,

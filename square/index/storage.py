@@ -10,9 +10,9 @@ import numpy as np
 from square.catalogue.metadata import Metadata, Source, file_version
 from square.catalogue.selection import Selection
 from square.errors import DamagedFile, SquareError
-from square.folder.facts import with_durations
 from square.folder.manifest import Manifest
 from square.folder.parts import PartUpdate, table_path
+from square.folder.raw_files import shared_facts
 from square.folder.updating import Summary, update_manifest
 from square.gallery import approximate
 from square.gallery.exact import Gallery
@@ -128,8 +128,12 @@ class IndexStorage:
             self._load()
             return self._gallery
 
-    def collection(self, remember: bool = True) -> FolderCollection:
-        """What is indexed at this moment. Without `remember`, no vector of a query's text is stored."""
+    def collection(self, remember: bool = True, places: bool = True) -> FolderCollection:
+        """What is indexed at this moment.
+
+        Without `remember`, no vector of a query's text is stored. Without `places`, no result or filter tells
+        where a photo was taken.
+        """
         options = self.options
         embedder = options.embedder if remember else options.embedder.without_text_cache()
         with self._lock:
@@ -143,7 +147,7 @@ class IndexStorage:
                 options.task,
                 embedder,
                 gallery,
-                self._selection,
+                self._selection if places else self._selection.without_places,
                 self._layers,
                 options.people,
             )
@@ -175,11 +179,12 @@ class IndexStorage:
 
         ready = manifest.rows >= 0
         ids = manifest.names if ready.all() else [manifest.names[at] for at in np.flatnonzero(ready)]
-        files, facts = Gallery(ids, matrix, manifest.rows[ready], manifest.keys[ready]), manifest.facts[ready]
+        files = Gallery(ids, matrix, manifest.rows[ready], manifest.keys[ready])
+        facts = shared_facts(manifest) if ready.all() else shared_facts(manifest)[ready]
         self._layers = Layers(files, parts, accelerated)
         # Without parts, the files are what is searched.
         self._gallery = files if len(parts.files) else self._layers.pictures.gallery
         if not np.isnan(parts.files["duration"]).all():
-            facts = with_durations(facts, parts.durations(files.keys))
+            facts["duration"] = parts.durations(files.keys)
         self._selection = Selection(ids, facts, None)
         self._view, self._version = manifest.view, version

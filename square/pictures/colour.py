@@ -60,12 +60,16 @@ def full_scale(values: NDArray[Any]) -> float:
     return next(top for top in (255, 65535, peak) if peak <= top)
 
 
-def eight_bit(values: NDArray[Any], top: float, bottom: float = 0) -> NDArray[np.uint8]:
+def eight_bit(values: NDArray[Any], top: float, bottom: float = 0, gamma: float = 1) -> NDArray[np.uint8]:
+    """Linear light needs a `gamma` of 2.2."""
     result = np.empty(values.shape, np.uint8)
     # In strips, since floats take four times the room.
     for start in range(0, len(values), 256):
         strip = np.nan_to_num(values[start : start + 256].astype(np.float32)).clip(bottom, top)
-        result[start : start + 256] = ((strip - bottom) * (255 / (top - bottom))).round()
+        levels = (strip - bottom) * (255 / (top - bottom))
+        if gamma != 1:
+            levels = 255 * (levels / 255) ** (1 / gamma)
+        result[start : start + 256] = levels.round()
     return result
 
 

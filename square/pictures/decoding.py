@@ -13,7 +13,7 @@ from typing import IO
 
 from PIL import Image, UnidentifiedImageError
 
-from square.pictures import raw, repair, tiff
+from square.pictures import isobmff, jpegxl, raw, repair, tiff
 
 # Only these, because other Pillow plug-ins run outside programs (EPS) or are rarely exercised.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "HEIF", "PPM", "JPEG2000")
@@ -59,11 +59,22 @@ def admission(max_pixels: int) -> Iterator[Admit]:
 def decode(file: IO[bytes], side: int | None, admit: Admit) -> Image.Image:
     """The first frame. With `side`, a JPEG may come at less than full size, but no smaller."""
     configure_pillow()
-    if image := raw.preview(file, lambda jpeg: _pillow(jpeg, side, admit), admit):
-        return image
     file.seek(0)
-    if file.read(4) in tiff.SIGNATURES:
-        return _tiff(file, admit)
+    head = file.read(16)
+    if preview := raw.preview(file, lambda jpeg: _pillow(jpeg, side, admit), admit):
+        image = preview
+    elif head.startswith(tiff.SIGNATURES):
+        image = _tiff(file, admit)
+    elif head.startswith(jpegxl.SIGNATURES):
+        image = _jpeg_xl(file, side, admit)
+    else:
+        image = _pillow_or_repaired(file, side, admit)
+    if not image.width or not image.height:
+        raise ValueError("it holds no pixels")
+    return image
+
+
+def _pillow_or_repaired(file: IO[bytes], side: int | None, admit: Admit) -> Image.Image:
     try:
         return _pillow(file, side, admit)
     except Exception as error:  # Decoders raise nearly every built-in type on damaged files.
@@ -145,6 +156,18 @@ def _colour_codes(image: Image.Image, head: bytes) -> tuple[int, int] | None:
     elif image.format == "PNG":
         found = re.search(rb"\0\0\0\x04cICP(.)(.)", head, re.DOTALL)
     return (ord(found[1]), ord(found[2])) if found else None
+
+
+def _jpeg_xl(file: IO[bytes], side: int | None, admit: Admit) -> Image.Image:
+    header = jpegxl.header(file)
+    pixels = header.size[0] * header.size[1]
+    admit(pixels, 4 * pixels)
+    file.seek(0)
+    data = file.read()
+    # One that was made from a JPEG gives that back, with its colour profile.
+    if any(box.kind == b"jbrd" for box in isobmff.boxes(file)) and (jpeg := jpegxl.original_jpeg(data)):
+        return _pillow(io.BytesIO(jpeg), side, admit)
+    return jpegxl.decoded(data, header)
 
 
 def _tiff(file: IO[bytes], admit: Admit) -> Image.Image:

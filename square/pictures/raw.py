@@ -1,90 +1,111 @@
 """Camera RAW files, through the preview that the camera put inside."""
 
 import io
+import os
+import struct
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
+from PIL.ExifTags import Base as Tag
 
-from square.pictures import tiff
+from square.pictures import dng, ifd, isobmff, tiff
 
 EXTENSIONS = frozenset("3fr arw cr2 cr3 crw dng erf iiq nef nrw orf pef raf rw2 rwl sr2 srw".split())  # noqa: SIM905
-_SIGNATURES = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"FUJIFILM", b"II\x1a\0\0\0HEAP")
+RAF, CRW, CR3_BRAND = b"FUJIFILM", b"II\x1a\0\0\0HEAP", b"ftypcrx "
 # LibRaw's flips, as EXIF orientations.
-_ORIENTATIONS = {3: 3, 5: 8, 6: 6}
+ORIENTATIONS = {3: 3, 5: 8, 6: 6}
 # A smaller preview is only an icon, and the sensor's data is developed in its place.
 LEAST_PREVIEW = 256
+CUT_SHORT = "a camera RAW file that is cut short"
+_PANASONIC_OFFSET, _NO_OFFSET = 280, 0xFFFFFFFF
+# The tags that say where a picture's data starts, and how long it is.
+_EXTENT_TAGS = (
+    (Tag.StripOffsets, Tag.StripByteCounts),
+    (Tag.TileOffsets, Tag.TileByteCounts),
+    (Tag.JpegIFOffset, Tag.JpegIFByteCount),
+)
+
+Admit = Callable[[int, int], None]
 
 
-def preview(
-    file: IO[bytes], decode: Callable[[IO[bytes]], Image.Image], admit: Callable[[int, int], None]
-) -> Image.Image | None:
+def preview(file: IO[bytes], decode: Callable[[IO[bytes]], Image.Image], admit: Admit) -> Image.Image | None:
     """None if the file is not RAW. `decode` reads a JPEG."""
-    with _opened(file) as photo:
-        if photo is None:
-            return None
-        pixels = photo.sizes.width * photo.sizes.height
-        admit(pixels, 2 * pixels)
-        thumb, flip = _thumb(photo), photo.sizes.flip
-        if isinstance(thumb, bytes) and max(_open_jpeg(thumb).size) >= LEAST_PREVIEW:
-            image = decode(io.BytesIO(thumb))
-        elif isinstance(thumb, np.ndarray) and max(thumb.shape) >= LEAST_PREVIEW:
-            image = Image.fromarray(thumb.squeeze())
-        else:
-            return Image.fromarray(photo.postprocess(half_size=True, use_camera_wb=True).squeeze())
-        image.getexif().setdefault(ExifTags.Base.Orientation, _ORIENTATIONS.get(flip, 1))
-        return image
-
-
-def header(file: IO[bytes]) -> tuple[tuple[int, int], Image.Exif] | None:
-    """The sensor's size, and the EXIF block. None if the file is not RAW."""
-    with suppress(ValueError), _opened(file) as photo:
-        if photo is not None:
-            file.seek(0)
-            exif, size = Image.Exif(), (photo.sizes.width, photo.sizes.height)
-            orientation = _ORIENTATIONS.get(photo.sizes.flip, 1)
-            if file.read(4) in tiff.SIGNATURES:
-                exif = tiff.header(file)[1]
-            elif isinstance(thumb := _thumb(photo), bytes):
-                exif = _open_jpeg(thumb).getexif()
-            exif[ExifTags.Base.Orientation] = orientation
-            return size, exif
-    return None
-
-
-@contextmanager
-def _opened(file: IO[bytes]) -> Iterator[Any]:
-    """The file as rawpy opens it, or None if it is not RAW."""
-    file.seek(0)
-    head = file.read(16)
-    has_raw_signature = head.startswith(_SIGNATURES) or head[4:12] == b"ftypcrx " or head[8:11] == b"CR\2"
-    if not (has_raw_signature or (head.startswith(tiff.SIGNATURES) and _is_from_a_camera(file))):
-        yield None
-        return
+    if not is_raw(file):
+        return None
     import rawpy
 
+    if is_cut_short(file):
+        raise ValueError(CUT_SHORT)
+    if not _has_raw_signature(file) and dng.holds_jpeg_xl(file):
+        if image := dng.preview(file, LEAST_PREVIEW, admit):
+            return image
+        file = dng.uncompressed(file, admit)
     file.seek(0)
     try:
         photo = rawpy.imread(file)  # type: ignore[arg-type]
     except rawpy.LibRawError as error:
-        if has_raw_signature:
+        if _has_raw_signature(file):
             raise ValueError(f"a camera RAW file that LibRaw cannot read ({type(error).__name__})") from None
-        yield None
-        return
+        return None  # It is a plain TIFF that names a camera.
     with photo:
-        yield photo
+        pixels = photo.sizes.width * photo.sizes.height
+        admit(pixels, 2 * pixels)
+        return _picture(photo, decode)
 
 
-def _is_from_a_camera(file: IO[bytes]) -> bool:
+def is_raw(file: IO[bytes]) -> bool:
     """Most RAW files are TIFFs, whose first picture is only an icon or the bare sensor data."""
-    with suppress(Exception):  # A damaged one is left to the TIFF decoders, which say why.
-        tags = tiff.header(file)[1]
-        is_sensor_data = tags.get(ExifTags.Base.PhotometricInterpretation) in (32803, 34892)
-        has_camera_tags = ExifTags.Base.Make in tags and ExifTags.Base.SubIFDs in tags
-        return is_sensor_data or has_camera_tags or ExifTags.Base.DNGVersion in tags
+    if _has_raw_signature(file):
+        return True
+    if _head(file).startswith(tiff.SIGNATURES):
+        with suppress(Exception):  # A damaged one is left to the TIFF decoders, which say why.
+            tags = next(ifd.directories(file))
+            is_sensor_data = tags.get(Tag.PhotometricInterpretation) in (32803, 34892)
+            return is_sensor_data or (Tag.Make in tags and Tag.SubIFDs in tags) or Tag.DNGVersion in tags
     return False
+
+
+def is_cut_short(file: IO[bytes]) -> bool:
+    # Some cameras state wrong lengths, so only reading all the data can confirm what the header suggests.
+    return is_raw(file) and _lacks_data(file) and not _unpacks(file)
+
+
+def upright_size(file: IO[bytes]) -> tuple[int, int] | None:
+    """The sensor's, or None if LibRaw cannot read the file."""
+    import rawpy
+
+    file.seek(0)
+    # Given a path, LibRaw reads only the header. It is sure to open only those in ASCII.
+    path = getattr(file, "name", None)
+    source: Any = path if isinstance(path, str) and path.isascii() else file
+    with suppress(rawpy.LibRawError), rawpy.imread(source) as photo:
+        width, height = photo.sizes.width, photo.sizes.height
+        return (height, width) if photo.sizes.flip in (5, 6) else (width, height)
+    return None
+
+
+def raf_extents(file: IO[bytes]) -> list[tuple[int, int]]:
+    """The offset and the length of a Fujifilm file's preview, of its sensor's header and of its data."""
+    file.seek(84)
+    return list(struct.iter_unpack(">II", file.read(24).ljust(24, b"\xff")))
+
+
+def _picture(photo: Any, decode: Callable[[IO[bytes]], Image.Image]) -> Image.Image:
+    thumb = _thumb(photo)
+    if (
+        isinstance(thumb, bytes)
+        and max(Image.open(io.BytesIO(thumb), formats=["JPEG"]).size) >= LEAST_PREVIEW
+    ):
+        image = decode(io.BytesIO(thumb))
+    elif isinstance(thumb, np.ndarray) and max(thumb.shape) >= LEAST_PREVIEW:
+        image = Image.fromarray(thumb.squeeze())
+    else:
+        return Image.fromarray(photo.postprocess(half_size=True, use_camera_wb=True).squeeze())
+    image.getexif().setdefault(Tag.Orientation, ORIENTATIONS.get(photo.sizes.flip, 1))
+    return image
 
 
 def _thumb(photo: Any) -> Any:
@@ -97,5 +118,48 @@ def _thumb(photo: Any) -> Any:
         return None
 
 
-def _open_jpeg(data: bytes) -> Image.Image:
-    return Image.open(io.BytesIO(data), formats=["JPEG"])
+def _unpacks(file: IO[bytes]) -> bool:
+    import rawpy
+
+    file.seek(0)
+    with suppress(rawpy.LibRawError), rawpy.imread(file) as photo:  # type: ignore[arg-type]
+        photo.unpack()
+        return True
+    return False
+
+
+def _lacks_data(file: IO[bytes]) -> bool:
+    """Whether its header places something past the file's end."""
+    length = file.seek(0, os.SEEK_END)
+    with suppress(Exception):  # LibRaw will say what else is wrong with the header.
+        return any(end > length for end in _stated_ends(file))
+    return False
+
+
+def _stated_ends(file: IO[bytes]) -> Iterator[int]:
+    """A CRW states none. Its table of contents comes last, so LibRaw refuses one that is cut short."""
+    head = _head(file)
+    if head.startswith(RAF):
+        yield from map(sum, raf_extents(file))
+    elif head[4:12] == CR3_BRAND:
+        yield from (box.end for box in isobmff.boxes(file))
+    elif not head.startswith(CRW):
+        for directory in ifd.directories(file):
+            yield from ifd.values(directory, Tag.SubIFDs)
+            for offset_tag, length_tag in _EXTENT_TAGS:
+                offsets, lengths = ifd.values(directory, offset_tag), ifd.values(directory, length_tag)
+                if offsets == [_NO_OFFSET]:
+                    offsets = ifd.values(directory, _PANASONIC_OFFSET)
+                yield from map(sum, zip(offsets, lengths, strict=False))
+
+
+def _has_raw_signature(file: IO[bytes]) -> bool:
+    head = _head(file)
+    return (
+        head.startswith((*ifd.RAW_SIGNATURES, RAF, CRW)) or head[4:12] == CR3_BRAND or head[8:11] == b"CR\2"
+    )
+
+
+def _head(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    return file.read(16)

@@ -1,6 +1,6 @@
 """The TIFFs that Pillow refuses or misreads, through tifffile."""
 
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,8 @@ from square.pictures.colour import eight_bit, flattened, full_scale, srgb
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # Photometric interpretations, by their number in the TIFF specification.
 WHITE_IS_ZERO, GREY, RGB, PALETTE, CMYK, YCBCR, LAB, ICC_LAB = 0, 1, 2, 3, 5, 6, 8, 9
-_MODES = {WHITE_IS_ZERO: "L", GREY: "L", PALETTE: "RGB", RGB: "RGB", CMYK: "CMYK", YCBCR: "YCbCr"}
-_MODES |= {LAB: "LAB", ICC_LAB: "LAB"}
+MODES = {WHITE_IS_ZERO: "L", GREY: "L", PALETTE: "RGB", RGB: "RGB", CMYK: "CMYK", YCBCR: "YCbCr"}
+MODES |= {LAB: "LAB", ICC_LAB: "LAB"}
 _PREMULTIPLIED, _ALPHA = 1, 2
 _JPEG = (6, 7)
 
@@ -25,24 +25,15 @@ def suits_pillow(page: Any) -> bool:
     return plain and (not page.extrasamples or (page.photometric == RGB and page.extrasamples == (_ALPHA,)))
 
 
-def header(file: IO[bytes]) -> tuple[tuple[int, int], Image.Exif]:
-    """The size and the tags of its first picture, whatever kind that is."""
-    file.seek(0)
-    tags = Image.Exif()
-    tags.load_from_fp(file)
-    tags.get_ifd(ExifTags.IFD.Exif)  # It is read on demand, so it must be while the file is open.
-    return (tags.get(ExifTags.Base.ImageWidth, 0), tags.get(ExifTags.Base.ImageLength, 0)), tags
-
-
 def decoded(page: Any) -> Image.Image:
     """A tifffile page as sRGB, not yet upright."""
     kind = RGB if page.photometric == YCBCR and page.compression in _JPEG else page.photometric
-    if kind not in _MODES:
+    if kind not in MODES:
         raise ValueError(f"a TIFF of the photometric kind {getattr(kind, 'name', kind)}")
     planes, _, height, width, per_plane = page.shaped
     samples = page.asarray(maxworkers=1).reshape(page.shaped)[:, 0]
     samples = np.moveaxis(samples, 0, 2).reshape(height, width, planes * per_plane)
-    count = 1 if kind == PALETTE else Image.getmodebands(_MODES[kind])
+    count = 1 if kind == PALETTE else Image.getmodebands(MODES[kind])
     colours = _colours(page, kind, samples[..., :count])
     # What each extra sample is for. If the file does not say, the first is alpha.
     roles = (page.extrasamples or (_ALPHA,))[: samples.shape[2] - count]
@@ -55,7 +46,7 @@ def decoded(page: Any) -> Image.Image:
                 band[:] = (band * np.uint16(255) // alpha.clip(1)).clip(0, 255)
     if kind == WHITE_IS_ZERO:
         np.invert(colours, out=colours)
-    image = Image.frombytes(_MODES[kind], (width, height), colours.tobytes())
+    image = Image.frombytes(MODES[kind], (width, height), colours.tobytes())
     image.info["icc_profile"] = page.iccprofile
     image = srgb(image) if alpha is None else flattened(srgb(image), Image.fromarray(alpha))
     exif = Image.Exif()

@@ -41,7 +41,7 @@ class Video:
         with ExitStack() as stack:
             file = stack.enter_context(open(path, "rb"))
             try:
-                options = {"format_whitelist": CONTAINERS}
+                options = {"format_whitelist": CONTAINERS, "export_xmp": "1"}
                 self._container = stack.enter_context(
                     av.open(file, "r", container_options=options, metadata_errors="replace")
                 )

@@ -20,6 +20,7 @@ from square.regions.layer import Layer
 from square.regions.layers import Layers
 from square.regions.people import People
 from square.store.embedder import Embedder
+from square.system.progress import plural
 
 # A photo's copies are first looked for among so many of its nearest pictures.
 NEIGHBOURS = 40
@@ -89,6 +90,20 @@ class Collection(ABC):
             groups = self.selection.groups(group_by, where) if group_by else None
             self._last_filter = key, Scope(mask=mask, groups=groups)
         return self._last_filter[1]
+
+    def filter_notes(self, under: str, where: str) -> list[str]:
+        """Says what a filter leaves out only because something about it is unknown."""
+        if not where:
+            return []
+        notes, undated = self.selection.notes(where), self.selection.undated(where)
+        if undated is None:
+            return notes
+        if (inside := subfolder_mask(self.gallery, under)) is not None:
+            undated = undated & inside
+        if count := int(undated.sum()):
+            left_out = f"The filter leaves out {plural(count, 'picture')} with no date."
+            return [*notes, f"{left_out} To find them, ask `taken is null`."]
+        return notes
 
     def leaders(self, positions: Positions, layer: Layer | None = None) -> list[int]:
         """For each place in a ranking, the place of the best result that it is a copy of, or its own."""

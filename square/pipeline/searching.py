@@ -45,7 +45,7 @@ class SearchStage:
             raise SquareError(f"--distinct gives at most {MAX_COMPARED:,} results; lower --top")
         scanned = min(2 * depth + SPARE, MAX_COMPARED) if typical.distinct else depth
         scopes = [self.collection.scope(outcome.query) for outcome in alike]
-        notes = self.collection.selection.notes(typical.where) if typical.where else []
+        notes = self.collection.filter_notes(typical.under, typical.where)
         found = layer.search([outcome.fused for outcome in alike], scopes, scanned)
         for outcome, scope, (positions, scores) in zip(alike, scopes, found, strict=True):
             if outcome.query.distinct:

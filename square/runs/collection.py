@@ -8,7 +8,9 @@ import numpy as np
 from square.catalogue.selection import Selection
 from square.datasets import Part
 from square.errors import ImageError, SquareError
-from square.folder import facts
+from square.facts import table as facts
+from square.facts.reader import read_photo
+from square.facts.sidecars import find_sidecars
 from square.gallery.exact import Gallery
 from square.item import Item
 from square.pipeline.collection import Collection
@@ -40,8 +42,9 @@ class PartCollection(Collection):
 
     @cached_property
     def selection(self) -> Selection:
-        photos = np.array([facts.read_facts(item.path) for item in self.part.items], facts.DTYPE)
-        return Selection(self.gallery.ids, photos, None)
+        paths = [item.path for item in self.part.items]
+        rows = [facts.as_row(photo) for photo in map(read_photo, paths, find_sidecars(paths))]
+        return Selection(self.gallery.ids, np.array(rows, facts.DTYPE), None)
 
 
 def part_gallery(part: Part, embedder: Embedder) -> Gallery:

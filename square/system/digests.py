@@ -1,4 +1,4 @@
-"""Content hashes of files, remembered by path, size and modification time."""
+"""Content hashes of files, remembered by path, size and times."""
 
 import hashlib
 import os
@@ -30,7 +30,10 @@ def file_digests(paths: Sequence[Path], cache: Path, anew: bool = False) -> list
                 status = os.stat(path)
                 if not stat.S_ISREG(status.st_mode):
                     raise OSError(0, "not a regular file")
-                stamp = (os.fsencode(os.path.abspath(path)), status.st_size, status.st_mtime_ns)
+                # An editor can put the mtime back, but not the ctime. One column holds both, so that
+                # the rows of earlier releases stay valid for `last_digest`, and match no look-up.
+                times = (status.st_mtime_ns + status.st_ctime_ns) % 2**63
+                stamp = (os.fsencode(os.path.abspath(path)), status.st_size, times)
                 row = db.execute(_LOOK_UP, stamp).fetchone()
                 digest = remembered = row[0] if row else ""
                 if anew or not remembered:

@@ -42,6 +42,7 @@ def make_app(service: Service, token: str | None = None, hosts: Collection[str] 
     local = client is None or client.mllm.local
     if service.downloads is None:
         service.downloads = not token
+    service.library.shows_places = service.downloads
     searching = WorkQueue("a search", 4, 256)
     batching = WorkQueue("a batch", 1, 8)
     drawing = WorkQueue("a picture", 4, 1024)

@@ -1,6 +1,7 @@
 """What a folder can be filtered by: a facet for each column whose values are worth choosing from."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from importlib.util import find_spec
@@ -10,7 +11,7 @@ import numpy as np
 
 from square.catalogue.selection import Selection
 from square.dependencies import how_to_install
-from square.folder.facts import Facts
+from square.facts.table import SEPARATOR, Facts
 from square.web.schemas import Facet, FacetKind
 
 if TYPE_CHECKING:
@@ -79,6 +80,10 @@ def _photo_facets(facts: Facts) -> Iterator[Facet]:
         yield Facet(column="camera", label="Camera", kind=FacetKind.CHOICE, values=names)
     if (facts["rating"] > 0).any():
         yield Facet(column="rating", label="Stars", kind=FacetKind.STARS)
+    keywords = Counter(keyword for text in facts["keywords"] if text for keyword in text.split(SEPARATOR))
+    if keywords:
+        names = _in_order(keyword for keyword, _ in keywords.most_common(MAX_VALUES))
+        yield Facet(column="keywords", label="Keywords", kind=FacetKind.LIST, values=names)
 
 
 @lru_cache(1)

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from square.errors import ImageError, SquareError
 from square.index import Index
+from square.index.collection import FolderCollection
 from square.item import Box, Item, View
 from square.pictures import images
 from square.pictures.decoding import decode
@@ -41,6 +42,11 @@ class Library:
         self.uploads = uploads(index.cache)
         self.thumbnails = open_file_cache(index.cache, "thumbnails", 1_000_000_000)
         self.grids = open_file_cache(index.cache, "grids", 100_000_000)
+        # Whether clients may learn where a photo was taken.
+        self.shows_places = True
+
+    def collection(self, remember: bool = True) -> FolderCollection:
+        return self.index.storage.collection(remember, self.shows_places)
 
     def find(self, picture_id: str) -> tuple[Path, str]:
         """The file, and a key that changes with its content."""
@@ -54,7 +60,7 @@ class Library:
             if path := self.uploads.get(name):
                 return Item(picture_id, path), name
             raise UnknownPicture("that upload is no longer kept; upload the picture again")
-        collection, name = self.index.storage.collection(), name_of(picture_id)
+        collection, name = self.collection(), name_of(picture_id)
         position = collection.gallery.positions.get(collection.file_id(name))
         if position is None:
             raise UnknownPicture(f"{name[:200]} is not in the index")

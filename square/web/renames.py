@@ -19,7 +19,7 @@ def picture_now(library: Library, picture_id: str) -> schemas.Picture | None:
         if not library.file(picture_id):
             return None
         return schemas.Picture(**addresses(picture_id, picture_id[-12:]), item=picture_id, name="", path="")
-    collection, name = library.index.storage.collection(), name_of(picture_id)
+    collection, name = library.collection(), name_of(picture_id)
     names = [name]
     if not library.file(picture_id):  # A region or a frame follows its file.
         file = collection.file_id(name)

@@ -5,7 +5,6 @@ from datetime import date
 from typing import Any
 from urllib.parse import quote
 
-from square.folder.facts import as_dict
 from square.index.collection import FolderCollection
 from square.index.hits import Hits
 from square.item import is_video, part_id
@@ -15,7 +14,7 @@ from square.web.names import id_of, readable
 
 
 def results(library: Library, hits: Hits, part: slice = slice(None)) -> list[schemas.Result]:
-    collection = library.index.storage.collection()
+    collection = library.collection()
     ranks = {name: rank for rank, name in enumerate(hits.outcome.first.ranking, 1)}
     found = [
         schemas.Result(
@@ -55,7 +54,7 @@ def pictures(collection: FolderCollection, names: Sequence[str], where: str = ""
         schemas.Picture(
             **picture_fields(collection, name),
             **product_fields(collection, columns, filtered),
-            photo=as_dict(selection.facts[position]),
+            photo=selection.photo(position),
         )
         for name, position, columns in zip(names, positions, selection.records(positions, where), strict=True)
     ]

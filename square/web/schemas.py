@@ -37,7 +37,7 @@ class Picture(Upload):
     price: float | None = None
     currency: str | None = Field(default=None, description="An ISO code or a symbol, if the file gives one.")
     filtered: list[str] = Field(default=[], description="The other columns that the filter names.")
-    photo: dict[str, Any] = Field(default={}, description="When and with what it was taken, and its size.")
+    photo: dict[str, Any] = Field(default={}, description="Its date, camera, stars, keywords and so on.")
     modified: date | None = Field(default=None, description="When the file was saved. Only copies have it.")
     box: Box | None = Field(
         default=None, description="The region: left, top, right and bottom, in fractions."
@@ -64,6 +64,7 @@ class Pictures(BaseModel):
     results: list[Picture]
     more: bool = Field(description="Whether a larger offset gives more.")
     total: int
+    notes: list[str] = Field(default=[], description="What the filter left out for lack of a value.")
 
 
 class Described(BaseModel):

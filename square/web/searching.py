@@ -91,7 +91,7 @@ def references_of(wanted: queries.Search) -> list[str]:
 
 
 def _finder(library: Library) -> ServerFinder:
-    return ServerFinder(library.index.storage.collection(remember=False), library=library)
+    return ServerFinder(library.collection(remember=False), library=library)
 
 
 def _record(request: BaseModel, finder: ServerFinder) -> dict[str, Any]:
@@ -131,7 +131,7 @@ def _hits(
 
 
 def _page(library: Library, wanted: queries.Search, hits: Hits) -> dict[str, Any]:
-    end, collection = wanted.offset + wanted.top, library.index.storage.collection()
+    end, collection = wanted.offset + wanted.top, library.collection()
     return {
         "results": results(library, hits, slice(wanted.offset, end)),
         "more": len(hits) > end and end <= queries.MAX_OFFSET,

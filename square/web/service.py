@@ -103,13 +103,13 @@ class Service:
         return [s.Folder(id=id_of(name), name=readable(name), images=counts[name]) for name in shallow]
 
     def facets(self) -> list[s.Facet]:
-        return facets(self.index.storage.collection().selection)
+        return facets(self.library.collection().selection)
 
     def describe(self, ids: Sequence[str]) -> s.Described:
         return s.Described(pictures=[picture_now(self.library, picture_id) for picture_id in ids])
 
     def browse(self, under: str, where: str, offset: int, top: int, group_by: str = "") -> s.Pictures:
-        collection = self.index.storage.collection()
+        collection = self.library.collection()
         gallery, where = collection.gallery, where.strip()
         scope, order = collection.filtered(name_of(under), where, group_by), _by_name(gallery)
         if scope.mask is not None:
@@ -118,7 +118,8 @@ class Service:
             _, first_of_each = np.unique(scope.groups[order], return_index=True)
             order = order[np.sort(first_of_each)]
         page = pictures(collection, gallery.names(order[offset : offset + top]), where)
-        return s.Pictures(results=page, more=offset + top < len(order), total=len(order))
+        notes = collection.filter_notes(name_of(under), where)
+        return s.Pictures(results=page, more=offset + top < len(order), total=len(order), notes=notes)
 
     def search(self, wanted: queries.Search) -> s.Results:
         if self._awaits_first_pictures:
@@ -177,7 +178,7 @@ class Service:
 
     def _any_reference(self) -> list[str]:
         """An item that is searched, and so needs no detector and no new vector."""
-        layers = self.index.storage.collection().layers
+        layers = self.library.collection().layers
         ids = layers.for_task(TASKS[self.index.options.task].person).gallery.ids
         return [id_of(ids[0])] if len(ids) else []
 

@@ -103,5 +103,6 @@ def _listing(options: IndexOptions) -> tuple[list[str], object]:
         found = options.scan()
     except SquareError as error:
         return [], str(error)
-    files = hash((tuple(found.names), tuple(found.sizes), tuple(found.mtimes), tuple(found.unreadable)))
+    pictures = zip(found.names, found.sizes, found.mtimes, found.ctimes, strict=True)
+    files = hash((*pictures, *found.sidecar_stamps.items(), *found.unreadable))
     return found.names, (files, options.task, options.parts, list(map(file_version, sources)))

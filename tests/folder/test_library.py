@@ -141,6 +141,7 @@ def test_an_earlier_index_gains_the_facts_without_embedding(library, encoder):
     (hit,) = indexed(library).search(text="red", where="rating = 5")
     facts = {
         "taken": "2024-06-30T18:30:00",
+        "taken_from": "EXIF",
         "camera": "Apple iPhone 15",
         "rating": 5,
         "width": 240,
@@ -158,7 +159,7 @@ def test_a_raw_file_gives_its_preview_upright_or_else_its_sensor(tmp_path):
 
 
 def test_a_raw_file_and_its_jpeg_are_one_result(cli, library):
-    scene(5).save(library / "E.JPG")
+    scene(5).save(library / "E.JPG", exif=exif("2021:05:06 07:08:09", "Acme", "Acme R1"))
     (library / "broken.cr2").write_bytes(b"II*\0\x10\0\0\0CR\2\0" + bytes(99))
     result = cli("index", library)
     assert "5 images" in result.out and "1 .dng beside a JPEG" in result.out and "LibRaw" in result.err

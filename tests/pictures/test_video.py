@@ -10,7 +10,8 @@ from footage import plain, write_video
 from PIL import Image
 
 from square.errors import ImageError
-from square.folder.facts import DTYPE, as_dict, read_facts
+from square.facts.reader import read_photo
+from square.facts.table import as_dict, as_row
 from square.item import View
 from square.pictures import images
 from square.pictures.drawing import COLOURS
@@ -92,8 +93,8 @@ def test_a_video_has_a_date_a_camera_and_a_size(tmp_path):
         write_video(tmp_path / "a.mp4", [plain("red")], tags=utc),
         write_video(tmp_path / "b.mov", [plain("red")], tags=utc | phone, movflags="use_metadata_tags"),
     ]
-    size = {"width": 96, "height": 64}
-    assert list(map(as_dict, np.array(list(map(read_facts, paths)), DTYPE))) == [
+    size = {"width": 96, "height": 64, "taken_from": "video"}
+    assert [as_dict(as_row(read_photo(path))) for path in paths] == [
         {"taken": "2024-06-30T22:30:00", **size},
         {"taken": "2024-07-01T00:30:00", "camera": "Apple iPhone 15", **size},
     ]

@@ -6,7 +6,7 @@ import sys
 import pytest
 from browser import serving
 from fakes import ColourEncoder
-from photos import exif, scene
+from photos import exif, keywords, scene, xmp
 from PIL.ExifTags import Base as Tag
 from playwright.sync_api import expect
 
@@ -44,6 +44,10 @@ def library(tmp_path_factory):
         tags = exif(taken, "Acme", model)
         tags[Tag.Rating] = stars
         scene(number).save(index.folder / name, exif=tags)
+    scene(9).save(index.folder / "trip/g.jpg")
+    place = 'exif:GPSLatitude="41,54N" exif:GPSLongitude="12,30W"'
+    (index.folder / "home/a.xmp").write_bytes(xmp(place, keywords("Smith, Ann", "&lt;b>'s (1)")))
+    (index.folder / "trip/e.xmp").write_bytes(xmp(elements=keywords("Smith, Anne", "&lt;b>'s (1)")))
     index.update()
     with serving(Service(index, update=False)) as api:
         yield api
@@ -72,6 +76,19 @@ def shows(user, letters):
     expect(user.names).to_have_text([f"{letter}.jpg" for letter in letters])
 
 
+def test_keywords_filter_and_the_large_view_gives_each_fact(user, library):
+    user.visit(library)
+    user.press("Keywords")
+    user.tick("<b>'s (1)")
+    shows(user, "ae")
+    user.press("Remove Keywords: <b>'s (1)")
+    user.tick("Smith, Ann")
+    shows(user, "a")
+    user.view("a.jpg")
+    for fact in ("2023-12-31 10:00:00", "EXIF", "Smith, Ann; <b>'s (1)", "41.90000, -12.50000"):
+        expect(user["#viewer"].get_by_text(fact, exact=True)).to_be_visible()
+
+
 def test_a_librarys_dates_cameras_stars_and_folders(user, library):
     user.visit(library)
     user.press("Date")
@@ -81,6 +98,7 @@ def test_a_librarys_dates_cameras_stars_and_folders(user, library):
     user.tab_to("[name=max]")
     user.page.keyboard.type("06302024\n")
     shows(user, "bcde")
+    expect(user["#stage"]).to_contain_text("leaves out 1 picture with no date")
     user.press("Camera")
     user.tick("Acme R1")
     shows(user, "bce")
@@ -129,7 +147,7 @@ def test_without_duckdb_only_folders_are_offered(user, library, monkeypatch):
     expect(user["#group_by"]).to_be_hidden()
     user.press("Folder")
     user.choose("Only in", "t")
-    shows(user, "ef")
+    shows(user, "efg")
 
 
 def test_a_shops_price_size_colour_and_stock(user, shop):

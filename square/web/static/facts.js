@@ -41,7 +41,7 @@ export function momentOf({ time, until }) {
  */
 export function sizeAndDate(picture) {
   const saved = picture.modified && `saved ${picture.modified}`;
-  return [sizeOf(picture), picture.photo.taken?.slice(0, 10) ?? saved].filter(Boolean).join(" · ");
+  return [sizeOf(picture), takenOf(picture).slice(0, 10) || saved].filter(Boolean).join(" · ");
 }
 
 /**
@@ -63,19 +63,31 @@ export function cellsOf(picture, columns = Object.keys(picture.columns)) {
  * @returns {[string, string][]}
  */
 export function allFacts(picture) {
-  const { taken, camera, rating, duration } = picture.photo;
+  const { taken_from, camera, rating, keywords, latitude, longitude, duration } = picture.photo;
   /** @type {[string, string][]} */
   const facts = [
     ["moment", momentOf(picture)],
     ["duration", duration ? clock(duration) : ""],
     ...cellsOf(picture),
-    ["taken", taken?.replace("T", " ") ?? ""],
+    ["taken", takenOf(picture)],
+    ["date from", taken_from ?? ""],
     ["camera", camera ?? ""],
     ["stars", cellText(rating)],
+    ["keywords", keywords?.join("; ") ?? ""],
+    ["place", latitude === undefined ? "" : `${latitude.toFixed(5)}, ${longitude?.toFixed(5)}`],
     ["pixels", sizeOf(picture)],
     ["score", picture.score?.toFixed(3) ?? ""],
   ];
   return facts.filter(([, value]) => value);
+}
+
+/**
+ * As much of the date as is known.
+ * @param {Picture} picture
+ */
+function takenOf({ photo: { taken = "", precision } }) {
+  const length = precision && { year: 4, month: 7, day: 10 }[precision];
+  return taken.replace("T", " ").slice(0, length);
 }
 
 /** @param {Picture} picture */

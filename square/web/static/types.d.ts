@@ -27,8 +27,14 @@ interface Picture {
   filtered: string[];
   photo: {
     taken?: string;
+    taken_from?: string;
+    /** Only a date without a time has it. */
+    precision?: "year" | "month" | "day";
     camera?: string;
     rating?: number;
+    keywords?: string[];
+    latitude?: number;
+    longitude?: number;
     width?: number;
     height?: number;
     duration?: number;

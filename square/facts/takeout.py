@@ -1,0 +1,26 @@
+"""The JSON file that Google Takeout puts beside each photo."""
+
+import json
+from typing import Any
+
+from square.facts.dates import date_of_timestamp
+from square.facts.source import Place, Source, as_place
+
+
+def read_takeout(data: bytes) -> Source:
+    """Any other program's JSON says nothing."""
+    record = json.loads(data)
+    if not isinstance(record, dict) or "photoTakenTime" not in record:
+        return Source()
+    # `creationTime` is when the photo was uploaded.
+    timestamp = int(record["photoTakenTime"].get("timestamp") or 0)
+    return Source(
+        taken=date_of_timestamp(timestamp, "Google Takeout"),
+        place=_place(record.get("geoData")) or _place(record.get("geoDataExif")),
+    )
+
+
+def _place(position: dict[str, Any] | None) -> Place | None:
+    if not position:
+        return None
+    return as_place(float(position.get("latitude") or 0), float(position.get("longitude") or 0))
