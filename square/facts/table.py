@@ -83,6 +83,12 @@ def as_row(photo: Photo) -> np.void:
     return row
 
 
+def shutter_time(row: np.void) -> np.datetime64:
+    """NaT unless the photo itself tells the second. Edits, scans and uploads come seconds apart too."""
+    is_own = row["taken_from"] in (b"EXIF", b"XMP", b"CRW", b"")  # Earlier releases stored no source.
+    return row["taken"] if is_own and row["precision"] == Precision.TIME else np.datetime64("NaT")
+
+
 def as_dict(row: np.void) -> dict[str, Any]:
     """The facts that the photo has, as plain values."""
     values: dict[str, Any] = {}

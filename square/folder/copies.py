@@ -1,45 +1,40 @@
-"""Finds the copies and burst frames among some results. Vectors propose, and small thumbnails decide."""
+"""Finds the copies and burst frames among some results. Vectors propose, and pixels decide."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from PIL import Image, ImageFilter
+from PIL import Image
 
 from square.data import Vectors
 from square.errors import ImageError
 from square.gallery.exact import Gallery, Positions
 from square.item import WHOLE, View
-from square.pictures.images import thumbnail
+from square.pictures import images, likeness
+from square.pictures.likeness import Gap
+from square.pictures.thumbprint import LAYOUT_SIDE, WRITING_SIDE, Thumbprint
 
 # Saving a JPEG again can lower its cosine to 0.89, and another colour of a product can stay above 0.95.
 LEAST_COSINE = 0.87
-# A thumbnail's side, and how far it may be shifted to match another, in pixels.
-SIDE, SHIFT = 32, 3
-
-
-class Tolerance(NamedTuple):
-    """How far two thumbnails may differ."""
-
-    # On average, as a share of their contrast.
-    shape: float
-    # In all but their most changed pixels, as a share of their own colourfulness.
-    colour: float
-    percentile: float
-
-
-COPY, FRAME, TIMED_FRAME = Tolerance(0.05, 0.25, 99.5), Tolerance(0.33, 0.5, 95), Tolerance(0.7, 0.6, 95)
-# Grey levels that noise alone changes, in a picture with no contrast and in one with no colour.
-SHAPE_NOISE, COLOUR_NOISE = 1, 5
-# Frames that were taken this close together count as timed.
-BURST_SECONDS = 10
+# All pages of text are near each other, so comparing every near pair would take far too long. A result is
+# compared with so many of the better ones that are nearest by vector, and as many that are nearest by layout.
+CANDIDATES = 2
+# The longest gaps that are `Gap.INSTANT` and `Gap.SECONDS`.
+INSTANT_SECONDS, BURST_SECONDS = 2, 10
 
 # Each picture's file and the time at which it was taken, by its position.
 Describe = Callable[[int], tuple[Path, np.datetime64]]
+
+
+class _Picture(NamedTuple):
+    path: Path
+    view: View
+    # The content's hash, so that a changed file is read again.
+    key: bytes
 
 
 def leaders(
@@ -49,78 +44,103 @@ def leaders(
     view_of: Callable[[int], View] = lambda _: WHOLE,
 ) -> list[int]:
     """For each place in a ranking, the place of the best result that it is a copy of, or its own."""
-    vectors, rows, keys = gallery.vectors(positions), gallery.rows[positions], gallery.keys[positions]
+    pictures, taken = [], []
+    for position in positions.tolist():
+        path, moment = describe(position)
+        pictures.append(_Picture(path, view_of(position), gallery.keys[position]))
+        taken.append(moment)
 
-    def is_copy(place: int, earlier: int) -> bool:
-        if rows[place] == rows[earlier]:
-            return True
-        path, taken = describe(positions[place])
-        earlier_path, earlier_taken = describe(positions[earlier])
-        view, earlier_view = view_of(positions[place]), view_of(positions[earlier])
-        if not _same_moment(view.time, earlier_view.time):
-            return False
-        timed = bool(abs(taken - earlier_taken) <= np.timedelta64(BURST_SECONDS, "s"))
-        return _look_alike((path, view, keys[place]), (earlier_path, earlier_view, keys[earlier]), timed)
-
-    found = list(range(len(positions)))
-    near = np.tril(vectors @ vectors.T >= LEAST_COSINE, -1)
-    for place in np.flatnonzero(near.any(axis=1)).tolist():
-        # Any earlier frame will do, since a long burst drifts away from its best one.
-        for earlier in np.flatnonzero(near[place]).tolist():
-            if is_copy(place, earlier):
-                found[place] = found[earlier]
+    # Identical files have one vector, and need no comparing.
+    _, firsts, groups = np.unique(gallery.rows[positions], return_index=True, return_inverse=True)
+    found: list[int] = firsts[groups].tolist()
+    firsts.sort()
+    candidates = _candidates([pictures[place] for place in firsts], gallery.vectors(positions[firsts]))
+    for place, better in zip(firsts.tolist(), candidates, strict=True):
+        # Any better frame will do, since a long burst drifts away from its best one.
+        for other in firsts[better].tolist():
+            if _look_alike(pictures[place], pictures[other], _gap(taken[place], taken[other])):
+                found[place] = found[other]
                 break
-    return found
+    return [found[leader] for leader in found]
 
 
-def _same_moment(time: float | None, other: float | None) -> bool:
-    """All frames of a fixed camera look alike, so only those at about the same second can be copies."""
-    if time is None or other is None:
-        return time == other
-    return abs(time - other) <= BURST_SECONDS
+def _candidates(pictures: Sequence[_Picture], vectors: Vectors) -> Iterator[list[int]]:
+    """For each picture, the few earlier ones that are most like it."""
+    cosines = vectors @ vectors.T
+    seconds = np.array([picture.view.time for picture in pictures], float)
+    outlines = np.zeros((len(pictures), LAYOUT_SIDE**2), np.float32)
+    is_read = np.zeros(len(pictures), bool)
+    for place in range(len(pictures)):
+        is_near = (cosines[place, :place] >= LEAST_COSINE) & _same_moment(seconds[place], seconds[:place])
+        near = np.flatnonzero(is_near)
+        if len(near) <= 2 * CANDIDATES:
+            yield near.tolist()
+            continue
+        for unread in (place, *near[~is_read[near]]):
+            outlines[unread], is_read[unread] = _outline(pictures[unread]), True
+        by_layout = near[np.argsort(-(outlines[:place] @ outlines[place])[near])[:CANDIDATES]]
+        by_vector = near[np.argsort(-cosines[place, near])[:CANDIDATES]]
+        yield list(dict.fromkeys([*by_layout.tolist(), *by_vector.tolist()]))
+
+
+def _same_moment(second: float, others: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """A video's frame can be a copy only of one at about the same second. A photo's second is NaN."""
+    return np.isnan(others) if np.isnan(second) else np.abs(others - second) <= BURST_SECONDS
+
+
+def _gap(taken: np.datetime64, other: np.datetime64) -> Gap:
+    if np.isnat(taken) or np.isnat(other):
+        return Gap.UNKNOWN
+    seconds = abs(taken - other) / np.timedelta64(1, "s")
+    if seconds <= INSTANT_SECONDS:
+        return Gap.INSTANT
+    return Gap.SECONDS if seconds <= BURST_SECONDS else Gap.LONG
+
+
+def _outline(picture: _Picture) -> Vectors:
+    """Its layout as a unit vector, whatever its exposure."""
+    thumbprint = _thumbprint(picture)
+    if thumbprint is None:
+        return np.zeros(LAYOUT_SIDE**2, np.float32)
+    grey = thumbprint.layout.mean(axis=2, dtype=np.float32).ravel()
+    grey -= grey.mean()
+    return grey / (np.linalg.norm(grey) + 1)
 
 
 @lru_cache(1 << 16)
-def _look_alike(
-    first_file: tuple[Path, View, bytes], second_file: tuple[Path, View, bytes], timed: bool
-) -> bool:
-    first, second = _small(*first_file), _small(*second_file)
+def _look_alike(first_picture: _Picture, second_picture: _Picture, gap: Gap) -> bool:
+    first, second = _thumbprint(first_picture), _thumbprint(second_picture)
     if first is None or second is None:
         return False
-    # On a studio's blank ground, different products lie in the same pose, so only a true copy counts.
-    if not timed and (_is_on_blank(first) or _is_on_blank(second)):
-        return _matches_any(first.astype(np.float32), second[None].astype(np.float32), COPY)
-    middle = first[SHIFT:-SHIFT, SHIFT:-SHIFT].astype(np.float32)
-    shifted = sliding_window_view(second, middle.shape).reshape(-1, *middle.shape).astype(np.float32)
-    return _matches_any(middle, shifted, TIMED_FRAME if timed else FRAME)
-
-
-def _matches_any(picture: Vectors, others: Vectors, tolerance: Tolerance) -> bool:
-    """Compares it with the nearest of the others, once they have its exposure."""
-    gains = np.clip(picture.mean() / (others.mean(axis=(1, 2, 3), keepdims=True) + 1), 0.85, 1.18)
-    differences = others * gains - picture
-    distances, contrast = np.abs(differences).mean(axis=(1, 2, 3)), picture.std(axis=(0, 1)).mean()
-    if distances.min() > tolerance.shape * contrast + SHAPE_NOISE:
+    # One page is much like another, even if they were photographed in the same second.
+    is_page = first.is_page or second.is_page
+    if gap.is_short and not is_page:
+        return likeness.show_the_same(first, second, gap)
+    if likeness.have_one_layout(first, second):
+        return likeness.may_be_copies(first, second) and _are_copies(first_picture, second_picture)
+    # On a studio's blank ground, different products lie in the same pose, so only a copy counts.
+    if is_page or first.is_on_blank or second.is_on_blank:
         return False
-    colour_change = np.percentile(_chroma(differences[distances.argmin()]), tolerance.percentile)
-    colourfulness = np.percentile(_chroma(picture), tolerance.percentile)
-    return bool(colour_change <= tolerance.colour * (colourfulness + COLOUR_NOISE))
+    return likeness.show_the_same(first, second, gap)
 
 
-def _chroma(pixels: Vectors) -> Vectors:
-    return np.abs(pixels - pixels.mean(axis=2, keepdims=True)).max(axis=2)
-
-
-def _is_on_blank(pixels: NDArray[np.uint8]) -> bool:
-    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]).astype(np.int16)
-    return bool((np.abs(border - border[0]).max(axis=1) < 6).mean() > 0.7)
-
-
-@lru_cache(4096)
-def _small(path: Path, view: View, key: bytes) -> NDArray[np.uint8] | None:
-    """A blurred thumbnail. `key` is the content's hash, so that a changed file is read again."""
+def _are_copies(first: _Picture, second: _Picture) -> bool:
     try:
-        image = thumbnail(path, view, 8 * SIDE)
+        return likeness.are_copies(_close_up(first), _close_up(second))
+    except ImageError:
+        return False
+
+
+@lru_cache(2048)
+def _thumbprint(picture: _Picture) -> Thumbprint | None:
+    try:
+        with images.loaded(picture.path, replace(picture.view, pad=False), WRITING_SIDE) as image:
+            return Thumbprint.of(image)
     except ImageError:  # The drive may be away.
         return None
-    return np.asarray(image.resize((SIDE, SIDE), Image.Resampling.BOX).filter(ImageFilter.BoxBlur(0.5)))
+
+
+@lru_cache(64)
+def _close_up(picture: _Picture) -> Image.Image:
+    with images.loaded(picture.path, replace(picture.view, pad=False), likeness.CLOSE_UP_SIDE) as image:
+        return likeness.close_up(image)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from square.catalogue.selection import Selection
 from square.data import Vectors
+from square.facts.table import shutter_time
 from square.folder.copies import leaders
 from square.gallery.exact import Gallery, Mask, Positions
 from square.gallery.scope import Scope
@@ -107,11 +108,11 @@ class Collection(ABC):
 
     def leaders(self, positions: Positions, layer: Layer | None = None) -> list[int]:
         """For each place in a ranking, the place of the best result that it is a copy of, or its own."""
-        searched, taken = layer or self.layers.pictures, self.selection.facts["taken"]
+        searched, facts = layer or self.layers.pictures, self.selection.facts
 
         def describe(position: int) -> tuple[Path, np.datetime64]:
             (file,) = searched.files(np.array([position]))
-            return self.item(self.gallery.ids[file]).path, taken[file]
+            return self.item(self.gallery.ids[file]).path, shutter_time(facts[file])
 
         return leaders(searched.gallery, searched.wholes(positions), describe, searched.view)
 

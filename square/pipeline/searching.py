@@ -17,7 +17,7 @@ from square.regions.layer import Match
 # A strict query looks for results that fit among at least this many.
 STRICT_DEPTH = 200
 # A distinct query looks for copies this far below its last result, and among this many results at most.
-SPARE, MAX_COMPARED = 20, 5000
+SPARE, MAX_COMPARED = 80, 5000
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class SearchStage:
         depth = max(self.depth, STRICT_DEPTH) if typical.strict else self.depth
         if typical.distinct and depth > MAX_COMPARED:
             raise SquareError(f"--distinct gives at most {MAX_COMPARED:,} results; lower --top")
-        scanned = min(2 * depth + SPARE, MAX_COMPARED) if typical.distinct else depth
+        scanned = _compared_at_first(depth) if typical.distinct else depth
         scopes = [self.collection.scope(outcome.query) for outcome in alike]
         notes = self.collection.filter_notes(typical.under, typical.where)
         found = layer.search([outcome.fused for outcome in alike], scopes, scanned)
@@ -63,7 +63,7 @@ class SearchStage:
         layer = self.collection.layer(outcome.query)
         leaders = self.collection.leaders(positions, layer)
         # Where copies have filled the list, look further down, until the scope has no more.
-        while len(set(leaders)) < depth and 2 * depth < len(positions) < MAX_COMPARED:
+        while len(set(leaders)) < depth and _compared_at_first(depth) <= len(positions) < MAX_COMPARED:
             deeper = next(layer.search([outcome.fused], [scope], min(4 * len(positions), MAX_COMPARED)))
             if len(deeper[0]) == len(positions):
                 break
@@ -90,6 +90,11 @@ class SearchStage:
         return replace(
             outcome, first=replace(outcome.first, subset_ranking=names, subset_scores=scores.tolist())
         )
+
+
+def _compared_at_first(depth: int) -> int:
+    """Each result that is compared has to be decoded, so a short list looks less far."""
+    return min(depth + min(depth + 20, SPARE), MAX_COMPARED)
 
 
 def _ranked(outcome: Outcome, positions: Positions, scores: Vectors, matches: list[Match]) -> Outcome:

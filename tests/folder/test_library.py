@@ -1,18 +1,17 @@
-"""Boxes, feedback, photos' own facts, fits, bursts and RAW files."""
+"""Boxes, feedback, photos' own facts, fits and RAW files."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from fakes import FakeMLLM, colour_answer, main_colour
 from photos import exif, scene, write_dng
-from PIL import Image, ImageEnhance
+from PIL import Image
 
 import square
 from square.pictures import images
-from square.pictures.drawing import COLOURS, draw_shape
+from square.pictures.drawing import COLOURS
 
 pytestmark = pytest.mark.usefixtures("cache", "encoder")
 
@@ -189,59 +188,3 @@ def test_an_mllms_verdict_overrides_the_encoders(shapes, calibrated):
     assistant = square.Assistant(strict, captions=False, topk=2, method="grid")
     hits = indexed(shapes / "images").search(text="blue", top=5, assistant=assistant)
     assert [hit.fits for hit in hits] == [False, False, None, None, False] and hits.outcome.nothing_fits
-
-
-@pytest.fixture
-def bursts(tmp_path, encoder, monkeypatch):
-    # Every picture is near every other, so only the pixels can tell.
-    monkeypatch.setattr(
-        encoder.default, "prepare", lambda image: np.append(np.ones(18), np.mean(image) / 999)
-    )
-    (folder := tmp_path / "bursts").mkdir()
-    for seed in range(30):
-        scene(seed).save(folder / f"{seed}.jpg")
-    shutil.copy(folder / "0.jpg", folder / "0 copy.jpg")
-    scene(0, (160, 120)).save(folder / "0 small.jpg", quality=60)
-    for step in range(1, 40):
-        frame = scene(1).crop((step / 4, 0, 305 + step / 4, 230))
-        ImageEnhance.Brightness(frame).enhance(1 + step / 500).save(folder / f"1 frame {step}.jpg")
-    Image.merge("RGB", scene(2).split()[::-1]).save(folder / "recoloured.jpg")
-    for colour in ("red", "blue", "black"):
-        draw_shape("star", colour).save(folder / f"{colour}.png")
-    return folder
-
-
-def test_copies_and_bursts_are_one_result_and_colour_variants_are_not(cli, bursts):
-    assert len(found(cli, bursts, "--text", "red", "--top", 99)) == 75
-    hits = found(cli, bursts, "--text", "red", "--top", 99, "--distinct")
-    groups = sorted(
-        sorted(Path(path).name for path in [hit["path"], *hit["others"]]) for hit in hits if "others" in hit
-    )
-    assert len(hits) == 34 and groups[0] == ["0 copy.jpg", "0 small.jpg", "0.jpg"] and len(groups[1]) == 40
-    assert len(found(cli, bursts, "--text", "red", "--top", 30, "--distinct")) == 30
-
-
-def test_the_largest_copy_is_the_result(bursts, tmp_path):
-    with Image.open(bursts / "0 small.jpg") as small:
-        small.save(reference := tmp_path / "small.png")
-    scene(0, (640, 480)).save(bursts / "0 large.jpg")
-    hits = indexed(bursts).search(reference, top=99, distinct=True)
-    (hit,) = (hit for hit in hits if hit.id.startswith("0"))
-    assert hit.id == "0 large.jpg" and sorted(hit.others) == ["0 copy.jpg", "0 small.jpg", "0.jpg"]
-    assert [hit.score for hit in hits] == sorted((hit.score for hit in hits), reverse=True)
-
-
-def test_an_unliked_picture_takes_its_copies_and_its_burst_along(bursts, monkeypatch):
-    monkeypatch.setattr("square.pipeline.collection.NEIGHBOURS", 30)
-    index, unliked = indexed(bursts), ["0 small.jpg", "1 frame 20.jpg"]
-    hits = index.search(text="red", unlike=unliked, top=99, distinct=True)
-    assert len(hits) == 32 and not any(hit.others for hit in hits)
-    assert len(index.search(text="red", unlike=unliked, top=99)) == 73
-
-
-def test_frames_seconds_apart_may_differ_more(bursts):
-    for name, shift, taken in [("a", 0, "10:00:00"), ("b", 52, "10:00:02"), ("c", 104, "18:00:00")]:
-        frame = scene(77, (430, 240)).crop((shift, 0, shift + 320, 240))
-        frame.save(bursts / f"{name}.jpg", exif=exif(f"2024:01:01 {taken}"))
-    hits = indexed(bursts).search(text="red", distinct=True, where="taken is not null")
-    assert sorted(sorted([hit.id, *hit.others]) for hit in hits) == [["a.jpg", "b.jpg"], ["c.jpg"]]

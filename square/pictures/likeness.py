@@ -1,0 +1,149 @@
+"""Tells by their pixels whether two pictures are copies, or frames that show the same things."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from PIL import Image, ImageFilter
+
+from square.pictures.aligning import Pixels, aligned
+from square.pictures.thumbprint import LAYOUT_SIDE, THINGS_SIDE, Thumbprint, highest_near, lowest_near
+
+
+class Gap(Enum):
+    """The time between two frames."""
+
+    INSTANT = auto()
+    SECONDS = auto()
+    LONG = auto()
+    UNKNOWN = auto()
+
+    @property
+    def is_short(self) -> bool:
+        return self in (Gap.INSTANT, Gap.SECONDS)
+
+
+class Tolerance(NamedTuple):
+    """How far two layouts may differ."""
+
+    # On average, as a share of their contrast.
+    shape: float
+    # In all but their most changed pixels, as a share of their own colourfulness.
+    colour: float
+    percentile: float
+
+
+COPY, FRAME, TIMED_FRAME = Tolerance(0.05, 0.25, 99.5), Tolerance(0.33, 0.5, 95), Tolerance(0.7, 0.6, 95)
+# Grey levels that noise alone changes, in a picture with no contrast and in one with no colour.
+SHAPE_NOISE, COLOUR_NOISE = 1, 5
+# How far one frame's layout may be shifted against another's, in its pixels.
+SHIFT = 3
+# Shrinking a picture and saving it badly changes no pixel by more levels than this.
+COPY_LEVELS = 36
+# At this length, a changed digit on a full page of text changes some pixels by more than that.
+CLOSE_UP_SIDE = 800
+# Something is new in a frame if so many pixels have a colour that the other frame lacks within `REACH`.
+NEW_PIXELS, REACH = 3, 2
+# Something has only moved if the changed parts of two frames share this much of their colours.
+MOVED_OVERLAP = 0.55
+# A camera is fixed if its frames lie within so many pixels of each other.
+FIXED_PIXELS = 1
+
+
+def have_one_layout(first: Thumbprint, second: Thumbprint) -> bool:
+    """Whether they lie exactly over each other, as copies do. Two filled-in forms may, too."""
+    picture, others = first.layout.astype(np.float32), second.layout[None].astype(np.float32)
+    return _best_match(picture, others, COPY) is not None
+
+
+def close_up(image: Image.Image) -> Image.Image:
+    """What `are_copies` needs of a picture."""
+    grey = image.convert("L")
+    grey.thumbnail((CLOSE_UP_SIDE, CLOSE_UP_SIDE), Image.Resampling.HAMMING, reducing_gap=None)
+    return grey
+
+
+def may_be_copies(first: Thumbprint, second: Thumbprint) -> bool:
+    """It spares most pairs the close-up."""
+    return are_copies(*(Image.fromarray(each.things).convert("L") for each in (first, second)))
+
+
+def are_copies(first: Image.Image, second: Image.Image) -> bool:
+    """Whether no pixel of two grey pictures differs much, at the size of the smaller."""
+    size = min(first.size, second.size)
+    one, other = (
+        np.asarray(image.resize(size, Image.Resampling.BILINEAR).filter(ImageFilter.BoxBlur(0.5)), np.float32)
+        for image in (first, second)
+    )
+    return bool(np.abs(one - other * (one.mean() + 1) / (other.mean() + 1)).max() <= COPY_LEVELS)
+
+
+def show_the_same(first: Thumbprint, second: Thumbprint, gap: Gap) -> bool:
+    """Whether they are frames of one scene, with nothing new in either."""
+    shift = _rough_shift(first, second, TIMED_FRAME if gap.is_short else FRAME)
+    if shift is None:
+        return False
+    other, covered, distance = aligned(Image.fromarray(second.things), Image.fromarray(first.things), shift)
+    if not covered.any():
+        return False
+    one = first.things.astype(np.float32)
+    other *= np.median((one[covered] + 8) / (other[covered] + 8), axis=0)  # The light may have changed.
+    is_new = np.maximum(_beyond(one, other), _beyond(other, one)) > COPY_LEVELS
+    if (is_new & covered).sum() < NEW_PIXELS:
+        return True
+    # A fixed camera's passers-by are much alike, so only in an instant can they be taken for the same ones.
+    may_be_burst = gap is Gap.INSTANT or (distance > FIXED_PIXELS and gap is not Gap.LONG)
+    return may_be_burst and _have_only_moved(one[covered], other[covered])
+
+
+def _have_only_moved(one: Pixels, other: Pixels) -> bool:
+    """What moves is among the changed pixels of both frames. What appears is among those of only one."""
+    changed = _strongest(np.abs(one - other)) > 2 / 3 * COPY_LEVELS
+    return bool(np.minimum(_colours(one[changed]), _colours(other[changed])).sum() >= MOVED_OVERLAP)
+
+
+def _rough_shift(first: Thumbprint, second: Thumbprint, tolerance: Tolerance) -> tuple[int, int] | None:
+    """Across and down, in the pixels of `things`. None if their layouts agree at no shift."""
+    middle = first.layout[SHIFT:-SHIFT, SHIFT:-SHIFT].astype(np.float32)
+    shifted = sliding_window_view(second.layout, middle.shape).reshape(-1, *middle.shape).astype(np.float32)
+    best = _best_match(middle, shifted, tolerance)
+    if best is None:
+        return None
+    down, across = divmod(best, 2 * SHIFT + 1)
+    scale = THINGS_SIDE // LAYOUT_SIDE
+    return scale * (across - SHIFT), scale * (down - SHIFT)
+
+
+def _best_match(picture: Pixels, others: Pixels, tolerance: Tolerance) -> int | None:
+    """Which of the others is nearest once they have its exposure, if that one is near enough."""
+    gains = np.clip(picture.mean() / (others.mean(axis=(1, 2, 3), keepdims=True) + 1), 0.85, 1.18)
+    differences = others * gains - picture
+    distances, contrast = np.abs(differences).mean(axis=(1, 2, 3)), picture.std(axis=(0, 1)).mean()
+    best = int(distances.argmin())
+    if distances[best] > tolerance.shape * contrast + SHAPE_NOISE:
+        return None
+    colour_change = np.percentile(_chroma(differences[best]), tolerance.percentile)
+    colourfulness = np.percentile(_chroma(picture), tolerance.percentile)
+    return best if colour_change <= tolerance.colour * (colourfulness + COLOUR_NOISE) else None
+
+
+def _chroma(pixels: Pixels) -> Pixels:
+    return _strongest(np.abs(pixels - pixels.mean(axis=2, keepdims=True)))
+
+
+def _strongest(pixels: Pixels) -> Pixels:
+    """Each pixel's highest channel. This is many times as fast as `max` along so short an axis."""
+    return np.maximum.reduce(np.moveaxis(pixels, -1, 0).copy())
+
+
+def _beyond(picture: Pixels, other: Pixels) -> Pixels:
+    """How far each pixel lies outside the range of colours that the other picture has around it."""
+    above, below = picture - highest_near(other, REACH), lowest_near(other, REACH) - picture
+    return _strongest(np.maximum(above, below))
+
+
+def _colours(pixels: Pixels) -> Pixels:
+    """A histogram of 6 × 6 × 6 colours that sums to 1. A pixel counts for the nearest colours in shares."""
+    red, green, blue = np.maximum(0, 1 - np.abs(pixels.T.clip(0, 255)[..., None] / 51 - np.arange(6)))
+    return np.einsum("pr,pg,pb->rgb", red, green, blue, optimize=True) / len(pixels)
