@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Callable
@@ -39,6 +40,22 @@ def interleave(*calls: Callable[[], object], rounds: int = 3, warm_up: bool = Tr
             call()
             seconds.append(time.perf_counter() - start)
     return [statistics.median(seconds[warm_up:]) for seconds in times]
+
+
+def source_at(commit: str, work: Path) -> Path:
+    """A folder with the project as it was at that commit."""
+    subprocess.run(["git", "archive", "--output", work / f"{commit}.tar", commit], cwd=REPO, check=True)
+    with tarfile.open(work / f"{commit}.tar") as files:
+        files.extractall(work / commit, filter="data")
+    return work / commit
+
+
+def own_cache(folder: Path) -> Path:
+    """A cache where no photo is known, with the models that are already prepared."""
+    folder.mkdir()
+    (CACHE_FOLDER / "models").mkdir(parents=True, exist_ok=True)
+    (folder / "models").symlink_to((CACHE_FOLDER / "models").resolve())
+    return folder
 
 
 def run_process(*command: object, env: dict[str, str] | None = None, cwd: Path | None = None) -> int:

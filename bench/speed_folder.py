@@ -10,13 +10,22 @@ from pathlib import Path
 
 import numpy as np
 import synthetic
-from harness import Row, interleave
+from harness import REPO, Row, interleave, own_cache, source_at
 from labelled import CACHE
 
 import square
 from square.pictures.drawing import draw_shape
 
 EMPTY_APP = "import typer; app = typer.Typer(); app.command()(lambda: None); app()"
+# The last commit that knew a file by its size and modification time alone, and read no sidecars.
+BEFORE_SIDECARS = "ed14476"
+TIMED_UPDATE = """
+import sys, time, square
+for _ in range(2):  # The first also imports what it needs.
+    start = time.perf_counter()
+    square.Index(sys.argv[1], cache=sys.argv[2]).update()
+print(time.perf_counter() - start)
+"""
 WALK = """
 import os, sys
 def walk(folder):
@@ -56,6 +65,13 @@ def unchanged(work: Path) -> Iterator[Row]:
         python("-m", "square", "index", folder, "--cache", cache),
     )
     yield Row("The same, whole processes", "the same", *interleave(walk, index, rounds=7))
+
+    def timed_update(source: Path, cache: Path) -> float:
+        return float(subprocess.check_output([sys.executable, "-c", TIMED_UPDATE, folder, cache], cwd=source))
+
+    earlier = source_at(BEFORE_SIDECARS, work), own_cache(work / "earlier-cache")
+    times = np.median([(timed_update(*earlier), timed_update(REPO, cache)) for _ in range(9)], axis=0)
+    yield Row("Index 100,000 unchanged files", f"commit {BEFORE_SIDECARS}", *times)
 
 
 def million(work: Path) -> Row:

@@ -14,12 +14,11 @@ from pathlib import Path
 
 import httpx
 import psutil
-from harness import SETS, Row, interleave
+from harness import SETS, Row, interleave, own_cache
 
 from square import Index
 from square.pictures import images
 from square.pictures.drawing import COLOURS
-from square.system.cache import cache_dir
 
 CLIENTS, SEARCHES, ROUNDS, GALLERY = 8, 400, 30, 120
 # The allocator takes memory in steps, so less than this is not growth.
@@ -50,11 +49,7 @@ def rows(work: Path) -> Iterator[Row]:
     (work / "served").mkdir(parents=True)
     for photo in photos[:GALLERY]:
         (work / "served" / photo.name).symlink_to(photo)
-    # A cache of its own, where no photo is known, with the models that are already prepared.
-    cache, models = cache_dir(work / "server-cache"), cache_dir() / "models"
-    models.mkdir(exist_ok=True)
-    (cache / "models").symlink_to(models)
-    index = Index(work / "served", cache=cache)
+    index = Index(work / "served", cache=own_cache(work / "server-cache"))
     index.update()
     encoder = index.embedder.encoder
     # No text or upload comes twice, so that the vector cache hides no encoding.

@@ -2,16 +2,14 @@
 
 import csv
 import random
-import subprocess
 import sys
-import tarfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import duckdb
 import numpy as np
-from harness import REPO, Row, interleave, run_process
+from harness import REPO, Row, interleave, run_process, source_at
 from lxml import etree
 from speed_library import PICTURES, library
 
@@ -106,10 +104,7 @@ def read_in_process(path: Path, source: Path = REPO) -> int:
 
 def layout_rows(work: Path, count: int = ROWS, rounds: int = 7) -> Iterator[Row]:
     """Whole processes, against the release that had no layout files."""
-    released = work / RELEASE
-    subprocess.run(["git", "archive", "--output", work / "release.tar", RELEASE], cwd=REPO, check=True)
-    with tarfile.open(work / "release.tar") as files:
-        files.extractall(released, filter="data")
+    released = source_at(RELEASE, work)
     for kind, write in (("a plain CSV file", write_feed), ("a Shopify export", write_shopify)):
         feed = write(work / "layout.csv", count)
         reads = [partial(read_in_process, feed, source) for source in (released, REPO)]

@@ -13,6 +13,7 @@ from square.feeds.cells import check_size
 from square.feeds.values import PRICE, infer_types
 from square.feeds.variants import Variants, read_variants
 from square.folder.settings import FolderSettings
+from square.system import checksums
 from square.system.progress import log
 
 # As a layout, it forgets the one that was given before.
@@ -109,12 +110,12 @@ def _require_a_match(path: Path, variants: Variants, names: ImageNames) -> None:
 
 
 def _is_intact(copy: Path) -> bool:
-    """Whether the file is there, and ends with Parquet's closing mark."""
+    """Whether the file is there, ends with Parquet's closing mark, and has its checksum."""
     if not copy.exists():
         return False
     with copy.open("rb") as file:
         file.seek(max(0, copy.stat().st_size - 4))
-        intact = file.read() == b"PAR1"
+        intact = file.read() == b"PAR1" and not checksums.is_garbled(copy)
     if not intact:
         log.warning(f"{copy} is damaged, so the catalogue is read again.")
     return intact

@@ -24,6 +24,7 @@ from square.feeds.products import IDS
 from square.feeds.sql import NO_PICTURES, connect, literal, quoted
 from square.feeds.values import PRICE, TypedColumn
 from square.feeds.variants import Variants
+from square.system import checksums
 from square.system.files import check_format, replacing
 
 FORMAT = 3
@@ -67,11 +68,12 @@ def write_parquet(
     group_size: int = ROW_GROUP,
 ) -> None:
     """The columns are called `c0`, `c1` and so on. The file's metadata holds their names."""
-    described = literal(json.dumps({**about, "id": uuid.uuid4().hex}))
+    described = literal(json.dumps({**about, "id": uuid.uuid4().hex, "checksum": checksums.PLACEHOLDER}))
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         packed = Path(folder, "packed.parquet")
         options = f"{_FAST_WRITE}, ROW_GROUP_SIZE {group_size}, KV_METADATA {{square: {described}}}"
         db.execute(f"COPY ({rows}) TO {literal(packed)} ({options})")
+        checksums.fill_in(packed)
         with packed.open("rb") as source, replacing(path) as file:
             shutil.copyfileobj(source, file)
 
@@ -84,6 +86,8 @@ class Table(QueryableTable):
     """
 
     def __init__(self, path: Path) -> None:
+        if checksums.is_garbled(path):
+            raise SquareError(f"the stored catalogue {path} is damaged; `square index` reads it again")
         db = connect()
         try:
             found = db.execute(f"SELECT value FROM parquet_kv_metadata({literal(path)}) WHERE key='square'")
@@ -95,7 +99,7 @@ class Table(QueryableTable):
                 rows = f"SELECT [{picture}] AS pictures, {NO_PICTURES} AS ids, * EXCLUDE line {rows}"
             # Several threads would hold the rows twice, to keep them in order.
             db.execute(f"SET threads=1; CREATE TABLE stored AS {rows}; RESET threads")
-        except duckdb.Error as error:
+        except (duckdb.Error, ValueError, LookupError) as error:
             raise SquareError(
                 f"cannot read the stored catalogue {path} ({first_line(error)}); give --metadata again"
             ) from None

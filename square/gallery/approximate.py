@@ -2,7 +2,7 @@
 
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
 from importlib.util import find_spec
@@ -17,6 +17,7 @@ from square.data import Vectors, unit
 from square.errors import SquareError, first_line
 from square.gallery.exact import BLOCK, Gallery, Mask, Positions, joined_ranges
 from square.gallery.scoring import Sample, Scorer
+from square.system.digests import file_digests
 from square.system.files import check_format, read_json, write_json
 from square.system.progress import log, plural
 
@@ -74,7 +75,11 @@ def update(gallery: Gallery, folder: Path) -> None:
             table.add(_batches(gallery.matrix, new))
         # A running search may still read the version before.
         table.optimize(cleanup_older_than=timedelta(days=1))
-    write_json(folder / STATE, {**state, "format": FORMAT, "version": table.version})
+    # The one JSON file is a hint at the latest version. Unlike the rest, it is written again and again.
+    paths = folder.glob(f"{state['name']}.lance/**/*")
+    files = [path.relative_to(folder) for path in paths if path.is_file() and path.suffix != ".json"]
+    state |= {"format": FORMAT, "version": table.version, "digests": _digests(folder, files)}
+    write_json(folder / STATE, state)
     for other in folder.glob("*.lance"):
         if other.stem != state["name"]:
             shutil.rmtree(other)
@@ -245,6 +250,12 @@ def _read_state(folder: Path) -> dict[str, Any]:
     return state
 
 
+def _digests(folder: Path, files: Iterable[Path]) -> dict[str, str]:
+    """By their paths inside the folder. Only a file that has been touched since is read again."""
+    names = [file.as_posix() for file in files]
+    return dict(zip(names, map(str, file_digests([folder / name for name in names], folder)), strict=True))
+
+
 def _open_table(folder: Path, state: dict[str, Any]) -> Any:
     if not state:
         return None
@@ -252,9 +263,12 @@ def _open_table(folder: Path, state: dict[str, Any]) -> Any:
     import lancedb
 
     try:
+        # LanceDB notices damage late or never. Earlier releases kept no hashes.
+        if (recorded := state.get("digests", {})) != _digests(folder, map(Path, recorded)):
+            raise ValueError("its files have changed")
         table = lancedb.connect(folder).open_table(state["name"])
         table.checkout(state["version"])
-    except (ValueError, RuntimeError, OSError) as error:
+    except (ValueError, KeyError, RuntimeError, OSError) as error:
         log.warning(f"Cannot read the approximate index ({first_line(error)}); `square index` rebuilds it.")
         return None
     return table

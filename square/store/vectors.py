@@ -4,7 +4,7 @@ import os
 import sqlite3
 import uuid
 from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +17,16 @@ from square.system.cache import database, made_writable
 from square.system.progress import log, plural
 
 # `stamp` is the vector file's size and time after square's last write. If it differs, every row is checked.
+# SQLite does not notice a garbled number, so the index `by_row` serves as a second copy of the rows.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS rows (key TEXT PRIMARY KEY, row INTEGER) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_row ON rows (row);
 CREATE TABLE IF NOT EXISTS shape (id INTEGER PRIMARY KEY, count INTEGER, width INTEGER);
 CREATE TABLE IF NOT EXISTS state (id INTEGER PRIMARY KEY, epoch TEXT, stamp TEXT);
+"""
+_LOOK_UP = """
+SELECT row, EXISTS (SELECT 1 FROM rows INDEXED BY by_row WHERE row = found.row AND key = found.key)
+FROM rows AS found WHERE key = ?
 """
 _BLOCK = 65_536
 
@@ -49,8 +55,10 @@ class VectorStore:
     def rows(self, keys: Sequence[str]) -> NDArray[np.int64]:
         """Each key's row, or -1."""
         with self._table() as db:
-            found = [db.execute("SELECT row FROM rows WHERE key=?", (key,)).fetchone() for key in keys]
-        return np.array([row[0] if row else -1 for row in found], dtype=np.int64)
+            found = [db.execute(_LOOK_UP, (key,)).fetchone() or (-1, True) for key in keys]
+            if not all(is_confirmed for _, is_confirmed in found):
+                raise sqlite3.DatabaseError("a key names the wrong row")
+        return np.array([row for row, _ in found], dtype=np.int64)
 
     def add(self, keys: Sequence[str], vectors: Vectors) -> NDArray[np.int64]:
         """Stores the vectors and returns their rows. A key that is already there keeps its vector."""
@@ -81,7 +89,7 @@ class VectorStore:
     def matrix(self) -> Vectors:
         """Every published row, memory-mapped and read-only."""
         with self._table() as db:
-            return self._mapped(*_shape(db))
+            return self._checked_matrix(db)
 
     def keep_only(self, keys: Container[str]) -> None:
         """Frees all other vectors. The rows get new numbers, and so a new epoch begins.
@@ -89,12 +97,14 @@ class VectorStore:
         A kill before the commit changes nothing. After it, whoever next opens the store swaps the files.
         """
         with self._table(writing=True) as db:
-            count, width = _shape(db)
+            if db.execute("PRAGMA integrity_check").fetchone() != ("ok",):
+                raise sqlite3.DatabaseError("its keys are garbled")
+            count, _ = _shape(db)
             kept = {key: row for key, row in db.execute("SELECT * FROM rows ORDER BY row") if key in keys}
             self._successor.unlink(missing_ok=True)
             if len(kept) == count:
                 return
-            matrix = self._mapped(count, width)
+            matrix = self._checked_matrix(db)
             with self._successor.open("wb") as file:
                 for rows in chunked(kept.values(), _BLOCK):
                     file.write(matrix[rows].tobytes())
@@ -145,6 +155,15 @@ class VectorStore:
         state = db.execute("SELECT epoch FROM state").fetchone()
         epoch = state[0] if state and not lost else uuid.uuid4().hex
         db.execute("INSERT OR REPLACE INTO state VALUES (0, ?, ?)", (epoch, _stamp(self._file)))
+
+    def _checked_matrix(self, db: sqlite3.Connection) -> Vectors:
+        """With a garbled shape, the newest row would lie past the end, or be no whole vector."""
+        (newest,) = db.execute("SELECT max(row) FROM rows").fetchone()
+        with suppress(TypeError, ValueError, IndexError, OverflowError):
+            matrix = self._mapped(*_shape(db))
+            if newest is None or self._has_valid_length(matrix[newest] @ matrix[newest]):
+                return matrix
+        raise sqlite3.DatabaseError("it does not describe its vectors")
 
     @staticmethod
     def _has_valid_length(squared: Vectors) -> NDArray[np.bool_]:

@@ -96,16 +96,29 @@ def _connect(path: Path, schema: str) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=600)
     try:
         connection.executescript(schema)
-    except sqlite3.Error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:
         connection.close()
+        if _is_about_the_schema(error):
+            raise sqlite3.DatabaseError("its schema is garbled") from None
         raise
     return connection
 
 
+def is_damage(error: sqlite3.DatabaseError) -> bool:
+    # SQLite's other errors are about locks, disks and statements, and say nothing against the file.
+    # One that has no code is Python's, about a text that it cannot decode.
+    is_undecodable = type(error) is sqlite3.OperationalError and not hasattr(error, "sqlite_errorcode")
+    return type(error) is sqlite3.DatabaseError or is_undecodable
+
+
+def _is_about_the_schema(error: Exception) -> bool:
+    """On opening a file, a plain error can be about nothing else. Its message may be undecodable garbage."""
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) == sqlite3.SQLITE_ERROR
+
+
 def _discard(path: Path, error: sqlite3.DatabaseError) -> None:
     """Deletes the file if the error shows that it is damaged, and otherwise raises."""
-    # Its subclasses are about locks, disks and statements, and say nothing against the file.
-    if type(error) is not sqlite3.DatabaseError:
+    if not is_damage(error):
         raise SquareError(f"cannot use {path}: {error}") from None
     log.warning(f"{path} is damaged ({error}), so what it held will be computed again.")
     path.unlink(missing_ok=True)
@@ -125,7 +138,7 @@ def plain_diskcache(folder: Path, **settings: Any) -> Any:
     try:
         return diskcache.Cache(str(folder), disk=NoPickle, **settings)
     except sqlite3.DatabaseError as error:
-        kind = DamagedFile if type(error) is sqlite3.DatabaseError else SquareError
+        kind = DamagedFile if is_damage(error) or _is_about_the_schema(error) else SquareError
         raise kind(f"cannot read {folder / 'cache.db'} ({error})") from None
     except (AttributeError, TypeError, ValueError):  # SQLite does not notice damage inside a row.
         raise DamagedFile(f"cannot read {folder / 'cache.db'} (its settings are garbled)") from None
