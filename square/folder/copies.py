@@ -114,6 +114,8 @@ def _look_alike(first_picture: _Picture, second_picture: _Picture, gap: Gap) -> 
         return False
     # One page is much like another, even if they were photographed in the same second.
     is_page = first.is_page or second.is_page
+    if is_page and likeness.have_other_words(first, second):
+        return False
     if gap.is_short and not is_page:
         return likeness.show_the_same(first, second, gap)
     if likeness.have_one_layout(first, second):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
 from square.pictures.aligning import Pixels, aligned
@@ -41,12 +42,16 @@ SHAPE_NOISE, COLOUR_NOISE = 1, 5
 SHIFT = 3
 # Shrinking a picture and saving it badly changes no pixel by more levels than this.
 COPY_LEVELS = 36
+# Along their lines, the edges of two texts differ by over half. Those of copies differ by a quarter at most.
+OTHER_WORDS = 0.4
 # At this length, a changed digit on a full page of text changes some pixels by more than that.
 CLOSE_UP_SIDE = 800
 # Something is new in a frame if so many pixels have a colour that the other frame lacks within `REACH`.
 NEW_PIXELS, REACH = 3, 2
 # Something has only moved if the changed parts of two frames share this much of their colours.
 MOVED_OVERLAP = 0.55
+# Pixels that differ by more levels have changed. In an undated burst, at most this share of the detail does.
+CHANGED_LEVELS, CHANGED_DETAIL = 24, 0.35
 # A camera is fixed if its frames lie within so many pixels of each other.
 FIXED_PIXELS = 1
 
@@ -55,6 +60,12 @@ def have_one_layout(first: Thumbprint, second: Thumbprint) -> bool:
     """Whether they lie exactly over each other, as copies do. Two filled-in forms may, too."""
     picture, others = first.layout.astype(np.float32), second.layout[None].astype(np.float32)
     return _best_match(picture, others, COPY) is not None
+
+
+def have_other_words(first: Thumbprint, second: Thumbprint) -> bool:
+    """Whether most words of two pages begin and end in other places. This is the quickest test."""
+    one, other = (np.diff(page.things[..., 1].astype(np.int16)) for page in (first, second))
+    return bool(np.abs(one - other).sum() > OTHER_WORDS * (np.abs(one).sum() + np.abs(other).sum()))
 
 
 def close_up(image: Image.Image) -> Image.Image:
@@ -93,14 +104,21 @@ def show_the_same(first: Thumbprint, second: Thumbprint, gap: Gap) -> bool:
     if (is_new & covered).sum() < NEW_PIXELS:
         return True
     # A fixed camera's passers-by are much alike, so only in an instant can they be taken for the same ones.
-    may_be_burst = gap is Gap.INSTANT or (distance > FIXED_PIXELS and gap is not Gap.LONG)
-    return may_be_burst and _have_only_moved(one[covered], other[covered])
+    if gap is Gap.LONG or (distance <= FIXED_PIXELS and gap is not Gap.INSTANT):
+        return False
+    changed = (_strongest(np.abs(one - other)) > CHANGED_LEVELS) & covered
+    # With no dates, another product in the same spot could pass for one that has moved.
+    if gap is Gap.UNKNOWN and not _keeps_most_detail(one, changed):
+        return False
+    # What moves is among the changed pixels of both frames. What appears is among those of only one.
+    overlap = np.minimum(_colours(one[changed]), _colours(other[changed])).sum()
+    return bool(overlap >= MOVED_OVERLAP)
 
 
-def _have_only_moved(one: Pixels, other: Pixels) -> bool:
-    """What moves is among the changed pixels of both frames. What appears is among those of only one."""
-    changed = _strongest(np.abs(one - other)) > 2 / 3 * COPY_LEVELS
-    return bool(np.minimum(_colours(one[changed]), _colours(other[changed])).sum() >= MOVED_OVERLAP)
+def _keeps_most_detail(picture: Pixels, changed: NDArray[np.bool_]) -> bool:
+    green = picture[..., 1]
+    detail = highest_near(green, 1) - lowest_near(green, 1) > CHANGED_LEVELS
+    return bool((changed & detail).sum() <= CHANGED_DETAIL * detail.sum())
 
 
 def _rough_shift(first: Thumbprint, second: Thumbprint, tolerance: Tolerance) -> tuple[int, int] | None:
