@@ -153,9 +153,9 @@ class Metadata:
 
 
 def file_version(path: Path) -> tuple[int, int, int] | None:
-    """Changes whenever the file is replaced."""
+    """Changes whenever the file is replaced or edited, even if its modification time is put back."""
     try:
         status = path.stat()
     except FileNotFoundError:
         return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
+    return status.st_ino, status.st_mtime_ns + status.st_ctime_ns, status.st_size

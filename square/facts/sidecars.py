@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from square.pictures import raw
 
-SUFFIXES = frozenset({".xmp", ".json"})
+SUFFIXES = (".xmp", ".json")
 # Google Takeout cuts a JSON file's name at this length. It adds a number, and ".json", after that.
 _TAKEOUT_LENGTH = 46
 _TAKEOUT_ENDING = "supplemental-metadata"
@@ -19,30 +20,38 @@ _EDITED = re.compile(r"-(edited|bearbeitet|modifié|editado|ha editado|modificat
 class Sidecars:
     """The sidecars among the names in one folder. Letter case does not count."""
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = names
+        # By the name without its last extension, and by `_takeout_key`.
         self._xmp: dict[str, str] = {}
         self._json: dict[tuple[str, str], str] = {}
-        self._raw_stems: set[str] = set()
-        for name in sorted(names):
+        self._starts: set[str] = set()
+        for name in sorted(name for name in names if name.lower().endswith(SUFFIXES)):
             stem, _, extension = name.lower().rpartition(".")
+            self._starts.add(_start(stem))
             if extension == "xmp":
                 self._xmp[stem] = name
-            elif extension == "json":
+            else:
                 self._json[_takeout_key(stem)] = name
-            elif extension in raw.EXTENSIONS:
-                self._raw_stems.add(stem)
 
     def of(self, picture: str) -> list[str]:
         """The names of its sidecars, with XMP first."""
         name = picture.lower()
+        if _start(name) not in self._starts:  # This only saves time.
+            return []
         stem, _, extension = name.rpartition(".")
         found = [self._xmp.get(name)]
-        # Adobe leaves the picture's extension out, and writes sidecars only for RAW files.
-        if extension in raw.EXTENSIONS or stem not in self._raw_stems:
-            found.append(self._xmp.get(stem))
+        # Adobe leaves the picture's extension out, and means the RAW file if there is one.
+        if stem in self._xmp and (extension in raw.EXTENSIONS or stem not in self._raw_stems):
+            found.append(self._xmp[stem])
         if self._json:
             found.append(self._takeout_file(stem, extension))
         return list(filter(None, found))
+
+    @cached_property
+    def _raw_stems(self) -> set[str]:
+        parts = (name.lower().rpartition(".") for name in self._names)
+        return {stem for stem, _, extension in parts if extension in raw.EXTENSIONS}
 
     def _takeout_file(self, stem: str, extension: str) -> str | None:
         """Of two photos called a.jpg, the second is a(1).jpg, and its JSON file is a.jpg(1).json."""
@@ -58,6 +67,11 @@ def find_sidecars(pictures: Sequence[Path]) -> list[list[Path]]:
     folders = {picture.parent for picture in pictures}
     listed = {folder: Sidecars(os.listdir(folder) if folder.is_dir() else ()) for folder in folders}
     return [list(map(picture.with_name, listed[picture.parent].of(picture.name))) for picture in pictures]
+
+
+def _start(name: str) -> str:
+    """By every rule here, the names of a picture and of its sidecar have this in common."""
+    return name.partition(".")[0].partition("(")[0].partition("-")[0][:_TAKEOUT_LENGTH]
 
 
 def _takeout_key(stem: str) -> tuple[str, str]:

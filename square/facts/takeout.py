@@ -21,6 +21,6 @@ def read_takeout(data: bytes) -> Source:
 
 
 def _place(position: dict[str, Any] | None) -> Place | None:
-    if not position:
+    if not position or None in (position.get("latitude"), position.get("longitude")):
         return None
-    return as_place(float(position.get("latitude") or 0), float(position.get("longitude") or 0))
+    return as_place(float(position["latitude"]), float(position["longitude"]))

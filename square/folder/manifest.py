@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import dataclass, field
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,7 @@ class Manifest(StoredRows):
         sizes, mtimes, ctimes = (
             np.array(each, np.int64) for each in (found.sizes, found.mtimes, found.ctimes)
         )
-        stamps = np.array([found.sidecar_stamps.get(name, 0) for name in found.names], np.int64)
+        stamps = np.fromiter(map(found.sidecar_stamps.get, found.names, repeat(0)), np.int64)
         keys, rows = np.zeros(len(sizes), "S32"), np.full(len(sizes), PENDING, np.int64)
         return cls(found.names, sizes, mtimes, keys, rows, ctimes=ctimes, sidecar_stamps=stamps)
 

@@ -105,7 +105,7 @@ def _add_files(found: Scan, prefix: str, files: Entries, wanted: Set[str], exclu
                 found.ctimes.append(status.st_ctime_ns)
         except OSError as error:
             found.unreadable[prefix + name] = str(error.strerror)
-    has_sidecars = not sidecars.SUFFIXES.isdisjoint(others.values())
+    has_sidecars = any(kind in sidecars.SUFFIXES for kind in others.values())
     used = _add_sidecars(found, prefix, files, found.names[first:]) if has_sidecars else set()
     found.ignored.update(kind for name, kind in others.items() if name not in used)
 

@@ -36,9 +36,11 @@ def contents(cache: Path) -> list[CachePart]:
             users[name].append(str(folder) if folder.is_dir() else f"{folder} (missing)")
     for run in known_runs(cache):
         users[vector_store_of(run)].append(str(run.path))
-    for note in missing_runs(cache):
-        users[note.store or ""].append(f"{note.run} (missing)")
     stores = sorted(cache.glob("vectors/*/"))
+    for note in missing_runs(cache):
+        # A note that does not name its store may keep any.
+        for name in [note.store] if note.store else [store.name for store in stores]:
+            users[name].append(f"{note.run or note.path} (missing)")
     parts = [CachePart("vectors", store, size_of(store), users[store.name]) for store in stores]
     parts += [CachePart(kind, cache / name, size_of(cache / name), []) for name, kind in _KINDS.items()]
     rest = size_of(cache) - sum(part.size for part in parts)

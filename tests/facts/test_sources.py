@@ -176,6 +176,7 @@ def test_takeout_gives_the_place_unless_that_is_two_zeros(tmp_path):
     record = TAKEOUT | {"geoData": {"latitude": 0.0, "longitude": 0.0}}
     (tmp_path / "a.jpg.json").write_text(json.dumps(record), "utf-8-sig")
     assert "latitude" not in facts(path) and facts(path)["taken"] == "2001-09-09T01:46:40"
+    record["geoData"] = {"latitude": None, "longitude": 8.5}
     record["geoDataExif"] = {"latitude": 0.0, "longitude": -3.5}
     (tmp_path / "a.jpg.json").write_text(json.dumps(record))
     assert (facts(path)["latitude"], facts(path)["longitude"]) == (0, -3.5)
