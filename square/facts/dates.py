@@ -38,7 +38,7 @@ _NAME_DATE = re.compile(
     r"""(?<!\d)(?P<year>(?:19|20)\d\d) (?P<separator>[-_.]?) (?P<month>[01]\d) (?P=separator) (?P<day>[0-3]\d)
     (?:(?:[-_T ]|[ ][^\W\d]{1,3}[ ])?
        (?P<hour>\d\d|\d(?=\.)) [-_.:]? (?P<minute>\d\d) [-_.:]? (?P<second>\d\d) (?:\d{3})?
-       (?:\s(?P<half>[AP])M)?)?
+       (?:\s(?P<half>[AaPp])\.?\s?[Mm]\b)?)?
     (?!\d)""",
     re.VERBOSE,
 )
@@ -61,7 +61,7 @@ def date_in_name(name: str) -> Date | None:
     for found in _NAME_DATE.finditer(name):
         parts = [int(part) for part in found.group(*_PARTS) if part]
         if found["half"]:
-            parts[3] = parts[3] % 12 + (12 if found["half"] == "P" else 0)
+            parts[3] = parts[3] % 12 + (12 if found["half"] in "Pp" else 0)
         date = _date_of(parts, source)
         if date and date.precision >= Precision.DAY and date.moment.year <= datetime.now().year + 1:
             return date

@@ -14,7 +14,9 @@ _TAKEOUT_LENGTH = 46
 _TAKEOUT_ENDING = "supplemental-metadata"
 _NUMBER = re.compile(r"\(\d+\)$")
 # An edited copy has no JSON file of its own. It is marked in the language of the account.
-_EDITED = re.compile(r"-(edited|bearbeitet|modifié|editado|ha editado|modificato|bewerkt|edytowane|編集済み)")
+_EDITED = re.compile(
+    r"-(edited|bearbeitet|modifi(é|e\u0301)|editado|ha editado|modificato|bewerkt|edytowane|編集済み)$"
+)
 
 
 class Sidecars:
@@ -55,11 +57,23 @@ class Sidecars:
 
     def _takeout_file(self, stem: str, extension: str) -> str | None:
         """Of two photos called a.jpg, the second is a(1).jpg, and its JSON file is a.jpg(1).json."""
-        for base, number in ((stem, ""), _split_number(_EDITED.sub("", stem))):
-            for title in (f"{base}.{extension}", base):
-                if found := self._json.get((_cut(title), number)):
+        as_named, as_uploaded = (stem, ""), _as_uploaded(stem)
+        for base, number in (as_named, as_uploaded):
+            title = f"{base}.{extension}"
+            # The cut may fall just after the dot, which `_takeout_key` leaves out.
+            cut_title = title[:_TAKEOUT_LENGTH].removesuffix(".")
+            for candidate in (title, cut_title, base):
+                if found := self._json.get((candidate, number)):
                     return found
         return None
+
+
+def is_other_title(title: str, picture: str) -> bool:
+    """Long names that begin alike are cut to the same one. Only the title then tells them apart."""
+    stem, _ = _as_uploaded(picture.lower().rpartition(".")[0])
+    title_end, stem_end = title.lower().rpartition(".")[0][_TAKEOUT_LENGTH:], stem[_TAKEOUT_LENGTH:]
+    # Takeout may cut the picture's own name too.
+    return not (title_end.startswith(stem_end) or stem_end.startswith(title_end))
 
 
 def find_sidecars(pictures: Sequence[Path]) -> list[list[Path]]:
@@ -78,13 +92,15 @@ def _takeout_key(stem: str) -> tuple[str, str]:
     """The picture's name as far as a JSON file's name holds it, and the number that follows."""
     title, number = _split_number(stem)
     before, dot, ending = title.rpartition(".")
-    if dot and _TAKEOUT_ENDING.startswith(ending):
-        title = before
-    return _cut(title), number
+    # Any part of that ending may have been cut off.
+    has_ending = dot and _TAKEOUT_ENDING.startswith(ending)
+    return before if has_ending else title, number
 
 
-def _cut(title: str) -> str:
-    return title[:_TAKEOUT_LENGTH].removesuffix(".")
+def _as_uploaded(stem: str) -> tuple[str, str]:
+    """A picture's stem without what Takeout adds to it, and the number that it has added."""
+    base, number = _split_number(_EDITED.sub("", stem))
+    return _EDITED.sub("", base), number
 
 
 def _split_number(stem: str) -> tuple[str, str]:

@@ -24,7 +24,8 @@ class Source:
     edited: Date | None = None
     camera: str = ""
     rating: int | None = None
-    keywords: Sequence[str] = ()
+    # An empty list says that they have all been removed.
+    keywords: Sequence[str] | None = None
     place: Place | None = None
 
 

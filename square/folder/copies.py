@@ -1,6 +1,7 @@
 """Finds the copies and burst frames among some results. Vectors propose, and pixels decide."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -43,47 +44,57 @@ def leaders(
     describe: Describe,
     view_of: Callable[[int], View] = lambda _: WHOLE,
 ) -> list[int]:
-    """For each place in a ranking, the place of the best result that it is a copy of, or its own."""
+    """For each place in a ranking, the best place in its set of copies, which may be its own.
+
+    `positions` holds the gallery's position for each place. Which of a set is shown is the caller's choice.
+    """
+    # Identical files share a vector's row, so only the best place of each row needs comparing.
+    rows = gallery.rows[positions].tolist()
+    best_of_row: dict[int, int] = {}
+    for place, row in enumerate(rows):
+        best_of_row.setdefault(row, place)
+    places = list(best_of_row.values())
+
     pictures, taken = [], []
-    for position in positions.tolist():
+    for position in positions[places].tolist():
         path, moment = describe(position)
         pictures.append(_Picture(path, view_of(position), gallery.keys[position]))
         taken.append(moment)
 
-    # Identical files have one vector, and need no comparing.
-    _, firsts, groups = np.unique(gallery.rows[positions], return_index=True, return_inverse=True)
-    found: list[int] = firsts[groups].tolist()
-    firsts.sort()
-    candidates = _candidates([pictures[place] for place in firsts], gallery.vectors(positions[firsts]))
-    for place, better in zip(firsts.tolist(), candidates, strict=True):
+    leader_of = list(places)
+    for this, better_ones in enumerate(_candidates(pictures, gallery.vectors(positions[places]))):
         # Any better frame will do, since a long burst drifts away from its best one.
-        for other in firsts[better].tolist():
-            if _look_alike(pictures[place], pictures[other], _gap(taken[place], taken[other])):
-                found[place] = found[other]
-                break
-    return [found[leader] for leader in found]
+        for better in better_ones:
+            with suppress(ImageError):  # The drive may be away.
+                if _look_alike(pictures[this], pictures[better], _gap(taken[this], taken[better])):
+                    leader_of[this] = leader_of[better]
+                    break
+    leader_of_row = dict(zip(best_of_row, leader_of, strict=True))
+    return [leader_of_row[row] for row in rows]
 
 
 def _candidates(pictures: Sequence[_Picture], vectors: Vectors) -> Iterator[list[int]]:
     """For each picture, the few earlier ones that are most like it."""
     cosines = vectors @ vectors.T
     seconds = np.array([picture.view.time for picture in pictures], float)
-    outlines = np.zeros((len(pictures), LAYOUT_SIDE**2), np.float32)
+    layouts = np.zeros((len(pictures), LAYOUT_SIDE**2), np.float32)
     is_read = np.zeros(len(pictures), bool)
     for place in range(len(pictures)):
-        is_near = (cosines[place, :place] >= LEAST_COSINE) & _same_moment(seconds[place], seconds[:place])
+        is_near = (cosines[place, :place] >= LEAST_COSINE) & _near_in_the_video(
+            seconds[place], seconds[:place]
+        )
         near = np.flatnonzero(is_near)
         if len(near) <= 2 * CANDIDATES:
             yield near.tolist()
             continue
         for unread in (place, *near[~is_read[near]]):
-            outlines[unread], is_read[unread] = _outline(pictures[unread]), True
-        by_layout = near[np.argsort(-(outlines[:place] @ outlines[place])[near])[:CANDIDATES]]
+            layouts[unread], is_read[unread] = _layout_vector(pictures[unread]), True
+        by_layout = near[np.argsort(-(layouts[:place] @ layouts[place])[near])[:CANDIDATES]]
         by_vector = near[np.argsort(-cosines[place, near])[:CANDIDATES]]
         yield list(dict.fromkeys([*by_layout.tolist(), *by_vector.tolist()]))
 
 
-def _same_moment(second: float, others: NDArray[np.float64]) -> NDArray[np.bool_]:
+def _near_in_the_video(second: float, others: NDArray[np.float64]) -> NDArray[np.bool_]:
     """A video's frame can be a copy only of one at about the same second. A photo's second is NaN."""
     return np.isnan(others) if np.isnan(second) else np.abs(others - second) <= BURST_SECONDS
 
@@ -97,12 +108,12 @@ def _gap(taken: np.datetime64, other: np.datetime64) -> Gap:
     return Gap.SECONDS if seconds <= BURST_SECONDS else Gap.LONG
 
 
-def _outline(picture: _Picture) -> Vectors:
+def _layout_vector(picture: _Picture) -> Vectors:
     """Its layout as a unit vector, whatever its exposure."""
-    thumbprint = _thumbprint(picture)
-    if thumbprint is None:
+    try:
+        grey = _thumbprint(picture).layout.mean(axis=2, dtype=np.float32).ravel()
+    except ImageError:
         return np.zeros(LAYOUT_SIDE**2, np.float32)
-    grey = thumbprint.layout.mean(axis=2, dtype=np.float32).ravel()
     grey -= grey.mean()
     return grey / (np.linalg.norm(grey) + 1)
 
@@ -110,8 +121,6 @@ def _outline(picture: _Picture) -> Vectors:
 @lru_cache(1 << 16)
 def _look_alike(first_picture: _Picture, second_picture: _Picture, gap: Gap) -> bool:
     first, second = _thumbprint(first_picture), _thumbprint(second_picture)
-    if first is None or second is None:
-        return False
     # One page is much like another, even if they were photographed in the same second.
     is_page = first.is_page or second.is_page
     if is_page and likeness.have_other_words(first, second):
@@ -119,30 +128,33 @@ def _look_alike(first_picture: _Picture, second_picture: _Picture, gap: Gap) -> 
     if gap.is_short and not is_page:
         return likeness.show_the_same(first, second, gap)
     if likeness.have_one_layout(first, second):
-        return likeness.may_be_copies(first, second) and _are_copies(first_picture, second_picture)
+        return likeness.may_be_copies(first, second) and _are_copies(first_picture, second_picture, is_page)
     # On a studio's blank ground, different products lie in the same pose, so only a copy counts.
     if is_page or first.is_on_blank or second.is_on_blank:
         return False
     return likeness.show_the_same(first, second, gap)
 
 
-def _are_copies(first: _Picture, second: _Picture) -> bool:
-    try:
-        return likeness.are_copies(_close_up(first), _close_up(second))
-    except ImageError:
+def _are_copies(first: _Picture, second: _Picture, is_page: bool) -> bool:
+    if not likeness.are_copies(_close_up(first), _close_up(second)):
         return False
+    if not is_page:
+        return True
+    # These are too large to keep, and few pairs get this far.
+    return likeness.are_copies(*(_in_grey(page, likeness.SMALL_PRINT_SIDE) for page in (first, second)))
 
 
 @lru_cache(2048)
-def _thumbprint(picture: _Picture) -> Thumbprint | None:
-    try:
-        with images.loaded(picture.path, replace(picture.view, pad=False), WRITING_SIDE) as image:
-            return Thumbprint.of(image)
-    except ImageError:  # The drive may be away.
-        return None
+def _thumbprint(picture: _Picture) -> Thumbprint:
+    with images.loaded(picture.path, replace(picture.view, pad=False), WRITING_SIDE) as image:
+        return Thumbprint.of(image)
 
 
 @lru_cache(64)
 def _close_up(picture: _Picture) -> Image.Image:
-    with images.loaded(picture.path, replace(picture.view, pad=False), likeness.CLOSE_UP_SIDE) as image:
-        return likeness.close_up(image)
+    return _in_grey(picture, likeness.CLOSE_UP_SIDE)
+
+
+def _in_grey(picture: _Picture, side: int) -> Image.Image:
+    with images.loaded(picture.path, replace(picture.view, pad=False), side) as image:
+        return likeness.close_up(image, side)

@@ -1,8 +1,6 @@
 """A camera may save one photo as both a RAW file and a JPEG or HEIC. That picture then stands for both."""
 
 from collections import defaultdict
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
@@ -17,24 +15,11 @@ from square.pictures import raw
 MAX_GAP = np.timedelta64(2, "s")
 
 
-def mark_paired_raws(manifest: Manifest) -> bool:
-    """Marks the RAW files that a picture stands for. Says whether any has lost its picture."""
-    were_paired = manifest.rows == PAIRED_RAW
-    manifest.rows[were_paired] = PENDING
+def mark_paired_raws(manifest: Manifest) -> None:
+    """Sets the rows of the RAW files that a picture stands for. One that has lost it is pending again."""
+    manifest.rows[manifest.rows == PAIRED_RAW] = PENDING
     raws, _ = _pairs(manifest)
     manifest.rows[raws] = PAIRED_RAW
-    return bool((manifest.rows[were_paired] == PENDING).any())
-
-
-def mark_cut_short(manifest: Manifest, folder: Path, positions: list[int]) -> None:
-    """An earlier release embedded what there was of such a file, and that vector must not serve."""
-    for position in positions:
-        name = manifest.names[position]
-        if name.lower().rpartition(".")[2] in raw.EXTENSIONS:
-            # Embedding it will name any other trouble.
-            with suppress(OSError, ImportError), (folder / name).open("rb") as file:
-                if raw.is_cut_short(file):
-                    manifest.rows[position], manifest.errors[name] = DAMAGED, raw.CUT_SHORT
 
 
 def shared_facts(manifest: Manifest) -> Facts:
@@ -67,9 +52,12 @@ def _pairs(manifest: Manifest) -> tuple[Positions, Positions]:
 
 
 def _namesakes(names: list[str]) -> tuple[Positions, Positions]:
+    """Each RAW file with each picture of the same name, in any letter case."""
     raws, pictures = [], defaultdict(list)
     for position, name in enumerate(names):
-        stem, _, extension = name.lower().rpartition(".")
+        folder, _, file = name.rpartition("/")
+        stem, _, extension = file.lower().rpartition(".")
+        stem = f"{folder}/{stem}"
         if extension in raw.EXTENSIONS:
             raws.append((position, stem, extension))
         elif extension in DEVELOPED:

@@ -80,7 +80,9 @@ def scan(folder: Path, exclude: Sequence[str] = (), videos: bool = False) -> Sca
                     pending.insert(len(pending) if entry.is_symlink() else 0, f"{prefix}{name}/")
             except OSError as error:
                 found.unreadable[prefix + name] = str(error.strerror)
-        _add_files(found, prefix, files, wanted, photo_stems(left_out))
+        # A pattern such as *.jpg is about a kind of file, and not about what a picture shows.
+        private = [name for name in left_out if not excluded.match(f"{prefix}_.{name.rpartition('.')[2]}")]
+        _add_files(found, prefix, files, wanted, photo_stems(private))
     found.unmatched = excluded.unmatched
     return found
 

@@ -32,15 +32,15 @@ class FolderSettings:
         self._values = {**(saved or self._values), **changes, "format": FORMAT, "folder": self.folder}
         if self._values != saved:
             # Exclusions guard privacy and cannot be derived again, so they are kept twice.
-            write_json(self.path.with_suffix(".copy"), self._values)
-            write_json(self.path, self._values)
+            _write_settings(self.path.with_suffix(".copy"), self._values)
+            _write_settings(self.path, self._values)
 
     def _read_or_recover(self) -> dict[str, Any]:
         if values := read_settings(self.path):
             return values
         if values := read_settings(self.path.with_suffix(".copy")):
             log.warning(f"{self.path} is damaged or missing, so its copy takes its place.")
-            write_json(self.path, values)
+            _write_settings(self.path, values)
         else:
             advice = "Give --exclude, --encoder and --metadata again, if you did."
             log.warning(f"{self.path} is damaged. {advice}")
@@ -75,4 +75,10 @@ def read_settings(path: Path) -> dict[str, Any]:
     except (SquareError, TypeError, ValueError):
         return {}
     check_format(f"the index {path}", values.get("format"), FORMAT)
-    return values if "folder" in values else {}
+    # Earlier releases kept no checksum.
+    is_intact = values.pop("checksum", None) in (None, fingerprint(values))
+    return values if is_intact and "folder" in values else {}
+
+
+def _write_settings(path: Path, values: dict[str, Any]) -> None:
+    write_json(path, {**values, "checksum": fingerprint(values)})

@@ -4,6 +4,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,9 +15,10 @@ from square.facts.reader import read_photo
 from square.facts.table import UNREAD, as_row
 from square.folder.live_photos import mark_live_photos
 from square.folder.manifest import DAMAGED, LIVE_PHOTO, OWN_OUTPUT, PAIRED_RAW, PENDING, Manifest
-from square.folder.raw_files import mark_cut_short, mark_paired_raws
+from square.folder.raw_files import mark_paired_raws
 from square.folder.scan import Scan, scan
 from square.item import WHOLE, Item, View, is_video
+from square.pictures import raw
 from square.pictures.images import is_own_output
 from square.store.embedder import Embedded, Embedder
 from square.store.local import Compute
@@ -108,7 +110,9 @@ def update_manifest(
     if (manifest.rows == PENDING).any():
         embedded = _embed_pending(manifest, folder, path, embedder, compute, on_progress)
         # A JPEG that has turned out to be damaged no longer stands for its RAW file.
-        if mark_paired_raws(manifest):
+        was_paired = manifest.rows == PAIRED_RAW
+        mark_paired_raws(manifest)
+        if (manifest.rows[was_paired] == PENDING).any():
             embedded += _embed_pending(manifest, folder, path, embedder, compute, on_progress)
     elif files_changed or facts_added or rows_moved or manifest.epoch != old_epoch:
         manifest.write(path)
@@ -186,9 +190,18 @@ def _add_facts(manifest: Manifest, folder: Path, found: Scan) -> bool:
             name = manifest.names[position]
             sidecars = [folder / sidecar for sidecar in found.sidecars.get(name, ())]
             manifest.facts[position] = as_row(read_photo(folder / name, sidecars))
+            # Such a file may not be decoded: its JPEG may stand for it, or an earlier release have a vector.
+            if _is_cut_raw(folder / name):
+                manifest.rows[position], manifest.errors[name] = DAMAGED, raw.CUT_SHORT
             progress.update()
-    mark_cut_short(manifest, folder, lacking)
     return bool(lacking)
+
+
+def _is_cut_raw(path: Path) -> bool:
+    if path.suffix[1:].lower() in raw.EXTENSIONS and path.is_file():
+        with suppress(OSError, ImportError), path.open("rb") as file:  # Embedding it will name the cause.
+            return raw.is_cut_short(file)
+    return False
 
 
 def _stood_for(manifest: Manifest) -> Counter[str]:

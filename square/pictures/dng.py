@@ -10,7 +10,8 @@ from PIL.ExifTags import Base as Tag
 from square.pictures import ifd, tiff
 
 JPEG_XL = 52546
-_PREVIEW = 1
+# The subfile type of a smaller version of the picture.
+PREVIEW = 1
 _ROW_INTERLEAVE, _COLUMN_INTERLEAVE = 50975, 52547
 # What LibRaw needs to develop the sensor's data: the camera, its colour filters, levels and matrices.
 _DEVELOPING_TAGS = {Tag.Make, Tag.Model, Tag.Orientation, Tag.CFARepeatPatternDim, 33422, Tag.ActiveArea}
@@ -24,7 +25,7 @@ def holds_jpeg_xl(file: IO[bytes]) -> bool:
 def preview(file: IO[bytes], least_side: int, admit: Callable[[int, int], None]) -> Image.Image | None:
     """The largest one, if that is at least `least_side` long."""
     pages = _pages(file)
-    previews = [page for page in pages if page.subfiletype == _PREVIEW and page.photometric in tiff.MODES]
+    previews = [page for page in pages if page.subfiletype == PREVIEW and page.photometric in tiff.MODES]
     page = max(previews, key=lambda page: page.size, default=None)
     if page is None or max(page.imagewidth, page.imagelength) < least_side:
         return None

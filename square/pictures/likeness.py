@@ -1,4 +1,7 @@
-"""Tells by their pixels whether two pictures are copies, or frames that show the same things."""
+"""Tells by their pixels whether two pictures are copies, or frames that show the same things.
+
+Most tests use a `Thumbprint`: its coarse `layout`, or the finer square in which its `things` can be seen.
+"""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -35,25 +38,33 @@ class Tolerance(NamedTuple):
     percentile: float
 
 
-COPY, FRAME, TIMED_FRAME = Tolerance(0.05, 0.25, 99.5), Tolerance(0.33, 0.5, 95), Tolerance(0.7, 0.6, 95)
+COPY = Tolerance(shape=0.05, colour=0.25, percentile=99.5)
+FRAME = Tolerance(shape=0.33, colour=0.5, percentile=95)
+TIMED_FRAME = Tolerance(shape=0.7, colour=0.6, percentile=95)
 # Grey levels that noise alone changes, in a picture with no contrast and in one with no colour.
 SHAPE_NOISE, COLOUR_NOISE = 1, 5
+# The least and the most by which one layout's exposure is multiplied to match another's.
+GAINS = 0.85, 1.18
 # How far one frame's layout may be shifted against another's, in its pixels.
 SHIFT = 3
-# Shrinking a picture and saving it badly changes no pixel by more levels than this.
-COPY_LEVELS = 36
+
 # Along their lines, the edges of two texts differ by over half. Those of copies differ by a quarter at most.
 OTHER_WORDS = 0.4
-# At this length, a changed digit on a full page of text changes some pixels by more than that.
-CLOSE_UP_SIDE = 800
-# Something is new in a frame if so many pixels have a colour that the other frame lacks within `REACH`.
-NEW_PIXELS, REACH = 3, 2
-# Something has only moved if the changed parts of two frames share this much of their colours.
-MOVED_OVERLAP = 0.55
-# Pixels that differ by more levels have changed. In an undated burst, at most this share of the detail does.
-CHANGED_LEVELS, CHANGED_DETAIL = 24, 0.35
+# Copies are compared at the first length. Pages are then compared at the second, which shows small print.
+CLOSE_UP_SIDE, SMALL_PRINT_SIDE = 800, 4000
+# Shrinking a picture and saving it badly changes no pixel by more grey levels than this.
+COPY_LEVELS = 36
+
+# Something is new if so many pixels lie so many levels beyond the other frame's colours within `REACH`.
+NEW_PIXELS, NEW_LEVELS, REACH = 3, 36, 2
 # A camera is fixed if its frames lie within so many pixels of each other.
 FIXED_PIXELS = 1
+# Pixels that differ by more levels have changed. In an undated burst, at most this share of the detail does.
+CHANGED_LEVELS, CHANGED_DETAIL = 24, 0.35
+# Something has only moved if the changed parts of two frames share this much of their colours.
+MOVED_OVERLAP = 0.55
+# This channel serves as a picture's brightness.
+GREEN = 1
 
 
 def have_one_layout(first: Thumbprint, second: Thumbprint) -> bool:
@@ -64,14 +75,14 @@ def have_one_layout(first: Thumbprint, second: Thumbprint) -> bool:
 
 def have_other_words(first: Thumbprint, second: Thumbprint) -> bool:
     """Whether most words of two pages begin and end in other places. This is the quickest test."""
-    one, other = (np.diff(page.things[..., 1].astype(np.int16)) for page in (first, second))
+    one, other = (np.diff(page.things[..., GREEN].astype(np.int16)) for page in (first, second))
     return bool(np.abs(one - other).sum() > OTHER_WORDS * (np.abs(one).sum() + np.abs(other).sum()))
 
 
-def close_up(image: Image.Image) -> Image.Image:
+def close_up(image: Image.Image, side: int) -> Image.Image:
     """What `are_copies` needs of a picture."""
     grey = image.convert("L")
-    grey.thumbnail((CLOSE_UP_SIDE, CLOSE_UP_SIDE), Image.Resampling.HAMMING, reducing_gap=None)
+    grey.thumbnail((side, side), Image.Resampling.HAMMING, reducing_gap=None)
     return grey
 
 
@@ -82,7 +93,7 @@ def may_be_copies(first: Thumbprint, second: Thumbprint) -> bool:
 
 def are_copies(first: Image.Image, second: Image.Image) -> bool:
     """Whether no pixel of two grey pictures differs much, at the size of the smaller."""
-    size = min(first.size, second.size)
+    size = min(first.width, second.width), min(first.height, second.height)
     one, other = (
         np.asarray(image.resize(size, Image.Resampling.BILINEAR).filter(ImageFilter.BoxBlur(0.5)), np.float32)
         for image in (first, second)
@@ -99,8 +110,9 @@ def show_the_same(first: Thumbprint, second: Thumbprint, gap: Gap) -> bool:
     if not covered.any():
         return False
     one = first.things.astype(np.float32)
-    other *= np.median((one[covered] + 8) / (other[covered] + 8), axis=0)  # The light may have changed.
-    is_new = np.maximum(_beyond(one, other), _beyond(other, one)) > COPY_LEVELS
+    # The light may have changed. The few levels that are added keep black from dividing by zero.
+    other *= np.median((one[covered] + 8) / (other[covered] + 8), axis=0)
+    is_new = np.maximum(_beyond(one, other), _beyond(other, one)) > NEW_LEVELS
     if (is_new & covered).sum() < NEW_PIXELS:
         return True
     # A fixed camera's passers-by are much alike, so only in an instant can they be taken for the same ones.
@@ -116,7 +128,7 @@ def show_the_same(first: Thumbprint, second: Thumbprint, gap: Gap) -> bool:
 
 
 def _keeps_most_detail(picture: Pixels, changed: NDArray[np.bool_]) -> bool:
-    green = picture[..., 1]
+    green = picture[..., GREEN]
     detail = highest_near(green, 1) - lowest_near(green, 1) > CHANGED_LEVELS
     return bool((changed & detail).sum() <= CHANGED_DETAIL * detail.sum())
 
@@ -135,7 +147,7 @@ def _rough_shift(first: Thumbprint, second: Thumbprint, tolerance: Tolerance) ->
 
 def _best_match(picture: Pixels, others: Pixels, tolerance: Tolerance) -> int | None:
     """Which of the others is nearest once they have its exposure, if that one is near enough."""
-    gains = np.clip(picture.mean() / (others.mean(axis=(1, 2, 3), keepdims=True) + 1), 0.85, 1.18)
+    gains = np.clip(picture.mean() / (others.mean(axis=(1, 2, 3), keepdims=True) + 1), *GAINS)
     differences = others * gains - picture
     distances, contrast = np.abs(differences).mean(axis=(1, 2, 3)), picture.std(axis=(0, 1)).mean()
     best = int(distances.argmin())

@@ -5,7 +5,7 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -29,6 +29,14 @@ _EXTENT_TAGS = (
 )
 
 Admit = Callable[[int, int], None]
+
+
+class _Extent(NamedTuple):
+    """Where a header says that some data lies."""
+
+    start: int
+    end: int
+    is_preview: bool = False
 
 
 def preview(file: IO[bytes], decode: Callable[[IO[bytes]], Image.Image], admit: Admit) -> Image.Image | None:
@@ -69,8 +77,15 @@ def is_raw(file: IO[bytes]) -> bool:
 
 
 def is_cut_short(file: IO[bytes]) -> bool:
-    # Some cameras state wrong lengths, so only reading all the data can confirm what the header suggests.
-    return is_raw(file) and _lacks_data(file) and not _unpacks(file)
+    length = file.seek(0, os.SEEK_END)
+    try:
+        missing = [extent for extent in _stated_extents(file) if extent.end > length] if is_raw(file) else []
+    except Exception:  # LibRaw will say what else is wrong with the header.
+        return False
+    if any(extent.is_preview and extent.start < length for extent in missing):
+        return True
+    # Some cameras state wrong lengths for the sensor's data, so only reading it all can tell.
+    return bool(missing) and not _unpacks(file)
 
 
 def upright_size(file: IO[bytes]) -> tuple[int, int] | None:
@@ -128,29 +143,27 @@ def _unpacks(file: IO[bytes]) -> bool:
     return False
 
 
-def _lacks_data(file: IO[bytes]) -> bool:
-    """Whether its header places something past the file's end."""
-    length = file.seek(0, os.SEEK_END)
-    with suppress(Exception):  # LibRaw will say what else is wrong with the header.
-        return any(end > length for end in _stated_ends(file))
-    return False
-
-
-def _stated_ends(file: IO[bytes]) -> Iterator[int]:
+def _stated_extents(file: IO[bytes]) -> Iterator[_Extent]:
     """A CRW states none. Its table of contents comes last, so LibRaw refuses one that is cut short."""
     head = _head(file)
     if head.startswith(RAF):
-        yield from map(sum, raf_extents(file))
+        yield from (_Extent(offset, offset + length) for offset, length in raf_extents(file))
     elif head[4:12] == CR3_BRAND:
-        yield from (box.end for box in isobmff.boxes(file))
+        yield from (_Extent(box.start, box.end) for box in isobmff.boxes(file))
     elif not head.startswith(CRW):
         for directory in ifd.directories(file):
-            yield from ifd.values(directory, Tag.SubIFDs)
-            for offset_tag, length_tag in _EXTENT_TAGS:
-                offsets, lengths = ifd.values(directory, offset_tag), ifd.values(directory, length_tag)
-                if offsets == [_NO_OFFSET]:
-                    offsets = ifd.values(directory, _PANASONIC_OFFSET)
-                yield from map(sum, zip(offsets, lengths, strict=False))
+            yield from _extents_in(directory)
+
+
+def _extents_in(directory: ifd.Directory) -> Iterator[_Extent]:
+    yield from (_Extent(offset, offset + 1) for offset in ifd.values(directory, Tag.SubIFDs))
+    for offset_tag, length_tag in _EXTENT_TAGS:
+        offsets, lengths = ifd.values(directory, offset_tag), ifd.values(directory, length_tag)
+        if offsets == [_NO_OFFSET]:
+            offsets = ifd.values(directory, _PANASONIC_OFFSET)
+        is_preview = directory.get(Tag.NewSubfileType) == dng.PREVIEW or offset_tag == Tag.JpegIFOffset
+        for offset, length in zip(offsets, lengths, strict=False):
+            yield _Extent(offset, offset + length, is_preview)
 
 
 def _has_raw_signature(file: IO[bytes]) -> bool:

@@ -179,6 +179,13 @@ def test_the_raw_file_of_an_excluded_jpeg_stays_out(folder):
     write_dng(folder / "rome.dng", scene(1))
     summary = square.Index(folder, exclude=["rome.jpg"]).update()
     assert summary.images == 3 and "1 .dng beside an excluded JPEG" in str(summary)
+    assert sorted(indexed(folder, exclude=["*.jpg"]).ids) == ["rome.dng", "undated.bmp"]
+
+
+def test_a_raw_file_that_is_cut_short_is_named_beside_its_jpeg_too(folder):
+    write_dng(raw := folder / "rome.dng", scene(1))
+    raw.write_bytes(raw.read_bytes()[:-999])
+    assert list(square.Index(folder).update().skipped) == ["rome.dng"]
 
 
 @pytest.mark.parametrize("downloads", [True, False])

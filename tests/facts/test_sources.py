@@ -61,6 +61,7 @@ def test_a_date_is_read_as_far_as_it_is_known(text, date):
         ("PXL_20190615_130509123.MP.jpg", "2019-06-15 13:05:09 time"),
         ("IMG20190615130509.jpg", "2019-06-15 13:05:09 time"),
         ("Screenshot 2019-06-15 at 1.05.09\u202fPM.png", "2019-06-15 13:05:09 time"),
+        ("Screenshot 2019-06-15 at 1.05.09 p.m..png", "2019-06-15 13:05:09 time"),
         ("Screen Shot 2019-06-15 at 12.05.09 AM.png", "2019-06-15 00:05:09 time"),
         ("Bildschirmfoto 2019-06-15 um 13.05.09.png", "2019-06-15 13:05:09 time"),
         ("signal-2019-06-15-130509_002.jpeg", "2019-06-15 13:05:09 time"),
@@ -139,9 +140,26 @@ def test_xmp_reads_no_other_file(tmp_path):
     assert "private" not in str(read_xmp(entity + xmp(elements=keywords("&e;"))))
 
 
-def test_keywords_that_are_only_in_a_tree_give_their_leaves():
-    packet = xmp(elements=keywords("Places|Italy|Rome", tag="lr:hierarchicalSubject"))
-    assert read_xmp(packet).keywords == ["Rome"]
+@pytest.mark.parametrize(
+    ("elements", "words"),
+    [
+        (keywords("Italy|Rome", "darktable|exported", tag="lr:hierarchicalSubject"), ["Italy", "Rome"]),
+        (keywords("darktable|format|jpg", tag="lr:hierarchicalSubject"), ["old"]),
+        (keywords(), None),
+        ("", ["old"]),
+    ],
+)
+def test_a_sidecar_may_hold_keywords_in_a_tree_or_remove_them_all(tmp_path, elements, words):
+    scene(1).save(path := tmp_path / "a.jpg", xmp=xmp(elements=keywords("old")))
+    (tmp_path / "a.xmp").write_bytes(xmp(elements=elements))
+    assert facts(path).get("keywords") == words
+
+
+def test_a_sidecar_is_named_wherever_it_is_cut():
+    whole = xmp('xmp:Rating="4"', keywords("Rome"))
+    for length in range(len(whole)):
+        with pytest.raises(ValueError, match=r"cut short|not XML"):
+            read_xmp(whole[:length], is_sidecar=True)
 
 
 LONG = "a" * 44
@@ -159,6 +177,9 @@ LONG = "a" * 44
         ("a(1).jpg", ["a.jpg.json", "a(1).jpg.json"], ["a(1).jpg.json"]),
         ("a(2).jpg", ["a.jpg.supplemental-metadata(2).json"], ["a.jpg.supplemental-metadata(2).json"]),
         ("a(1).jpg", ["a.jpg.json"], []),
+        ("a-modifie\u0301(1).jpg", ["a.jpg(1).json"], ["a.jpg(1).json"]),
+        ("my-edited-life.jpg", ["my-life.jpg.json"], []),
+        (f"{LONG}bcd.jpg", [f"{LONG}bcd.jpg.json", f"{LONG}bce.jpg.json"], [f"{LONG}bcd.jpg.json"]),
         ("a-bearbeitet.jpg", ["a.jpg.json"], ["a.jpg.json"]),
         ("a.jpg", ["a.jpg.supplemental-me.json"], ["a.jpg.supplemental-me.json"]),
         (f"{LONG[3:]}.jpg", [f"{LONG[3:]}.jpg..json"], [f"{LONG[3:]}.jpg..json"]),
@@ -169,6 +190,13 @@ LONG = "a" * 44
 )
 def test_a_sidecar_belongs_to_its_own_picture(picture, beside, own):
     assert Sidecars([picture, *beside]).of(picture) == own
+
+
+def test_the_title_tells_whose_a_json_file_with_a_cut_name_is(tmp_path):
+    (tmp_path / f"{LONG}bc.json").write_text(json.dumps(TAKEOUT | {"title": f"{LONG}bc first.jpg"}))
+    for ending, is_its in ((" first", True), (" first-edited", True), (" ", True), (" second", False)):
+        scene(1).save(path := tmp_path / f"{LONG}bc{ending}.jpg")
+        assert ("taken" in facts(path)) == is_its
 
 
 def test_takeout_gives_the_place_unless_that_is_two_zeros(tmp_path):

@@ -152,3 +152,22 @@ def test_each_page_is_compared_with_a_few_and_still_finds_its_copy(folder):
     hits = indexed(folder).search(text="red", top=99, distinct=True)
     assert [(hit.id, hit.others) for hit in hits if hit.others] == [("page 7.jpg", ["copy.jpg"])]
     assert copies._look_alike.cache_info().misses <= 2 * copies.CANDIDATES * 41
+
+
+def test_small_print_keeps_large_screenshots_apart(folder):
+    for name, amount in (("a", "1386"), ("b", "1886")):
+        screen = Image.new("RGB", (3840, 2160), (30, 30, 30))
+        ImageDraw.Draw(screen).text((900, 500), f"Amount: {amount}", "silver", ImageFont.load_default(16))
+        screen.save(folder / f"{name}.png", compress_level=1)
+    screen.save(folder / "c.jpg", quality=85)
+    assert sets_of(folder) == ["a", "bc"]
+
+
+def test_copies_are_merged_again_once_their_drive_is_back(folder):
+    scene(1).save(folder / "a.jpg")
+    scene(1).save(folder / "b.png")
+    index = indexed(folder)
+    away = folder.rename(folder.with_name("away"))
+    assert len(index.search(text="red", distinct=True)) == 2
+    away.rename(folder)
+    assert len(index.search(text="red", distinct=True)) == 1

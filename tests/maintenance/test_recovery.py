@@ -26,6 +26,13 @@ def test_exclusions_survive_the_loss_of_the_settings(shapes, cache, moved):
     assert index.ids and not [name for name in index.ids if name.startswith("red")]
 
 
+def test_exclusions_survive_a_changed_letter(shapes, cache):
+    Index(shapes / "images", exclude=["red*"]).update()
+    (settings,) = cache.glob("folders/*.json")
+    settings.write_text(settings.read_text().replace("red*", "rod*"))
+    assert Index(shapes / "images").update().images == 20
+
+
 def test_each_garbled_page_of_the_answers_gives_them_or_names_the_file(tmp_path):
     answers = AnswerCache(tmp_path / "sound")
     for number in range(50):

@@ -12,7 +12,7 @@ from PIL import Image
 
 import square
 from square.errors import ImageError
-from square.pictures import images, jpegxl
+from square.pictures import images, jpegxl, raw
 
 PIXELS = np.asarray(scene(1))
 
@@ -103,6 +103,14 @@ def test_no_cut_of_a_raw_file_gives_a_picture(tmp_path):
 def test_each_container_tells_that_it_is_cut_short(make):
     with pytest.raises(ImageError, match="RAW file that is cut short"):
         images.load(io.BytesIO(make()[:-10]))
+
+
+def test_a_preview_that_follows_the_sensors_data_must_be_whole_too():
+    preview, sensor = raw_files.jpeg(), bytes(640 * 480 * 2)
+    tags = {256: 640, 257: 480, 258: 16, 259: 1, 262: 32803, 271: b"SONY\0", 273: 512, 279: len(sensor)}
+    tags |= {513: 512 + len(sensor), 514: len(preview)}
+    whole = (b"II*\0\x08\0\0\0" + raw_files.directory(tags)).ljust(512, b"\0") + sensor + preview
+    assert not raw.is_cut_short(io.BytesIO(whole)) and raw.is_cut_short(io.BytesIO(whole[:-999]))
 
 
 def test_a_vector_that_was_stored_for_a_cut_raw_file_does_not_serve(tmp_path, cache, encoder, monkeypatch):

@@ -72,7 +72,7 @@ export function allFacts(picture) {
     ["taken", takenOf(picture)],
     ["date from", taken_from ?? ""],
     ["camera", camera ?? ""],
-    ["stars", cellText(rating)],
+    ["stars", rating === -1 ? "rejected" : cellText(rating)],
     ["keywords", keywords?.join("; ") ?? ""],
     ["place", latitude === undefined ? "" : `${latitude.toFixed(5)}, ${longitude?.toFixed(5)}`],
     ["pixels", sizeOf(picture)],
