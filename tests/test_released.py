@@ -12,8 +12,10 @@ import tarfile
 from functools import reduce
 from pathlib import Path
 
+import numpy as np
 import pytest
 from fakes import answer_batch
+from photos import write_dng
 
 import square
 from square._compat.tables import ADAPTED, MOVED, RETIRED
@@ -98,6 +100,22 @@ def test_every_adapter_wraps_something():
     for name in ADAPTED:
         module, _, path = name.partition(":")
         assert reduce(getattr, path.split("."), importlib.import_module(f"square.{module}")).__wrapped__
+
+
+def test_the_five_facts_keep_their_shape(tmp_path):
+    from square.catalogue.selection import Selection
+    from square.folder import facts
+    from square.pictures import raw
+
+    write_dng(path := tmp_path / "a.dng", orientation=6)
+    taken, camera, _, width, height = row = facts.read_facts(path)
+    assert (str(taken), camera, width, height) == ("2021-05-06T07:08:09", b"Acme R1", 120, 160)
+    table = np.concatenate([np.array([row], facts.DTYPE), facts.unread(1)])
+    assert [facts.as_dict(each).get("camera") for each in table] == ["Acme R1", None]
+    assert Selection(["a.dng"], table[:1], None).mask("year(taken) = 2021").all()
+    with path.open("rb") as file:
+        size, exif = raw.header(file)
+    assert size == (160, 120) and exif[274] == 6
 
 
 def test_every_flag(released):

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
@@ -22,6 +23,16 @@ COLUMNS = (*_FIELDS, "folder")
 
 def unread(count: int) -> Facts:
     return table.unread(count)[list(_FIELDS)].astype(DTYPE)
+
+
+def with_durations(facts: Facts, durations: NDArray[np.float64]) -> Facts:
+    extended = np.empty(len(facts), [*DTYPE.descr, ("duration", "f8")])
+    extended[list(_FIELDS)], extended["duration"] = facts[list(_FIELDS)], durations
+    return extended
+
+
+def durations_of(facts: Any) -> NDArray[np.float64]:
+    return facts["duration"] if "duration" in facts.dtype.names else np.full(facts.shape, np.nan)
 
 
 def as_dict(facts: np.void) -> dict[str, Any]:

@@ -70,14 +70,22 @@ def all_settings(folder: Path) -> dict[str, dict[str, Any]]:
 
 def read_settings(path: Path) -> dict[str, Any]:
     """Empty if the file is missing or damaged."""
+    values, is_intact = _read_and_check(path)
+    if is_intact:
+        return values
+    # An earlier release edits both files and leaves their checksums, and its exclusions must not be lost.
+    _, is_twin_intact = _read_and_check(path.with_suffix(".copy" if path.suffix == ".json" else ".json"))
+    return {} if is_twin_intact else values
+
+
+def _read_and_check(path: Path) -> tuple[dict[str, Any], bool]:
     try:
         values = dict(read_json(path))
     except (SquareError, TypeError, ValueError):
-        return {}
+        return {}, False
     check_format(f"the index {path}", values.get("format"), FORMAT)
-    # Earlier releases kept no checksum.
-    is_intact = values.pop("checksum", None) in (None, fingerprint(values))
-    return values if is_intact and "folder" in values else {}
+    checksum = values.pop("checksum", None)  # Earlier releases kept none.
+    return (values, checksum in (None, fingerprint(values))) if "folder" in values else ({}, False)
 
 
 def _write_settings(path: Path, values: dict[str, Any]) -> None:
