@@ -13,7 +13,7 @@ from PIL import Image
 from square.encoders.fast.runtime import Tower
 from square.mllms.local_runner import OVERFLOW
 from square.mllms.smolvlm_int8 import int8_tower
-from square.store.vectors import VectorStore
+from square.store.vectors import DisposableVectorStore
 from square.system.hub import Checkpoint
 
 
@@ -22,7 +22,7 @@ class ImageTokens:
         self, model: Any, processor: Any, folder: Path, checkpoint: Checkpoint | None = None
     ) -> None:
         self._model, self._checkpoint = model, checkpoint
-        self._store = VectorStore(folder)
+        self._store = DisposableVectorStore(folder)
         self._mean = np.array(processor.image_mean, dtype=np.float32)
         self._std = np.array(processor.image_std, dtype=np.float32)
         self.side: int = processor.max_image_size["longest_edge"]

@@ -61,7 +61,7 @@ def decode(file: IO[bytes], side: int | None, admit: Admit) -> Image.Image:
     configure_pillow()
     file.seek(0)
     head = file.read(16)
-    if preview := raw.preview(file, lambda jpeg: _pillow(jpeg, side, admit), admit):
+    if preview := raw.preview(file, lambda jpeg: _pillow_or_repaired(jpeg, side, admit), admit):
         image = preview
     elif head.startswith(tiff.SIGNATURES):
         image = _tiff(file, admit)
@@ -75,6 +75,7 @@ def decode(file: IO[bytes], side: int | None, admit: Admit) -> Image.Image:
 
 
 def _pillow_or_repaired(file: IO[bytes], side: int | None, admit: Admit) -> Image.Image:
+    file = _without_zero_tail(file)
     try:
         return _pillow(file, side, admit)
     except Exception as error:  # Decoders raise nearly every built-in type on damaged files.
@@ -91,6 +92,17 @@ def _pillow_or_repaired(file: IO[bytes], side: int | None, admit: Admit) -> Imag
     if isinstance(failure, UnidentifiedImageError):
         raise ValueError(why_unrecognised(data, FORMATS))
     raise failure
+
+
+def _without_zero_tail(file: IO[bytes]) -> IO[bytes]:
+    """A copy that stopped early may have its full length. A JPEG decoder would take its zeros for pixels."""
+    file.seek(max(0, file.seek(0, io.SEEK_END) - 64))
+    ends_in_zeros = file.read() == bytes(64)
+    file.seek(0)
+    if not (ends_in_zeros and file.read(2) == b"\xff\xd8"):
+        return file
+    file.seek(0)
+    return io.BytesIO(file.read(MAX_REPAIRED_BYTES).rstrip(b"\0"))
 
 
 def why_unrecognised(data: bytes, formats: tuple[str, ...]) -> str:

@@ -3,6 +3,7 @@
 import io
 import os
 import struct
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, Any, NamedTuple
@@ -153,10 +154,12 @@ def _stated_extents(file: IO[bytes]) -> Iterator[_Extent]:
     elif not head.startswith(CRW):
         for directory in ifd.directories(file):
             yield from _extents_in(directory)
+            for offset in ifd.values(directory, Tag.SubIFDs):
+                if not ifd.directory_at(file, offset):  # It lies past the end, or among zeros never written.
+                    yield _Extent(offset, sys.maxsize)
 
 
 def _extents_in(directory: ifd.Directory) -> Iterator[_Extent]:
-    yield from (_Extent(offset, offset + 1) for offset in ifd.values(directory, Tag.SubIFDs))
     for offset_tag, length_tag in _EXTENT_TAGS:
         offsets, lengths = ifd.values(directory, offset_tag), ifd.values(directory, length_tag)
         if offsets == [_NO_OFFSET]:

@@ -16,7 +16,7 @@ from square.errors import SquareError
 from square.system.cache import database, made_writable
 from square.system.progress import log, plural
 
-# `stamp` is the vector file's size and time after square's last write. If it differs, every row is checked.
+# `stamp` is the vector file's size and times after square's last write. If it differs, every row is checked.
 # SQLite does not notice a garbled number, so the index `by_row` serves as a second copy of the rows.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS rows (key TEXT PRIMARY KEY, row INTEGER) WITHOUT ROWID;
@@ -183,6 +183,14 @@ class UnitVectorStore(VectorStore):
         return np.abs(squared - 1) < 1e-3
 
 
+class DisposableVectorStore(VectorStore):
+    """Its vectors may have any length, so damage does not show. If its file is touched, it forgets all."""
+
+    def _repair(self, db: sqlite3.Connection) -> None:
+        db.execute("UPDATE shape SET count=0")
+        super()._repair(db)
+
+
 def finite(vectors: Vectors) -> Vectors:
     if not np.isfinite(vectors).all():
         raise SquareError("the model's arithmetic overflowed; try --precision fp32, or --device cpu")
@@ -191,12 +199,14 @@ def finite(vectors: Vectors) -> Vectors:
 
 def _describes(db: sqlite3.Connection, file: Path) -> bool:
     """Whether the table was written for this file as it is now."""
-    return bool(db.execute("SELECT 1 FROM state WHERE stamp=?", (_stamp(file),)).fetchone())
+    stamp = _stamp(file)
+    without_ctime = stamp.rpartition(" ")[0]  # As earlier releases wrote it.
+    return bool(db.execute("SELECT 1 FROM state WHERE stamp IN (?, ?)", (stamp, without_ctime)).fetchone())
 
 
 def _stamp(file: Path) -> str:
     status = file.stat() if file.exists() else None
-    return f"{status.st_size} {status.st_mtime_ns}" if status else ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if status else ""
 
 
 def _shape(db: sqlite3.Connection) -> tuple[int, int]:

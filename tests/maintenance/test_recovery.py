@@ -1,15 +1,18 @@
 """Stored files that are lost or garbled, and a server that outlives its troubles."""
 
 import gc
+import os
 import weakref
 from contextlib import suppress
 
+import numpy as np
 import pytest
 from browser import serving, until
 
 from square import Index, SquareError
 from square.mllms.answers import AnswerCache
 from square.mllms.base import Answer
+from square.store.vectors import DisposableVectorStore, UnitVectorStore
 from square.web.service import Service
 
 pytestmark = pytest.mark.usefixtures("encoder", "cache")
@@ -35,6 +38,29 @@ def test_exclusions_survive_a_changed_letter(shapes, cache):
     for path in (settings, settings.with_suffix(".copy")):
         path.write_text(path.read_text().replace("red*", "*-star.png"))
     assert Index(shapes / "images").update().images == 18
+
+
+@pytest.mark.parametrize(
+    ("kind", "kept"), [(UnitVectorStore, [True, False]), (DisposableVectorStore, [False] * 2)]
+)
+def test_garbled_vectors_are_noticed_though_the_time_is_put_back(tmp_path, kind, kept):
+    store, file = kind(tmp_path), tmp_path / "vectors.f32"
+    store.add(["a", "b"], np.full((2, 4), 0.5, np.float32))
+    before = file.stat()
+    while file.stat().st_ctime_ns == before.st_ctime_ns:
+        file.write_bytes(file.read_bytes()[:-4] + bytes(4))
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (store.rows(["a", "b"]) >= 0).tolist() == kept
+    (row,) = store.add(["b"], np.full((1, 4), 0.5, np.float32))
+    assert store.matrix()[row].tolist() == [0.5] * 4
+
+
+def test_a_garbled_row_number_never_gives_another_vector(tmp_path):
+    store, table = UnitVectorStore(tmp_path), tmp_path / "keys.sqlite"
+    store.add([f"key{number}" for number in range(4)], np.eye(4, dtype=np.float32))
+    table.write_bytes(table.read_bytes().replace(b"key2\x02", b"key2\x03", 1))
+    with pytest.raises(SquareError, match="has been cleared"):
+        store.rows(["key2"])
 
 
 def test_each_garbled_page_of_the_answers_gives_them_or_names_the_file(tmp_path):

@@ -111,6 +111,17 @@ def test_a_preview_that_follows_the_sensors_data_must_be_whole_too():
     tags |= {513: 512 + len(sensor), 514: len(preview)}
     whole = (b"II*\0\x08\0\0\0" + raw_files.directory(tags)).ljust(512, b"\0") + sensor + preview
     assert not raw.is_cut_short(io.BytesIO(whole)) and raw.is_cut_short(io.BytesIO(whole[:-999]))
+    assert error(whole) < 4
+    with pytest.raises(ImageError, match="truncated"):
+        images.load(io.BytesIO(whole[:-999] + bytes(999)))
+
+
+def test_a_copy_that_stopped_early_and_ends_in_zeros_gives_no_picture(tmp_path):
+    write_dng(tmp_path / "a.dng", scene(1))
+    for whole in ((tmp_path / "a.dng").read_bytes(), raw_files.jpeg() + bytes(50_000)):
+        assert error(whole) < 4
+        with pytest.raises(ImageError, match=r"truncated|cut short"):
+            images.load(io.BytesIO(whole[:2500].ljust(len(whole), b"\0")))
 
 
 def test_a_vector_that_was_stored_for_a_cut_raw_file_does_not_serve(tmp_path, cache, encoder, monkeypatch):
