@@ -71,11 +71,12 @@ def all_settings(folder: Path) -> dict[str, dict[str, Any]]:
 def read_settings(path: Path) -> dict[str, Any]:
     """Empty if the file is missing or damaged."""
     values, is_intact = _read_and_check(path)
-    if is_intact:
+    if is_intact or not values:
         return values
-    # An earlier release edits both files and leaves their checksums, and its exclusions must not be lost.
-    _, is_twin_intact = _read_and_check(path.with_suffix(".copy" if path.suffix == ".json" else ".json"))
-    return {} if is_twin_intact else values
+    # An edit, by hand or by an earlier release, also leaves the checksum behind. Garbling keeps the length.
+    twin = path.with_suffix(".copy" if path.suffix == ".json" else ".json")
+    _, is_twin_intact = _read_and_check(twin)
+    return {} if is_twin_intact and twin.stat().st_size == path.stat().st_size else values
 
 
 def _read_and_check(path: Path) -> tuple[dict[str, Any], bool]:

@@ -34,9 +34,8 @@ def test_exclusions_survive_a_changed_letter(shapes, cache):
     (settings,) = cache.glob("folders/*.json")
     settings.write_text(settings.read_text().replace("red*", "rod*"))
     assert Index(shapes / "images").update().images == 20
-    # An earlier release changes both files.
-    for path in (settings, settings.with_suffix(".copy")):
-        path.write_text(path.read_text().replace("red*", "*-star.png"))
+    # An edit, as an earlier release makes it, is no damage.
+    settings.write_text(settings.read_text().replace("red*", "*-star.png"))
     assert Index(shapes / "images").update().images == 18
 
 

@@ -107,9 +107,11 @@ def test_each_container_tells_that_it_is_cut_short(make):
 
 def test_a_preview_that_follows_the_sensors_data_must_be_whole_too():
     preview, sensor = raw_files.jpeg(), bytes(640 * 480 * 2)
-    tags = {256: 640, 257: 480, 258: 16, 259: 1, 262: 32803, 271: b"SONY\0", 273: 512, 279: len(sensor)}
-    tags |= {513: 512 + len(sensor), 514: len(preview)}
-    whole = (b"II*\0\x08\0\0\0" + raw_files.directory(tags)).ljust(512, b"\0") + sensor + preview
+    first = {254: 1, 259: 6, 271: b"SONY\0", 272: b"ILCE-7M3\0", 330: 256}
+    first |= {513: 512 + len(sensor), 514: len(preview)}
+    second = {254: 0, 256: 640, 257: 480, 258: 16, 259: 1, 262: 32803, 273: 512, 277: 1, 279: len(sensor)}
+    head = (b"II*\0\x08\0\0\0" + raw_files.directory(first)).ljust(256, b"\0")
+    whole = (head + raw_files.directory(second, 256)).ljust(512, b"\0") + sensor + preview
     assert not raw.is_cut_short(io.BytesIO(whole)) and raw.is_cut_short(io.BytesIO(whole[:-999]))
     assert error(whole) < 4
     with pytest.raises(ImageError, match="truncated"):
