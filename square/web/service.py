@@ -63,6 +63,8 @@ class Service:
         self._progress: dict[str, Any] = {"state": IndexState.INDEXING, "done": 0, "total": 0, "message": ""}
         self._progress |= {"version": 0, "removed": 0, "skipped": {}}
         self._counted_ids: Sequence[str] = ()
+        # How many pictures there were before an update's last batch, until that update has ended.
+        self._unfinished_count: int | None = None
         self._stop = Event()
         self._thread = Thread(target=self._keep_up_to_date, args=(update,), daemon=True)
 
@@ -76,10 +78,13 @@ class Service:
 
     def status(self) -> s.Status:
         # Read first, so that `ready` never comes with an earlier count.
-        progress = dict(self._progress)
+        progress, images = dict(self._progress), len(self.index.gallery)
+        # Nor does the full count come before `ready`, so that a client may wait for either.
+        if progress["state"] is IndexState.INDEXING and self._unfinished_count is not None:
+            images = self._unfinished_count
         return s.Status(
             name=readable(self.index.folder.resolve().name),
-            images=len(self.index.gallery),
+            images=images,
             columns=self.index.columns,
             why_no_filters=why_no_filters(),
             steering=not isinstance(self.fusion, Published | None),
@@ -189,6 +194,8 @@ class Service:
             if self._stop.is_set():
                 raise _Stopped
             self._count_removed()
+            if done < total:
+                self._unfinished_count = len(self._counted_ids)
             self._progress.update(state=IndexState.INDEXING, done=done, total=total)
             if done and deletions.noticed():
                 raise _Outdated

@@ -95,6 +95,14 @@ def test_a_failed_update_is_tried_again(shapes, monkeypatch):
         assert api.get("/api/status").json()["images"] == 24 and not failures
 
 
+def test_the_full_count_comes_together_with_ready(shapes, monkeypatch):
+    service, seen = Service(Index(shapes / "images")), []
+    # This search is the last step of an update.
+    monkeypatch.setattr(service, "search", lambda wanted: seen.append(service.status()))
+    with serving(service):
+        assert seen[0].state == "indexing" and seen[0].images < 24 == service.status().images
+
+
 def test_replaced_catalogues_are_freed(shapes, tmp_path):
     index, tables = Index(shapes / "images"), []
     gc.disable()
