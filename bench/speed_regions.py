@@ -12,7 +12,7 @@ from tempfile import mkdtemp
 import footage
 import numpy as np
 import synthetic
-from harness import SETS, Row, interleave, run_process
+from harness import SETS, Row, interleave, own_cache, run_process
 from labelled import CACHE
 from PIL import Image
 
@@ -26,7 +26,6 @@ from square.regions.layer import Layer
 from square.regions.layers import Layers
 from square.regions.table import FILE, PART, PartTable
 from square.store.local import encode_files
-from square.system.cache import cache_dir
 
 PHOTOS, FRAMES, REGIONS, TOP = 16, 6, 1_000_000, 20
 
@@ -47,8 +46,7 @@ def settings(work: Path) -> Iterator[Row]:
         shutil.copy(photo, work / "photos")
     (work / "first").mkdir()
     Image.new("RGB", (64, 64)).save(work / "first/black.png")
-    prepared, summaries = cache_dir(work / "prepared"), []
-    (prepared / "models").symlink_to(CACHE / "models")
+    prepared, summaries = own_cache(work / "prepared"), []
     Index(work / "first", cache=prepared).update()
 
     def index(folder: str, **options: object) -> None:

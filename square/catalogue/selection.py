@@ -34,6 +34,7 @@ class Selection:
         self._passing = memoized(self._passing_pairs, 16)
         self._sharing = memoized(self._shared_pairs, 4)
         self._notes = memoized(self._write_notes, 16)
+        self._undated = memoized(self._find_undated, 16)
 
     @cached_property
     def hides(self) -> bool:
@@ -50,6 +51,9 @@ class Selection:
 
     def undated(self, where: str) -> Mask | None:
         """The pictures that might pass the filter if they had a date. None if it asks for no date."""
+        return self._undated(where)
+
+    def _find_undated(self, where: str) -> Mask | None:
         if "taken" not in self.named_facts(where):
             return None
         might_pass = self._photos.undecided(where)[: len(self._pairs.links)] & self._shown(where)

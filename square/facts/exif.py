@@ -12,9 +12,6 @@ from square.facts.dates import parse_date
 from square.facts.source import Place, Source, as_place, as_rating, camera_name, degrees
 from square.pictures import ifd
 
-# The source of a date that is only that of the last edit.
-LAST_EDIT = "EXIF (last edit)"
-
 
 @dataclass(frozen=True)
 class Exif:
@@ -47,7 +44,7 @@ def read_exif(tags: Exif) -> Source:
     return Source(
         taken=parse_date(tags.text(Tag.DateTimeOriginal), "EXIF"),
         digitised=parse_date(tags.text(Tag.DateTimeDigitized), "EXIF (digitised)"),
-        edited=parse_date(tags.text(Tag.DateTime), LAST_EDIT),
+        edited=parse_date(tags.text(Tag.DateTime), "EXIF (last edit)"),
         camera=camera_name(tags.text(Tag.Make), tags.text(Tag.Model)),
         rating=as_rating(tags.value(Tag.Rating)),
         keywords=[windows_keywords],

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -52,8 +52,7 @@ class Sidecars:
 
     @cached_property
     def _raw_stems(self) -> set[str]:
-        parts = (name.lower().rpartition(".") for name in self._names)
-        return {stem for stem, _, extension in parts if extension in raw.EXTENSIONS}
+        return stems_of(self._names, raw.EXTENSIONS)
 
     def _takeout_file(self, stem: str, extension: str) -> str | None:
         """Of two photos called a.jpg, the second is a(1).jpg, and its JSON file is a.jpg(1).json."""
@@ -66,6 +65,12 @@ class Sidecars:
                 if found := self._json.get((candidate, number)):
                     return found
         return None
+
+
+def stems_of(names: Iterable[str], extensions: Container[str]) -> set[str]:
+    """The names that have one of these extensions, in lower case and without it."""
+    parts = (name.lower().rpartition(".") for name in names)
+    return {stem for stem, _, extension in parts if extension in extensions}
 
 
 def is_other_title(title: str, picture: str) -> bool:

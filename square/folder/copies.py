@@ -80,10 +80,8 @@ def _candidates(pictures: Sequence[_Picture], vectors: Vectors) -> Iterator[list
     layouts = np.zeros((len(pictures), LAYOUT_SIDE**2), np.float32)
     is_read = np.zeros(len(pictures), bool)
     for place in range(len(pictures)):
-        is_near = (cosines[place, :place] >= LEAST_COSINE) & _near_in_the_video(
-            seconds[place], seconds[:place]
-        )
-        near = np.flatnonzero(is_near)
+        is_similar = cosines[place, :place] >= LEAST_COSINE
+        near = np.flatnonzero(is_similar & _near_in_the_video(seconds[place], seconds[:place]))
         if len(near) <= 2 * CANDIDATES:
             yield near.tolist()
             continue

@@ -132,9 +132,7 @@ def _stamp(entry: os.DirEntry[str]) -> tuple[int, ...]:
 
 
 def photo_stems(names: Iterable[str]) -> set[str]:
-    """The names of the `DEVELOPED` files in lower case, without their extensions."""
-    parts = (name.lower().rpartition(".") for name in names)
-    return {stem for stem, _, extension in parts if extension in DEVELOPED}
+    return sidecars.stems_of(names, DEVELOPED)
 
 
 def _identity(folder: Path) -> object:

@@ -109,10 +109,7 @@ def update_manifest(
     embedded = 0
     if (manifest.rows == PENDING).any():
         embedded = _embed_pending(manifest, folder, path, embedder, compute, on_progress)
-        # A JPEG that has turned out to be damaged no longer stands for its RAW file.
-        was_paired = manifest.rows == PAIRED_RAW
-        mark_paired_raws(manifest)
-        if (manifest.rows[was_paired] == PENDING).any():
+        if _free_raws_of_damaged_pictures(manifest):
             embedded += _embed_pending(manifest, folder, path, embedder, compute, on_progress)
     elif files_changed or facts_added or rows_moved or manifest.epoch != old_epoch:
         manifest.write(path)
@@ -190,11 +187,20 @@ def _add_facts(manifest: Manifest, folder: Path, found: Scan) -> bool:
             name = manifest.names[position]
             sidecars = [folder / sidecar for sidecar in found.sidecars.get(name, ())]
             manifest.facts[position] = as_row(read_photo(folder / name, sidecars))
-            # Such a file may not be decoded: its JPEG may stand for it, or an earlier release have a vector.
+            # Decoding would tell too, but a RAW file with a JPEG, or with a stored vector, is never decoded.
             if _is_cut_raw(folder / name):
                 manifest.rows[position], manifest.errors[name] = DAMAGED, raw.CUT_SHORT
             progress.update()
     return bool(lacking)
+
+
+def _free_raws_of_damaged_pictures(manifest: Manifest) -> bool:
+    """A JPEG that has turned out to be damaged no longer stands for its RAW file. Says whether any did."""
+    was_paired = manifest.rows == PAIRED_RAW
+    if not (was_paired.any() and (manifest.rows == DAMAGED).any()):
+        return False
+    mark_paired_raws(manifest)
+    return bool((manifest.rows[was_paired] == PENDING).any())
 
 
 def _is_cut_raw(path: Path) -> bool:

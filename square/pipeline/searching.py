@@ -16,7 +16,7 @@ from square.regions.layer import Match
 
 # A strict query looks for results that fit among at least this many.
 STRICT_DEPTH = 200
-# A distinct query looks for copies this far below its last result, and among this many results at most.
+# A distinct query first looks for copies up to this far below its last result, and among this many at most.
 SPARE, MAX_COMPARED = 80, 5000
 
 
